@@ -1,0 +1,46 @@
+"""What the README and CLAUDE.md tell people to do really works."""
+
+import re
+import shlex
+from pathlib import Path
+
+from typer.main import get_command
+
+from tests.cli import run
+from voice_context._cli.app import app
+
+
+def page(name):
+    return (Path(__file__).parent.parent / name).read_text(encoding="utf-8")
+
+
+def block(language, text):
+    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
+def test_the_readme_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(block("python", page("README.md")), {})
+    answer, injection = capsys.readouterr().out.split("\n", 1)
+    assert answer == "Paste Mini Draft A"
+    assert "the blog editor" in injection
+
+
+def test_the_commands_of_the_convention(tmp_path):
+    (tmp_path / "drafts").mkdir()
+    (tmp_path / "drafts/a.md").write_text("New prices")
+    commands = re.findall(r"\| `voice-context (.+)` \|", page("CLAUDE.md"))
+    outputs = [run(*shlex.split(command), cwd=tmp_path) for command in commands]
+    assert not any(output.stderr for output in outputs)
+    assert "Pricing page deployed" in outputs[-1].stdout
+
+
+def test_the_file_of_the_convention(state):
+    state.mkdir(exist_ok=True)
+    (state / "voice-session-context.json").write_text(block("json", page("CLAUDE.md")))
+    assert "Paste Mini Draft A" in run("recent", "--dir", state).stdout
+
+
+def test_every_command_is_documented():
+    documented = set(re.findall(r"`([a-z]+)[ `]", page("docs/commands.md")))
+    assert set(get_command(app).commands) <= documented

@@ -1,0 +1,1 @@
+"""The `voice-context` command. It parses, calls and prints."""

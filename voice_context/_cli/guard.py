@@ -1,0 +1,61 @@
+"""How the command reports trouble: one line on stderr, and never a traceback unless asked."""
+
+import io
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from voice_context._errors import VoiceContextError
+from voice_context._text import printable
+
+DEBUG_VARIABLE = "VOICE_CONTEXT_DEBUG"
+_INTERRUPTED = 130  # What shells report for Ctrl-C.
+
+log = logging.getLogger("voice_context")
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Set up the process's output, and turn any exception into a message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # The terminal may not speak UTF-8.
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    threading.excepthook = lambda failure: _report(failure.exc_value)
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except Exception as error:
+        _report(error)
+        _drop_unwritable_output()
+        sys.exit(1)
+
+
+def _report(error: BaseException | None) -> None:
+    if isinstance(error, VoiceContextError | OSError):
+        log.error("%s", error, exc_info=error)
+    else:
+        log.error("Unexpected %r. Set %s=1 for details.", error, DEBUG_VARIABLE, exc_info=error)
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes stdout again as it exits, and would complain again about a full disk."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = f"{record.levelname.lower()}: {printable(record.getMessage())}"
+        if record.exc_info and os.environ.get(DEBUG_VARIABLE, "") not in ("", "0"):
+            return f"{self.formatException(record.exc_info)}\n{line}"
+        return line
