@@ -13,7 +13,7 @@ _INTRODUCTION = (
     "the boxes hold what the library really gives the model. Your own state is not touched."
 )
 _NEXT = """
-To try it yourself, use two terminals (in a checkout, `source .venv/bin/activate` first):
+Try it in two terminals (in a checkout, `source .venv/bin/activate` first):
   voice-context watch
   voice-context draft "Draft A" --summary "The pricing post"
 """

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from voice_context._frame import CLOSING, OPENING
 from voice_context._records import FIELDS, SECTIONS, Event, ItemType, Json, title_of
 from voice_context._text import printable
 
@@ -58,8 +59,7 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
             arguments = _compact(data["arguments"]) if data.get("arguments") else ""
             return "tool", f"{name}({arguments}) answered: {_gist(reply)}"
         case "injection", {"kind": injection_kind, "tokens": tokens, "text": text}:
-            # The first and last lines are the frame, which is the same every time.
-            notes = " ".join(text.splitlines()[1:-1]) or text
+            notes = text.removeprefix(OPENING).removesuffix(CLOSING)  # The same every time.
             return "injected", f"{injection_kind}, {tokens} tokens: {notes}"
         case "session_started" | "session_ended", {"session": session}:
             return "call", f"{session} {kind.removeprefix('session_')}"
