@@ -1,0 +1,49 @@
+import os
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import settings
+
+from voice_context import VoiceContext
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+
+class FakeClock:
+    """Stands still until told. It starts at the real time, as files' own times are real."""
+
+    def __init__(self):
+        self.now = datetime.now(UTC).replace(microsecond=0)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **amount):
+        self.now += timedelta(**amount)
+
+    def ago(self, **amount):
+        return self.now - timedelta(**amount)
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("VOICE_CONTEXT_"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def ctx(state, clock):
+    with VoiceContext(state, clock=clock) as context:
+        yield context

@@ -1,0 +1,54 @@
+"""Session memory for live voice assistants.
+
+The names in `__all__` are the public API. Modules that start with an underscore are private.
+"""
+
+# Hooks import this package on every tool call of a coding agent, so it loads nothing until asked.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from voice_context._context import VoiceContext
+    from voice_context._errors import InputError, StoreError, VoiceContextError
+    from voice_context._records import Event, Item, Turn
+    from voice_context._session import Session
+    from voice_context._voice.injector import Injection, Injector
+    from voice_context._voice.tools import Tools
+
+__all__ = [
+    "Event",
+    "Injection",
+    "Injector",
+    "InputError",
+    "Item",
+    "Session",
+    "StoreError",
+    "Tools",
+    "Turn",
+    "VoiceContext",
+    "VoiceContextError",
+]
+
+_HOMES = {
+    "Event": "_records",
+    "Injection": "_voice.injector",
+    "Injector": "_voice.injector",
+    "InputError": "_errors",
+    "Item": "_records",
+    "Session": "_session",
+    "StoreError": "_errors",
+    "Tools": "_voice.tools",
+    "Turn": "_records",
+    "VoiceContext": "_context",
+    "VoiceContextError": "_errors",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

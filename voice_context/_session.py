@@ -1,0 +1,83 @@
+"""One live conversation."""
+
+import os
+from datetime import datetime
+from typing import Self
+
+from voice_context._records import Role, Turn
+from voice_context._store.store import Store
+from voice_context._store.writer import Writer
+from voice_context._text import checked_label
+from voice_context._voice.injector import Injector
+from voice_context._voice.tools import Tools
+
+
+class Session:
+    """What a voice model may see during one conversation. A guest's gives and records nothing.
+
+    Opening and closing one never waits for the disk, so both are safe on an event loop.
+    """
+
+    def __init__(self, store: Store, id: str | None, *, owner: bool) -> None:
+        self.id = checked_label("session", id) if id is not None else f"call-{os.urandom(4).hex()}"
+        self.owner = owner is True  # A truthy "false" from a config file must not open the gate.
+        self._store = store
+        self._live = self.owner
+        self.tools = Tools(store, session=self.id, allowed=self.owner)
+        self.injector = Injector(store, session=self.id, is_live=lambda: self._live)
+        if self.owner:
+            store.note("session_started", {"session": self.id})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._live:
+            self._live = False
+            self._store.note("session_ended", {"session": self.id})
+
+    def add_turn(
+        self,
+        role: Role,
+        text: str,
+        speaker: str | None = None,
+        *,
+        interrupted: bool = False,
+        at: datetime | None = None,
+        source: str | None = None,
+        key: str | None = None,
+    ) -> Turn | None:
+        """Record something said in this conversation; None if nothing was recorded.
+
+        A fault in the store is reported, not raised: it must not end the call.
+        """
+        if not self.owner:
+            return None
+        writer = Writer(self._store)
+        stamp = writer.stamp(at, source, key)
+        if role == "user" and writer.spoken_text(text):
+            self.injector.note_speech()
+        with self._store.tolerating("A turn was not recorded", self.id):
+            return writer.add_turn(role, text, self.id, speaker, interrupted, stamp)
+        return None
+
+    async def add_turn_async(
+        self,
+        role: Role,
+        text: str,
+        speaker: str | None = None,
+        *,
+        interrupted: bool = False,
+        at: datetime | None = None,
+        source: str | None = None,
+        key: str | None = None,
+    ) -> Turn | None:
+        """`add_turn` without blocking the event loop."""
+        from voice_context._threads import writing
+
+        return await writing(self.add_turn)(
+            role, text, speaker, interrupted=interrupted, at=at, source=source, key=key
+        )

@@ -1,0 +1,1 @@
+"""The journal, its migrations and the state file. All SQL lives here."""

@@ -1,0 +1,86 @@
+"""The journal's format. Append a step to change it; never edit a released one."""
+
+import sqlite3
+
+from voice_context._errors import StoreError
+
+MIGRATIONS: list[list[str]] = [
+    [
+        # One row for each version of a draft, action or result. Times are epoch seconds.
+        """CREATE TABLE items (
+            row INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL,
+            version INTEGER NOT NULL,
+            type TEXT NOT NULL,
+            status TEXT NOT NULL,
+            at REAL NOT NULL,
+            source TEXT,
+            fields TEXT NOT NULL,
+            identity TEXT NOT NULL,
+            latest INTEGER NOT NULL,
+            shown INTEGER NOT NULL,
+            written_in INTEGER NOT NULL,
+            ended_in INTEGER,
+            text TEXT,
+            UNIQUE (id, version)
+        )""",
+        "CREATE INDEX items_shown ON items (type, at) WHERE shown",
+        "CREATE INDEX items_identity ON items (type, identity)",
+        "CREATE INDEX items_ended ON items (ended_in) WHERE ended_in IS NOT NULL",
+        """CREATE TABLE turns (
+            row INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            role TEXT NOT NULL,
+            at REAL NOT NULL,
+            session TEXT NOT NULL,
+            speaker TEXT,
+            source TEXT,
+            interrupted INTEGER NOT NULL,
+            text TEXT NOT NULL
+        )""",
+        "CREATE INDEX turns_session ON turns (session, at)",
+        # An event about a record points at it, so that its text is stored once.
+        """CREATE TABLE events (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind TEXT NOT NULL,
+            at REAL NOT NULL,
+            record TEXT,
+            data TEXT NOT NULL
+        )""",
+        "CREATE TABLE write_keys (digest BLOB PRIMARY KEY, record TEXT) WITHOUT ROWID",
+        # What each published file held, so that an edit of a stale copy can be understood.
+        "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, held TEXT NOT NULL)",
+        "CREATE TABLE seen_files (digest BLOB PRIMARY KEY) WITHOUT ROWID",
+        """CREATE TABLE state (
+            revision INTEGER NOT NULL,
+            updated_at REAL,
+            dated INTEGER NOT NULL,
+            paused INTEGER NOT NULL,
+            totals TEXT NOT NULL,
+            extras TEXT NOT NULL
+        )""",
+        "INSERT INTO state VALUES (0, NULL, 1, 0, '{}', '{}')",
+    ],
+]
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring the journal up to date. A step and its version number commit together."""
+    while _version(db) < len(MIGRATIONS):
+        db.execute("BEGIN IMMEDIATE")
+        with db:
+            version = _version(db)  # Another process may have got here first.
+            if version < len(MIGRATIONS):
+                for statement in MIGRATIONS[version]:
+                    db.execute(statement)
+                db.execute(f"PRAGMA user_version = {version + 1}")
+
+
+def _version(db: sqlite3.Connection) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"The journal has format {version}, from a newer voice-context; this one reads up to "
+            f"{len(MIGRATIONS)}. Upgrade voice-context. Nothing was changed."
+        )
+    return version

@@ -1,0 +1,127 @@
+"""The state file on disk: reading it, and replacing it without losing an editor's save."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+import orjson
+
+from voice_context import _limits
+from voice_context._locate import STATE_FILE
+from voice_context._records import Json, Window, entry_of
+from voice_context._times import iso
+
+_BINARY = getattr(os, "O_BINARY", 0)
+_NO_WAIT = getattr(os, "O_NONBLOCK", 0)  # Opening a named pipe must not hang.
+
+
+def document(window: Window) -> Json:
+    """The file's four keys."""
+    return {
+        "updated_at": window.updated_at and iso(window.updated_at),
+        "active_drafts": [entry_of(item) for item in window.of("draft")],
+        "pending_action": window.pending and entry_of(window.pending),
+        "last_results": [entry_of(item) for item in window.of("result")],
+    }
+
+
+def render(window: Window) -> bytes:
+    whole = {"revision": window.revision, **document(window), **window.extras}
+    return orjson.dumps(whole, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    content: bytes
+    modified: float
+
+
+def read(path: str | Path, limit: int = _limits.FILE_BYTES) -> Snapshot | None:
+    """A regular file, up to one byte past the limit; None if there is no such file."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | _BINARY | _NO_WAIT)
+    except FileNotFoundError:
+        return None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(f"{path} is not a regular file")
+        return Snapshot(os.read(descriptor, min(status.st_size, limit) + 1), status.st_mtime)
+    finally:
+        os.close(descriptor)
+
+
+def write_private(path: str | Path, content: bytes) -> None:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | _BINARY
+    with open(os.open(path, flags, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+class StateFile:
+    """Use under the write lock.
+
+    New content is staged before the commit, so that a full disk fails the whole write. After the
+    commit it trades places with the published file, which stays as `displaced` until it is known
+    to hold no edit. A crash at any point leaves nothing that the next writer cannot finish.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.path = os.path.join(directory, STATE_FILE)
+        if os.path.islink(self.path):
+            self.path = os.path.realpath(self.path)
+        hidden = os.path.join(os.path.dirname(self.path), ".voice-session-context")
+        self._staged, self.displaced = f"{hidden}.staged", f"{hidden}.displaced"
+
+    def stage(self, content: bytes) -> None:
+        write_private(self._staged, content)
+
+    def publish(self) -> None:
+        os.replace(self._staged, self.displaced)
+        if _exchange()(self.displaced, self.path):
+            return
+        os.replace(self.displaced, self._staged)
+        with suppress(OSError):  # No file to keep hold of, or no hard links here.
+            os.link(self.path, self.displaced)
+        os.replace(self._staged, self.path)
+
+    def discard_displaced(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.displaced)
+
+    def set_aside(self, now: datetime, mask: Callable[[str], str]) -> Path:
+        """Keep the displaced file, which could not be read, under a name of its own."""
+        name = f"voice-session-context.broken-{now:%Y%m%dT%H%M%S}-{os.urandom(2).hex()}.json"
+        aside = Path(self.displaced).with_name(name)
+        os.chmod(self.displaced, 0o600)
+        found = read(self.displaced)
+        if found and len(found.content) <= _limits.FILE_BYTES:
+            text = found.content.decode("latin-1")  # Keeps every byte, whatever the encoding.
+            if (masked := mask(text)) != text:
+                write_private(self.displaced, masked.encode("latin-1"))
+        os.replace(self.displaced, aside)
+        return aside
+
+
+@cache
+def _exchange() -> Callable[[str, str], bool]:
+    """Swaps two files in one step, or returns False where that cannot be done."""
+    with suppress(ImportError, OSError, AttributeError):
+        import ctypes
+
+        swap, here = 2, -100  # RENAME_SWAP and RENAME_EXCHANGE; AT_FDCWD
+        if sys.platform == "darwin":
+            call = ctypes.CDLL(None).renamex_np
+            return lambda a, b: call(os.fsencode(a), os.fsencode(b), swap) == 0
+        if sys.platform == "linux":
+            call = ctypes.CDLL(None).renameat2
+            return lambda a, b: call(here, os.fsencode(a), here, os.fsencode(b), swap) == 0
+    return lambda a, b: False

@@ -1,0 +1,224 @@
+"""The writing operations: check the input, then change the journal."""
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TypeVar, cast
+
+from voice_context import _limits
+from voice_context._errors import InputError
+from voice_context._records import Item, ItemType, Json, Role, Status, Turn
+from voice_context._store import statefile
+from voice_context._store.journal import Journal, digest, new_id
+from voice_context._store.store import Store
+from voice_context._text import checked_label, decode
+from voice_context._times import iso
+
+Record = TypeVar("Record", bound=Item | Turn | None)
+
+log = logging.getLogger("voice_context")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """The arguments that every writer takes."""
+
+    at: datetime | None
+    source: str | None
+    key: str | None
+
+
+class Writer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._clean = store.cleaner
+
+    def stamp(self, at: object, source: object, key: object) -> Stamp:
+        return Stamp(
+            at=None if at is None else self._checked_time(at),
+            source=self._clean.optional("source", source, _limits.LABEL_CHARS) or None,
+            key=None if key is None else checked_label("key", key),
+        )
+
+    def _checked_time(self, at: object) -> datetime:
+        if not isinstance(at, datetime) or at.utcoffset() is None or at.year <= 1970:
+            raise InputError(f"at must be a datetime after 1970 with a time zone, not {at!r:.80}.")
+        now = self._store.clock()
+        if at > now + timedelta(seconds=_limits.CLOCK_SKEW_SECONDS):
+            raise InputError(f"at is in the future ({at}; it is now {iso(now)}). Check its zone.")
+        return at.astimezone(UTC)
+
+    def add_draft(
+        self, name: str, summary: object, path: object, text: object, stamp: Stamp
+    ) -> Item:
+        if isinstance(path, os.PathLike):
+            path = os.fspath(path)
+        given = {
+            "name": self._clean.required("name", name, _limits.LABEL_CHARS),
+            "summary": self._clean.optional("summary", summary),
+            "path": self._clean.optional("path", path),
+        }
+        body = self._clean.body(self._read(str(path)) if text is None and path else text)
+
+        def write(journal: Journal, at: datetime) -> Item:
+            earlier = journal.draft(str(given["name"]))
+            return journal.put(_item("draft", given, at, stamp, earlier), body)
+
+        return self._once("add_draft", stamp, write)
+
+    def _read(self, path: str) -> str | None:
+        limit = 4 * (_limits.KEPT_TEXT_CHARS + 10_000)
+        try:
+            given = Path(path).expanduser()
+            found = statefile.read(given, limit) or statefile.read(
+                self._store.directory.parent / given, limit
+            )
+            text = decode(found.content, partial=len(found.content) > limit) if found else None
+            if text is not None and "\0" not in text:
+                return text
+            reason = "is not a text file" if found else "does not exist"
+        except (OSError, ValueError, RuntimeError) as error:
+            reason = f"cannot be read ({error})"
+        log.warning("%s", self._clean.masked(f"No text was copied, as {path!r} {reason}."))
+        return None
+
+    def close_draft(self, name: str, stamp: Stamp) -> Item:
+        name = self._clean.required("name", name, _limits.LABEL_CHARS)
+
+        def write(journal: Journal, at: datetime) -> Item:
+            draft = journal.draft(name) or journal.item(name)
+            if draft is None or draft.type != "draft":
+                names = ", ".join(repr(item.title) for item in journal.shown("draft", 10))
+                raise InputError(f"There is no draft named {name!r}. Active: {names or 'none'}.")
+            return journal.retire(draft, "closed", at) if draft.status == "active" else draft
+
+        return self._once("close_draft", stamp, write)
+
+    def set_pending(self, what: str, kind: object, where: object, stamp: Stamp) -> Item:
+        given = {
+            "kind": self._clean.optional("kind", kind, _limits.LABEL_CHARS) or "other",
+            "what": self._clean.required("what", what),
+            "where": self._clean.optional("where", where),
+        }
+
+        def write(journal: Journal, at: datetime) -> Item:
+            current = journal.pending()
+            if current and stamp.at and at < current.at:  # Of two actions the later one wins.
+                return journal.put(_item("action", given, at, stamp, status="superseded"))
+            if current:
+                journal.retire(current, "superseded", at)
+            return journal.put(_item("action", given, at, stamp))
+
+        return self._once("set_pending", stamp, write)
+
+    def clear_pending(self, outcome: Status, id: object, stamp: Stamp) -> Item | None:
+        if outcome not in ("done", "cancelled"):
+            raise InputError(f"outcome must be 'done' or 'cancelled', not {outcome!r:.80}.")
+        wanted = None if id is None else checked_label("id", id)
+
+        def write(journal: Journal, at: datetime) -> Item | None:
+            current = journal.pending()
+            if current is None or wanted not in (None, current.id):
+                return None
+            return journal.retire(current, outcome, at)
+
+        return self._once("clear_pending", stamp, write)
+
+    def add_result(self, subject: str, task_id: object, text: object, stamp: Stamp) -> Item:
+        given = {
+            "task_id": self._clean.optional("task_id", task_id, _limits.LABEL_CHARS),
+            "subject": self._clean.required("subject", subject),
+        }
+        body = self._clean.body(text)
+
+        def write(journal: Journal, at: datetime) -> Item:
+            return journal.put(_item("result", given, at, stamp, status="done"), body)
+
+        return self._once("add_result", stamp, write)
+
+    def spoken_text(self, text: object) -> str:
+        return self._clean.optional("text", "" if text is None else text, _limits.TURN_CHARS) or ""
+
+    def add_turn(
+        self, role: Role, text: str, session: str, speaker: object, interrupted: bool, stamp: Stamp
+    ) -> Turn | None:
+        if role not in ("user", "assistant"):
+            raise InputError(f"role must be 'user' or 'assistant', not {role!r:.80}.")
+        turn = Turn(
+            id=new_id("turn"),
+            role=role,
+            text=self.spoken_text(text),
+            at=stamp.at or self._store.clock(),
+            session=self._clean.required("session", session, _limits.LABEL_CHARS),
+            speaker=self._clean.optional("speaker", speaker, _limits.LABEL_CHARS) or None,
+            source=stamp.source,
+            interrupted=bool(interrupted),
+        )
+        if not turn.text:
+            return None
+        with self._store.recording() as journal:
+            if journal.paused():
+                return None
+            return _keyed(journal, "add_turn", stamp, journal.turn, lambda: journal.put_turn(turn))
+
+    def set_paused(self, paused: bool) -> None:
+        with self._store.recording() as journal:
+            journal.set_paused(paused, self._store.clock())
+
+    def _once(
+        self, operation: str, stamp: Stamp, write: Callable[[Journal, datetime], Record]
+    ) -> Record:
+        with self._store.writing() as journal:
+            now = self._store.clock()  # Under the lock, so that times follow the order of writes.
+
+            def write_and_touch() -> Record:
+                before = journal.db.total_changes
+                record = write(journal, stamp.at or now)
+                if journal.db.total_changes != before:
+                    journal.touch(stamp.at or now)
+                return record
+
+            return _keyed(journal, operation, stamp, journal.item, write_and_touch)
+
+
+def _keyed(
+    journal: Journal,
+    operation: str,
+    stamp: Stamp,
+    load: Callable[[str], object],
+    write: Callable[[], Record],
+) -> Record:
+    """Write, unless this key has been used: then give what that write recorded."""
+    if stamp.key is None:
+        return write()
+    key = digest(f"{operation}\n{stamp.key}".encode())
+    if earlier := journal.keyed(key):
+        return cast(Record, load(earlier[0]) if earlier[0] else None)
+    record = write()
+    journal.remember_key(key, record.id if record else None)
+    return record
+
+
+def _item(
+    type: ItemType,
+    given: Json,
+    at: datetime,
+    stamp: Stamp,
+    earlier: Item | None = None,
+    status: Status = "active",
+) -> Item:
+    """A new item, or the next version of `earlier`. None keeps a field and "" clears it."""
+    fields = dict(earlier.fields) if earlier else {}
+    fields |= {name: value for name, value in given.items() if value is not None}
+    return Item(
+        id=earlier.id if earlier else new_id(type),
+        type=type,
+        status=status,
+        at=at,
+        fields={name: value for name, value in fields.items() if value != "" or name not in given},
+        source=stamp.source,
+        version=earlier.version + 1 if earlier else 1,
+    )

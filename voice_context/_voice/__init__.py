@@ -1,0 +1,1 @@
+"""What the model sees: tools, rendering to a budget, and when to inject."""

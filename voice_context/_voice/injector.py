@@ -1,0 +1,142 @@
+"""Decides what to tell a live model, and when. It sends nothing: the host does."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from voice_context._records import Item, Window
+from voice_context._store.store import Store
+from voice_context._voice import render
+from voice_context._voice.recent import outside_window
+
+Kind = Literal["briefing", "update", "refresh", "block"]
+
+
+@dataclass(frozen=True)
+class Injection:
+    """Text to put into the model's context without asking for a reply."""
+
+    kind: Kind
+    text: str
+    tokens: int
+    """An estimate that errs high."""
+    _covers: tuple[Item, ...] = field(repr=False, compare=False)
+    _number: int = field(repr=False, compare=False)
+
+
+class Injector:
+    """One for each voice session. Its methods never raise, and never wait for a writer.
+
+    It gives nothing for a guest, after the session has closed, while the context is paused, or
+    when the person has been silent for `idle_seconds`.
+    """
+
+    def __init__(self, store: Store, *, session: str, is_live: Callable[[], bool]) -> None:
+        self._store, self._session, self._is_live = store, session, is_live
+        self._guard = threading.RLock()
+        self._offered = self._confirmed = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """The model has lost its context, as on a new connection: brief it again."""
+        with self._guard:
+            self._told: dict[str, Item] = {}
+            self._last_full: datetime | None = None
+            self._last_speech = self._store.clock()
+            self._turns_since_full = 0
+            self._confirmed = self._offered  # A late confirmation was for the old connection.
+
+    def note_speech(self) -> None:
+        """The person took a turn. `Session.add_turn` calls this for you."""
+        with self._guard:
+            self._turns_since_full += 1
+            self._last_speech = self._store.clock()
+
+    def next_injection(self) -> Injection | None:
+        """What the model should be told now. It is offered again until you `confirm` it."""
+        return self._offer(self._next)
+
+    def current_block(self) -> Injection | None:
+        """The whole current state, for hosts that build the prompt anew on each turn."""
+        return self._offer(lambda window, now: self._full("block", window, now))
+
+    def confirm(self, injection: Injection) -> None:
+        """The host has sent this. Only now does it count as delivered."""
+        with self._guard:
+            if injection._number <= self._confirmed:
+                return
+            self._confirmed = injection._number
+            self._told = {item.id: item for item in injection._covers}
+            if injection.kind != "update":
+                self._last_full, self._turns_since_full = self._store.clock(), 0
+        data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
+        self._store.note("injection", {"session": self._session, **data})
+
+    def _offer(self, compose: Callable[[Window, datetime], Injection | None]) -> Injection | None:
+        with self._guard, self._store.tolerating("Nothing was injected", self._session):
+            now = self._store.clock()
+            silence = (now - self._last_speech).total_seconds()
+            if not self._is_live() or silence >= self._store.settings.idle_seconds:
+                return None
+            window = self._store.window()
+            # Without the journal we cannot know that the person has not paused us.
+            if window.paused or not window.from_journal:
+                return None
+            return compose(window, now)
+        return None
+
+    def _next(self, window: Window, now: datetime) -> Injection | None:
+        if self._last_full is None:
+            return self._full("briefing", window, now)
+        settings = self._store.settings
+        # Providers do not report what has rolled out of the model's window, so repeat it all.
+        overdue = (now - self._last_full).total_seconds() >= settings.refresh_seconds
+        if self._turns_since_full >= (1 if overdue else settings.refresh_turns):
+            return self._full("refresh", window, now)
+        changed = [
+            item
+            for item in window.items
+            if item.id not in self._told
+            or self._told[item.id].fields != item.fields
+            or self._told[item.id].version != item.version
+        ]
+        endings = self._endings(window)
+        if not changed and not endings:
+            return None
+        return self._injection("update", window, changed, now, lead=endings, more=False)
+
+    def _full(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
+        lead = self._endings(window) if kind == "refresh" else []
+        if not window.items and not lead:
+            return None
+        if window.pending is None:
+            lead.append("Nothing is pending.")
+        more = bool(outside_window(window))
+        return self._injection(kind, window, list(window.items), now, lead=lead, more=more)
+
+    def _endings(self, window: Window) -> list[str]:
+        """What the model was told that has since ended. A draft that was only pruned has not."""
+        current = {item.id for item in window.items}
+        statuses = {item.id: item.status for item in window.ended}
+        return [
+            render.ending(item, statuses.get(item.id))
+            for item in render.in_priority(list(self._told.values()))
+            if item.id not in current
+            and (item.type == "action" or statuses.get(item.id) == "closed")
+        ]
+
+    def _injection(
+        self,
+        kind: Kind,
+        window: Window,
+        items: list[Item],
+        now: datetime,
+        *,
+        lead: list[str],
+        more: bool,
+    ) -> Injection:
+        text = render.block(items, now, self._store.settings.budget_tokens, lead=lead, more=more)
+        self._offered += 1
+        return Injection(kind, text, render.count_tokens(text), window.items, self._offered)

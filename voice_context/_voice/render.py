@@ -1,0 +1,89 @@
+"""Words the window for a model, within a token budget. No I/O."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+from voice_context import _limits
+from voice_context._frame import framed, quoted
+from voice_context._records import Item
+from voice_context._text import shorten
+from voice_context._times import spoken_age
+
+# Each piece is about one token in common vocabularies. Real counts for English are a bit lower.
+_PIECES = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,2}|[0-9]{1,2}|[^\sA-Za-z0-9]")
+_WIDTHS = (240, 140, 80, 50)  # Characters for each field, tried in turn.
+_OUTCOMES = {"done": "done", "cancelled": "cancelled", "superseded": "replaced"}
+
+MORE = "More exists: call recent_context."
+
+
+def count_tokens(text: str) -> int:
+    """A cautious estimate: providers do not publish their voice models' tokenizers."""
+    wide = (len(text.encode(errors="replace")) - len(text)) // 4  # CJK and emoji cost more.
+    return max(len(_PIECES.findall(text)) + wide, -(-len(text) // 4))
+
+
+def in_priority(items: Sequence[Item]) -> list[Item]:
+    """The pending action, then the newest draft and the newest result, and so on down."""
+    drafts, results = ([i for i in reversed(items) if i.type == t] for t in ("draft", "result"))
+    ranked = [(-1, item) for item in items if item.type == "action"]
+    ranked += [*enumerate(drafts), *enumerate(results)]
+    return [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def block(
+    items: Sequence[Item], now: datetime, budget: int, *, lead: Sequence[str], more: bool
+) -> str:
+    """The `lead` sentences and the items: shortened before any is dropped, the last first."""
+    ranked = in_priority(items)
+    whole = [_line(item, now, _limits.FIELD_CHARS) for item in ranked]
+    attempts = [(len(ranked), width) for width in _WIDTHS]
+    attempts += [(count, _WIDTHS[-1]) for count in range(len(ranked) - 1, 0, -1)]
+    attempts += [(1, 25), (1, 12), (0, 0)]
+    for count, width in attempts:
+        kept = sorted(
+            ranked[:count], key=lambda item: ("action", "draft", "result").index(item.type)
+        )
+        lines = [_line(item, now, width) for item in kept]
+        cut = sorted(lines) != sorted(whole)
+        text = framed([*lead, *lines, *([MORE] if more or cut else [])])
+        if count_tokens(text) <= budget:
+            return text
+    return framed([MORE])
+
+
+def ending(item: Item, status: str | None) -> str:
+    """Says that something the model was told of no longer holds."""
+    title = quoted(shorten(item.title, 40))
+    if item.type == "draft":
+        return f"Draft {title} is closed."
+    outcome = _OUTCOMES.get(status or "")
+    return f"{title} is no longer pending{f' ({outcome})' if outcome else ''}."
+
+
+def _line(item: Item, now: datetime, width: int) -> str:
+    def field(name: str) -> str:
+        value = item.fields.get(name)
+        return quoted(shorten(str(value), width)) if value else ""
+
+    age = (now - item.at).total_seconds()
+    details = [spoken_age(age)]
+    if age >= _limits.STALE_SECONDS:
+        details.append("stale: confirm first")
+    if item.version > 1 and item.type == "draft":
+        details.append(f"version {item.version}")
+    if item.source and width > _WIDTHS[-1] // 2:
+        details.append(f"by {quoted(shorten(item.source, 30))}")
+    when = ", ".join(details)
+
+    title = quoted(shorten(item.title, width))
+    if item.type == "draft":
+        summary = field("summary") if item.fields.get("name") else ""
+        return f"Draft {title} ({when}){summary and f': {summary}'}"
+    if item.type == "result":
+        task = field("task_id") if item.fields.get("subject") else ""
+        return f"Result{task and f' {task}'} ({when}): {title}"
+    kind = field("kind") if item.fields.get("kind") != "other" else ""
+    where = field("where")
+    return f"Pending{kind and f' {kind}'} ({when}): {title}{where and f' in {where}'}"
