@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 
 from voice_context import _limits
 from voice_context._errors import InputError
@@ -13,6 +14,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -29,8 +31,9 @@ def decode(data: bytes, *, partial: bool = False) -> str:
 
 
 def storable(text: str) -> str:
-    """Without NULs and lone surrogates, which SQLite and JSON cannot carry."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    """In one Unicode form, without colour codes or what SQLite and JSON cannot carry."""
+    text = _UNSTORABLE.sub("\ufffd", _COLOUR_CODE.sub("", text.rstrip("\0")))
+    return unicodedata.normalize("NFC", text)
 
 
 def printable(text: str) -> str:

@@ -62,6 +62,8 @@ def parse(content: bytes, cleaner: Cleaner, latest: datetime) -> Edit:
 
 
 def _load(text: str) -> Any:
+    if text.startswith("```") and text.endswith("```"):  # As a language model may write it.
+        text = text[:-3].partition("\n")[2]
     if not text:
         raise InputError("it is empty")
     try:

@@ -198,7 +198,7 @@ def _keyed(
     if earlier := journal.keyed(key):
         return cast(Record, load(earlier[0]) if earlier[0] else None)
     record = write()
-    journal.remember_key(key, record.id if record else None)
+    journal.remember_key(key, getattr(record, "id", None))
     return record
 
 
