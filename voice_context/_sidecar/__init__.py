@@ -1,0 +1,1 @@
+"""The server behind `voice-context serve`. `server.running` puts its parts together."""
