@@ -50,7 +50,8 @@ class AddDraft(Record):
 
     def bind(self, peer: Peer) -> BoundWrite:
         # Any text but None keeps the writer from opening `path`, which came over the network.
-        return partial(peer.context.add_draft, **dict(self) | {"text": self.text or ""})
+        self.text = self.text or ""
+        return partial(peer.context.add_draft, **dict(self))
 
 
 class CloseDraft(Record):
