@@ -23,6 +23,11 @@ def framed(lines: list[str]) -> str:
     return "\n".join([OPENING, *lines, CLOSING])
 
 
+def extended(block: str, lines: list[str]) -> str:
+    """A framed block with more lines at its end."""
+    return block.removesuffix(CLOSING) + "\n".join([*lines, CLOSING])
+
+
 def quoted(text: str) -> str:
     """One quoted line that cannot end the quotation, close the frame or pose as a tag."""
     line = _END.sub("(end marker)", _START.sub("(start marker)", printable(text)))

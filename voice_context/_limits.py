@@ -10,6 +10,7 @@ FILE_ITEMS = 2_000
 EXTRA_BYTES = 20_000  # unknown keys, of one item or of the file's top level
 NESTING = 32
 FRAME_BYTES = 4 * 1024 * 1024  # one JSON-RPC message
+RELAY_FRAME_BYTES = 32 * 1024 * 1024  # above what either provider takes
 
 CLOCK_SKEW_SECONDS = 300
 STALE_SECONDS = 6 * 3600

@@ -2,15 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from voice_context._errors import InputError
 from voice_context._locate import SETTINGS_FILE
 from voice_context._text import decode
 
 _PREFIX = "VOICE_CONTEXT_"
+
+Channel = Literal["content", "cautious"]
 
 
 class Settings(BaseModel):
@@ -24,6 +26,18 @@ class Settings(BaseModel):
     refresh_seconds: float = Field(480, gt=0)
     refresh_turns: int = Field(40, ge=1)
     idle_seconds: float = Field(300, gt=0)
+    handover_seconds: float = Field(1800, ge=0, le=1e9)
+    handover_tokens: int = Field(500, ge=0)
+    gemini_channels: dict[str, Channel] = {}
+
+    @field_validator("gemini_channels", mode="before")
+    @classmethod
+    def _pairs(cls, value: object) -> object:
+        """An environment variable gives a table as `name=value,name=value`."""
+        if not isinstance(value, str):
+            return value
+        pairs = (pair.partition("=") for pair in value.split(",") if pair.strip())
+        return {name.strip(): each.strip() for name, _, each in pairs}
 
 
 # pydantic-settings does this too, but importing it would nearly double the cost of a hook.

@@ -15,6 +15,7 @@ _BOMS = (
 )
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
+_SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -39,6 +40,10 @@ def storable(text: str) -> str:
 def printable(text: str) -> str:
     """One line that cannot move the cursor or reverse the text around it."""
     return _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
 
 
 def shorten(text: str, limit: int) -> str:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import secrets
+from collections.abc import Collection
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -52,9 +53,12 @@ def refusal_to_read(grant: Grant | None) -> Response | None:
 class BrowserGuard:
     """Keeps out other sites' pages, which a browser lets connect to any address."""
 
-    def __init__(self, app: ASGIApp, *, loopback_name: str | None) -> None:
+    def __init__(
+        self, app: ASGIApp, origins: Collection[str], *, loopback_name: str | None
+    ) -> None:
         """`loopback_name` is the host that we listen on, or None if other machines can reach it."""
         self._app = app
+        self._origins = {origin.lower().rstrip("/") for origin in origins}
         self._loopback_name = loopback_name
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,8 +67,12 @@ class BrowserGuard:
         app = self._app
         if not self._is_our_name(host):
             app = PlainTextResponse("Unknown Host. Connect to 127.0.0.1 or localhost.\n", 403)
-        elif origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            app = PlainTextResponse("Pages from another Origin may not connect.\n", 403)
+        elif origin is not None and origin.lower() not in (
+            f"http://{host}",
+            f"https://{host}",
+            *self._origins,
+        ):
+            app = PlainTextResponse("Another Origin needs `serve --allow-origin`.\n", 403)
         await app(scope, receive, send)
 
     def _is_our_name(self, host: str) -> bool:

@@ -22,6 +22,7 @@ class Identity(BaseModel):
     """What stays the same across restarts, so that clients are configured once."""
 
     port: int = Field(default=DEFAULT_PORT, ge=1, le=65535)
+    tls_port: int | None = Field(default=None, ge=1, le=65535)
     tokens: Tokens = Field(default_factory=Tokens.generate)
 
 
@@ -30,6 +31,11 @@ class Announcement(BaseModel):
 
     url: str
     rpc_url: str
+    openai_url: str
+    openai_base_url: str
+    gemini_url: str
+    gemini_js_url: str
+    ca_file: str
     tokens: Tokens
     pid: int
 
@@ -71,13 +77,17 @@ def load_identity(directory: Path, *, rotate_tokens: bool) -> Identity:
 
 
 def save(path: Path, content: BaseModel) -> None:
+    replace_private(path, content.model_dump_json(indent=2).encode() + b"\n")
+
+
+def replace_private(path: Path, content: bytes) -> None:
     """Replace `path` atomically with a file that only its owner can read."""
     try:
         with ExitStack() as cleanup:
             descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
             cleanup.callback(Path(name).unlink, missing_ok=True)
-            with open(descriptor, "w", encoding="utf-8") as file:
-                file.write(content.model_dump_json(indent=2) + "\n")
+            with open(descriptor, "wb") as file:
+                file.write(content)
                 file.flush()
                 os.fsync(descriptor)
             os.replace(name, path)

@@ -6,7 +6,7 @@ import ipaddress
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from voice_context._errors import InputError, VoiceContextError
-from voice_context._limits import FRAME_BYTES
+from voice_context._limits import RELAY_FRAME_BYTES
 from voice_context._sidecar.access import BrowserGuard
 
 DRAIN_SECONDS = 1
@@ -36,10 +36,12 @@ def load_tls(certificate: Path, key: Path | None) -> ssl.SSLContext:
 class Listener:
     """Holds its port from creation until `close`, and answers on it while `serving`."""
 
-    def __init__(self, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, host: str, port: int, tls: ssl.SSLContext | None = None, flag: str = "--port"
+    ) -> None:
         self._host = host
         self._tls = tls
-        self._socket = _bind(host, port)
+        self._socket = _bind(host, port, flag)
         self._address = ipaddress.ip_address(self._socket.getsockname()[0])
         self.port: int = self._socket.getsockname()[1]
 
@@ -61,9 +63,9 @@ class Listener:
         return f"{scheme}{'s' if self._tls else ''}://{host}:{self.port}{path}"
 
     @asynccontextmanager
-    async def serving(self, app: ASGIApp) -> AsyncIterator[None]:
+    async def serving(self, app: ASGIApp, origins: Collection[str]) -> AsyncIterator[None]:
         # Not `Server.serve`, which takes over the signals and wakes ten times a second when idle.
-        config = self._config(app)
+        config = self._config(app, origins)
         server = uvicorn.Server(config)
         server.lifespan = config.lifespan_class(config)
         await server.startup([self._socket])
@@ -74,12 +76,17 @@ class Listener:
             await server.shutdown()
             cut_off.cancel()
 
-    def _config(self, app: ASGIApp) -> uvicorn.Config:
+    def _config(self, app: ASGIApp, origins: Collection[str]) -> uvicorn.Config:
         config = uvicorn.Config(
-            BrowserGuard(app, loopback_name=self._host if self._address.is_loopback else None),
+            BrowserGuard(
+                app, origins, loopback_name=self._host if self._address.is_loopback else None
+            ),
             ws="websockets-sansio",
-            ws_max_size=FRAME_BYTES,
+            ws_max_size=RELAY_FRAME_BYTES,
             ws_per_message_deflate=False,
+            ws_ping_timeout=None,  # An app that is slow to answer a ping keeps its call.
+            server_header=False,
+            date_header=False,
             lifespan="off",
             proxy_headers=False,
             timeout_graceful_shutdown=2 * DRAIN_SECONDS,
@@ -99,7 +106,7 @@ def _cut_off(server: uvicorn.Server) -> None:
         connection.transport.abort()
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def _bind(host: str, port: int, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         # Resolved first, so that an empty host is refused rather than taken as "every address".
@@ -109,7 +116,7 @@ def _bind(host: str, port: int) -> socket.socket:
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
             raise VoiceContextError(
                 f"Port {port} is already in use. Stop the program that has it, or choose "
-                "another with --port (0 picks a free one)."
+                f"another with {flag} (0 picks a free one)."
             ) from None
         raise VoiceContextError(
             f"Cannot listen on {host!r}, port {port}: {error}. Give --host an address of this "

@@ -286,6 +286,9 @@ class Journal:
         self.log("turn", turn.at, {}, turn.id)
         return turn
 
+    def mark_interrupted(self, id: str) -> None:
+        self.db.execute("UPDATE turns SET interrupted = 1 WHERE id = ?", (id,))
+
     def turns(self, condition: str, *values: object) -> list[Turn]:
         query = f"SELECT {TURN_COLUMNS} FROM turns WHERE {condition}"
         return [as_turn(row) for row in self.db.execute(query, values)]

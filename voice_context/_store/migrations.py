@@ -39,6 +39,9 @@ MIGRATIONS: list[list[str]] = [
             text TEXT NOT NULL
         )""",
         "CREATE INDEX turns_session ON turns (session, at)",
+        """CREATE TABLE live_sessions (
+            id TEXT PRIMARY KEY, started_at REAL NOT NULL, pid INTEGER NOT NULL
+        )""",
         # An event about a record points at it, so that its text is stored once.
         """CREATE TABLE events (
             seq INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -13,7 +13,7 @@ from voice_context._errors import InputError, StoreError
 from voice_context._locate import JOURNAL_FILE, STATE_FILE
 from voice_context._records import Event, Json, Window
 from voice_context._settings import Settings
-from voice_context._store import connections, statefile
+from voice_context._store import connections, sessions, statefile
 from voice_context._store.background import Note, recorder
 from voice_context._store.cleaning import Cleaner
 from voice_context._store.faults import FAULTS, explain
@@ -39,7 +39,7 @@ class Store:
         self._reported: dict[str, datetime] = {}
 
     def close(self) -> None:
-        recorder.flush(self._record_notes)
+        self.flush_notes()
         connections.release(self._journal_path)
 
     @contextmanager
@@ -135,9 +135,12 @@ class Store:
                 self._cached = (key, window)
         except (StoreError, *FAULTS) as error:
             fault = error if isinstance(error, StoreError) else explain(error, self.directory)
-            with connections.empty() as db:
-                window = self._merged(Journal(db), found, unreadable)
-            window = replace(window, problem=str(fault), from_journal=False)
+            cached_key, window = self._cached
+            if (key := (found, unreadable, str(fault))) != cached_key:
+                with connections.empty() as db:
+                    window = self._merged(Journal(db), found, unreadable)
+                window = replace(window, problem=str(fault), from_journal=False)
+                self._cached = (key, window)
         if window.problem:
             self.report(window.problem)
         return window
@@ -154,7 +157,11 @@ class Store:
         if unreadable is None:
             return window
         last_good = self._cached[1]
-        if last_good.updated_at and last_good.revision == window.revision:
+        if (
+            last_good.updated_at
+            and last_good.from_journal
+            and last_good.revision == window.revision
+        ):
             window = replace(last_good, paused=window.paused)  # It may hold an unadopted edit.
         problem = f"{STATE_FILE} cannot be read: {unreadable}. Fix it, or write to replace it."
         return replace(window, problem=problem)
@@ -191,12 +198,18 @@ class Store:
         """Add an event to the live view, later and from another thread."""
         recorder.add(self._record_notes, (kind, self.clock(), data))
 
+    def flush_notes(self) -> None:
+        recorder.flush(self._record_notes)
+
     def _record_notes(self, notes: list[Note]) -> None:
-        if not os.path.isdir(self.directory):
+        starts = any(kind == "session_started" for kind, _, _ in notes)
+        if not starts and not os.path.isdir(self.directory):
             return  # Reading never creates a directory, nor brings back a deleted one.
         with self.recording() as journal:
             for kind, at, data in notes:
-                journal.log(kind, at, self.cleaner.json(data, -_limits.NESTING))
+                data = self.cleaner.json(data, -_limits.NESTING)
+                journal.log(kind, at, data)
+                sessions.track(journal, kind, data.get("session"), at)
 
     def report(self, message: str, session: str | None = None) -> None:
         """Say in the log and the live view that we are degraded; the same thing once a minute."""

@@ -164,6 +164,10 @@ class Writer:
                 return None
             return _keyed(journal, "add_turn", stamp, journal.turn, lambda: journal.put_turn(turn))
 
+    def mark_interrupted(self, id: str) -> None:
+        with self._store.recording() as journal:
+            journal.mark_interrupted(id)
+
     def set_paused(self, paused: bool) -> None:
         with self._store.recording() as journal:
             journal.set_paused(paused, self._store.clock())

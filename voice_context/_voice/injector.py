@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Literal
 
-from voice_context._records import Item, Window
+from voice_context._frame import extended
+from voice_context._records import Item, Turn, Window
+from voice_context._store import sessions
 from voice_context._store.store import Store
-from voice_context._voice import render
+from voice_context._voice import handover, render
 from voice_context._voice.recent import outside_window
 
 Kind = Literal["briefing", "update", "refresh", "block"]
@@ -37,6 +39,7 @@ class Injector:
         self._store, self._session, self._is_live = store, session, is_live
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
+        self._briefing_tokens = store.settings.budget_tokens
         self.reset()
 
     def reset(self) -> None:
@@ -44,9 +47,19 @@ class Injector:
         with self._guard:
             self._told: dict[str, Item] = {}
             self._last_full: datetime | None = None
-            self._last_speech = self._store.clock()
+            self._last_speech = self._connected_at = self._store.clock()
             self._turns_since_full = 0
+            self._earlier_talk: list[Turn] | None = None
             self._confirmed = self._offered  # A late confirmation was for the old connection.
+
+    def _continue(self, earlier: "Injector | None") -> None:
+        """The provider has restored the model's context, so it needs no briefing."""
+        with self._guard:
+            if earlier and earlier._last_full:
+                self._told, self._last_full = earlier._told, earlier._last_full
+            else:
+                self._told = {item.id: item for item in self._store.window().items}
+                self._last_full = self._store.clock()
 
     def note_speech(self) -> None:
         """The person took a turn. `Session.add_turn` calls this for you."""
@@ -89,7 +102,7 @@ class Injector:
 
     def _next(self, window: Window, now: datetime) -> Injection | None:
         if self._last_full is None:
-            return self._full("briefing", window, now)
+            return self._briefing(window, now)
         settings = self._store.settings
         # Providers do not report what has rolled out of the model's window, so repeat it all.
         overdue = (now - self._last_full).total_seconds() >= settings.refresh_seconds
@@ -106,6 +119,25 @@ class Injector:
         if not changed and not endings:
             return None
         return self._injection("update", window, changed, now, lead=endings, more=False)
+
+    def _briefing(self, window: Window, now: datetime) -> Injection | None:
+        """The items, and then as much of the last conversation as there is room for."""
+        briefing = self._full("briefing", window, now)
+        if self._earlier_talk is None:
+            since = now - timedelta(seconds=self._store.settings.handover_seconds)
+            with self._store.reading() as journal:
+                turns = sessions.last_talk(journal, self._session, since, handover.TURNS)
+            self._earlier_talk = [
+                turn
+                for turn in turns
+                if turn.session != self._session or turn.at < self._connected_at
+            ]
+        if not self._earlier_talk:
+            return briefing
+        whole = briefing or self._injection("briefing", window, [], now, lead=[], more=False)
+        lines = handover.handover(self._earlier_talk, now, self._briefing_tokens - whole.tokens)
+        text = extended(whole.text, lines)
+        return replace(whole, text=text, tokens=render.count_tokens(text)) if lines else briefing
 
     def _full(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
         lead = self._endings(window) if kind == "refresh" else []

@@ -1,0 +1,246 @@
+"""OpenAI Realtime's responses: answering our calls, and asking the model to go on.
+
+A call ends the provider's response, and the speech comes in a second one. The app asked for one
+reply, and many apps stop at the first `response.done`, so the two are shown to it as one.
+"""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+
+from voice_context._providers.machine import (
+    CallTools,
+    Effect,
+    Frame,
+    Memory,
+    ToApp,
+    ToProvider,
+    dig,
+    encode,
+    objects,
+)
+from voice_context._providers.openai_session import SessionConfig, tool_names
+from voice_context._records import Json
+
+_ROUNDS = 4  # Of our calls in one reply; after them the model has to speak.
+_PATIENCE_SECONDS = 5  # For a response that has been asked for, or should follow speech.
+_BUSY = "conversation_already_has_active_response"
+
+
+@dataclass
+class _Reply:
+    """What the app sees as one response."""
+
+    id: object
+    current_id: object
+    options: Json
+    app_tools: list[Json]
+    """As they were when it began: a call does not change hands halfway."""
+    output: list[Json] = field(default_factory=list)
+    usage: Json = field(default_factory=dict)
+    skipped: set[int] = field(default_factory=set)
+    rounds: int = 0
+    cancelled: bool = False
+    done: Json | None = None
+    """The `response.done` that is held back while we answer or go on."""
+    calls: list[Json] = field(default_factory=list)
+    asked: tuple[str, float] | None = None
+    """The id and time of our `response.create`, until its response starts."""
+
+
+class Responses:
+    def __init__(
+        self,
+        memory: Memory,
+        session: SessionConfig,
+        event: Callable[[str, Json], Json],
+        new_id: Callable[[], str],
+    ) -> None:
+        self._memory, self._session, self._event, self._new_id = memory, session, event, new_id
+        self._reply: _Reply | None = None
+        self._requested: tuple[object, Json] | None = None  # The app's create, until it starts.
+        self._expected_at: float | None = None
+        self._held_creates: list[Frame] = []
+        self._speaking = self._overtaken = False
+        self._own_cancel = ""
+
+    @property
+    def is_rewriting(self) -> bool:
+        return bool(self._reply and (self._reply.rounds or self._reply.skipped))
+
+    @property
+    def is_quiet(self) -> bool:
+        return self._reply is None and self._expected_at is None
+
+    def claims(self, item: Json) -> bool:
+        """Whether the model is calling one of our tools."""
+        if item.get("type") != "function_call" or self._reply is None:
+            return False  # Outside a response it is the app, replaying its own history.
+        tools = self._reply.options.get("tools", self._reply.app_tools)
+        return item.get("name") in tool_names(self._session.ours_beside(tools))
+
+    def skip(self, event: Json) -> None:
+        if self._reply and event.get("response_id") == self._reply.current_id:
+            self._reply.skipped.add(event.get("output_index", 0))
+
+    def app_creates(self, event: Json, frame: Frame) -> list[Effect]:
+        options = dict(dig(event, "response"))
+        if options.get("conversation") == "none" or options.get("input") is not None:
+            # It would never see our answer, so it must not inherit our tools.
+            if options.get("tools") is None:
+                event["response"]["tools"] = self._session.app_tools
+                frame = encode(event, frame)
+        elif isinstance(tools := options.get("tools"), list):
+            event["response"]["tools"] = tools + self._session.ours_beside(tools)
+            frame = encode(event, frame)
+        if options.get("conversation") == "none":
+            return [ToProvider(frame)]
+        if options.get("tools") is None:
+            options.pop("tools", None)
+        self._requested = self._requested or (event.get("event_id"), options)
+        self._expected_at = self._memory.now()
+        reply = self._reply
+        if reply and (reply.calls or reply.skipped):
+            self._held_creates.append(frame)  # Until our answers are in the conversation.
+            return []
+        return [ToProvider(frame)]
+
+    def app_cancels(self, event: Json, frame: Frame) -> list[Effect]:
+        reply = self._reply
+        if reply is None or event.get("response_id") not in (None, reply.id):
+            return [ToProvider(frame)]
+        reply.cancelled = True
+        if reply.calls:
+            return []  # The provider has nothing running; we will just not go on.
+        if event.get("response_id") and (reply.rounds or reply.asked):
+            del event["response_id"]
+            frame = encode(event, frame)
+        return [ToProvider(frame)]
+
+    def provider_event(
+        self, event: Json, frame: Frame, changed: bool, hidden: Container[str]
+    ) -> list[Effect]:
+        reply, response = self._reply, dig(event, "response")
+        match event.get("type"):
+            case "input_audio_buffer.speech_started":
+                self._speaking = True
+            case "input_audio_buffer.speech_stopped":
+                self._speaking, self._expected_at = False, self._memory.now()
+            case "input_audio_buffer.committed":
+                self._expected_at = self._memory.now()
+            case "response.created" if response.get("conversation_id", "") is not None:
+                return self._started(response, frame)
+            case "response.done" if reply and response.get("id") == reply.current_id:
+                return self._ended(reply, event, frame, hidden)
+        if reply and self.is_rewriting and event.get("response_id") == reply.current_id:
+            event["response_id"], changed = reply.id, True
+            if isinstance(index := event.get("output_index"), int):
+                skipped = sum(each < index for each in reply.skipped)
+                event["output_index"] = len(reply.output) + index - skipped
+        return [ToApp(encode(event, frame) if changed else frame)]
+
+    def _started(self, response: Json, frame: Frame) -> list[Effect]:
+        reply, effects = self._reply, []
+        if reply and reply.asked:
+            if self._expected_at is None or self._requested:
+                return self._continued(reply, response.get("id"))
+            self._overtaken = True  # By the answer to newer speech: ours will be refused.
+            effects = self.release()
+        options = self._requested[1] if self._requested else {}
+        self._reply = _Reply(
+            response.get("id"), response.get("id"), options, self._session.app_tools
+        )
+        self._requested = self._expected_at = None
+        return [*effects, ToApp(frame)]
+
+    def _continued(self, reply: _Reply, id: object) -> list[Effect]:
+        reply.current_id, reply.done, reply.asked = id, None, None
+        reply.rounds += 1
+        if not (self._speaking and self._session.speech_interrupts) or reply.cancelled:
+            return []
+        # The user broke in before this began, so the provider will not stop it by itself.
+        cancel = self._event("response.cancel", {"response_id": id})
+        self._own_cancel = cancel["event_id"]
+        return [ToProvider(encode(cancel))]
+
+    def _ended(
+        self, reply: _Reply, event: Json, frame: Frame, hidden: Container[str]
+    ) -> list[Effect]:
+        self._overtaken = False
+        response = event["response"]
+        output = objects(response.get("output"))
+        ours = [item for item in output if item.get("id") in hidden or self.claims(item)]
+        if not ours and not reply.rounds:
+            return [ToApp(frame), *self.release()]
+        reply.output += [item for item in output if item not in ours]
+        reply.usage = _sum(reply.usage, dig(response, "usage"))
+        reply.skipped = set()
+        response.update(id=reply.id, output=list(reply.output), usage=reply.usage or None)
+        reply.done = event
+        if not ours or response.get("status") != "completed":
+            return self.release()
+        reply.calls = ours
+        return [CallTools([(call["name"], call.get("arguments")) for call in ours])]
+
+    def answered(self, replies: list[Json]) -> list[Effect]:
+        if (reply := self._reply) is None:
+            return []
+        effects: list[Effect] = []
+        for call, answer in zip(reply.calls, replies, strict=True):
+            item = {"id": self._new_id(), "type": "function_call_output"}
+            item |= {"call_id": call["call_id"], "output": str(encode(answer))}
+            effects.append(
+                ToProvider(encode(self._event("conversation.item.create", {"item": item})))
+            )
+        reply.calls = []
+        app_goes_on = any(item.get("type") != "message" for item in reply.output)
+        if reply.cancelled and reply.done:
+            details = {"type": "cancelled", "reason": "client_cancelled"}
+            reply.done["response"].update(status="cancelled", status_details=details)
+        if app_goes_on or reply.cancelled or self._speaking or self._expected_at is not None:
+            return effects + self.release()
+        options = dict(reply.options)
+        if "tools" in options:
+            options["tools"] = options["tools"] + self._session.ours_beside(options["tools"])
+        if reply.rounds + 1 >= _ROUNDS:
+            options["tool_choice"] = "none"
+        create = self._event("response.create", {"response": options} if options else {})
+        reply.asked = (create["event_id"], self._memory.now())
+        return [*effects, ToProvider(encode(create))]
+
+    def refused(self, error: Json) -> tuple[bool, list[Effect]]:
+        """Whether this error is an expected one of ours, and what follows from it."""
+        id, reply = error.get("event_id"), self._reply
+        busy = error.get("code") == _BUSY  # This one can come without the id of its event.
+        if reply and reply.asked and (id == reply.asked[0] or (busy and not id)):
+            return True, self.release()
+        if busy and self._overtaken and not (self._requested and id and id == self._requested[0]):
+            self._overtaken = False
+            return True, []
+        if self._requested and (busy or id == self._requested[0]) and not self._held_creates:
+            self._requested = self._expected_at = None
+        return bool(id) and id == self._own_cancel, []
+
+    def tick(self) -> list[Effect]:
+        overdue = self._memory.now() - _PATIENCE_SECONDS
+        if self._expected_at is not None and self._expected_at < overdue and not self._held_creates:
+            self._requested = self._expected_at = None
+        reply = self._reply
+        return self.release() if reply and reply.asked and reply.asked[1] < overdue else []
+
+    def release(self) -> list[Effect]:
+        """The reply is over for the app."""
+        reply, self._reply = self._reply, None
+        creates, self._held_creates = self._held_creates, []
+        done: list[Effect] = [ToApp(encode(reply.done))] if reply and reply.done else []
+        return done + [ToProvider(frame) for frame in creates]
+
+
+def _sum(first: Json, second: Json) -> Json:
+    """Token counts added up, so that the app still sees all that it is billed for."""
+    total = dict(second)
+    for key, value in first.items():
+        if isinstance(value, dict):
+            total[key] = _sum(value, dig(second, key))
+        elif isinstance(value, int):
+            total[key] = value + (second.get(key) or 0)
+    return total

@@ -1,0 +1,49 @@
+"""Which conversations are live, and where the last finished one stood."""
+
+import os
+import sys
+from datetime import datetime
+
+from voice_context._records import Turn
+from voice_context._store.journal import Journal
+
+_LOOKED_AT = 500  # The newest turns, among which a finished conversation is sought.
+
+
+def track(journal: Journal, kind: str, session: str, at: datetime) -> None:
+    if kind == "session_started":
+        journal.db.execute(
+            "INSERT OR REPLACE INTO live_sessions VALUES (?, ?, ?)",
+            (session, at.timestamp(), os.getpid()),
+        )
+    elif kind == "session_ended":
+        journal.db.execute("DELETE FROM live_sessions WHERE id = ?", (session,))
+
+
+def live(journal: Journal) -> dict[str, float]:
+    """Each live session's id and start. One whose process was killed is not live."""
+    rows = journal.db.execute("SELECT id, started_at, pid FROM live_sessions")
+    return {id: started_at for id, started_at, pid in rows if _is_running(pid)}
+
+
+def _is_running(pid: int) -> bool:
+    if sys.platform == "win32":
+        return True  # There, asking would signal the process. Assuming so shares nothing.
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
+
+
+def last_talk(journal: Journal, own: str, since: datetime, count: int) -> list[Turn]:
+    """The closing turns of the latest conversation, unless that is someone's live one."""
+    others = live(journal).keys() - {own}
+    rows = journal.db.execute(
+        "SELECT session FROM (SELECT session, at, row FROM turns ORDER BY row DESC LIMIT ?) "
+        "WHERE at >= ? ORDER BY at DESC, row DESC",
+        (_LOOKED_AT, since.timestamp()),
+    )
+    session = next((session for (session,) in rows.fetchall() if session not in others), None)
+    condition = "session = ? AND at >= ? ORDER BY at DESC, row DESC LIMIT ?"
+    return journal.turns(condition, session, since.timestamp(), count)[::-1]
