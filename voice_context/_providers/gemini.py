@@ -36,6 +36,13 @@ def silent_content(text: str) -> Json:
     return {"clientContent": {"turns": turns, "turnComplete": False}}
 
 
+def _add_instruction(holder: Json, text: str) -> None:
+    key = spelling(holder, "systemInstruction")
+    given = holder.get(key) or {}
+    given = {"parts": [{"text": given}]} if isinstance(given, str) else given
+    holder[key] = {**given, "parts": [*(given.get("parts") or []), {"text": text}]}
+
+
 class GeminiLive(Machine):
     def __init__(self, memory: Memory, channels: Mapping[str, Channel]) -> None:
         super().__init__(memory)
@@ -48,6 +55,9 @@ class GeminiLive(Machine):
         self._own_frames: list[int] = []
         self._set_up = self._seeding = self._generating = self._speaking = False
         self._prompted_at: float | None = None
+        # The provider has input from us or the app, and has not begun to reply to it.
+        self._owes_reply = False
+        self._briefing: str | None = None
 
     def from_app(self, frame: Frame) -> list[Effect]:
         self._sent += 1
@@ -57,15 +67,14 @@ class GeminiLive(Machine):
         injection, changed = None, False
         if isinstance(setup := get(message, "setup"), dict):
             injection, changed = self._setup(setup), True
-        elif isinstance(tools := get(message, "contextUpdate", "tools"), dict):
-            self._calls.declare(tools, blocking=self._can.must_ask_to_block)
-            changed = True
+        elif isinstance(update := get(message, "contextUpdate"), dict):
+            changed = self._context_update(update)
         elif isinstance(responses := get(message, "toolResponse", "functionResponses"), list):
             ours = self._calls.app_answered(objects(responses))
             responses += ours
             injection = self._add_notes(objects(responses))
             changed = bool(ours or injection)
-            self._prompted_at = self.memory.now()
+            self._prompted_at, self._owes_reply = self.memory.now(), True
         else:
             self._app_input(message)
         return [ToProvider(encode(message, frame) if changed else frame, injection)]
@@ -84,11 +93,20 @@ class GeminiLive(Machine):
             return None
         self._seeding = bool(get(setup, "historyConfig", "initialHistoryInClientContent"))
         if injection := self.memory.injection():
-            key = spelling(setup, "systemInstruction")
-            given = setup.get(key) or {}
-            given = {"parts": [{"text": given}]} if isinstance(given, str) else given
-            setup[key] = {**given, "parts": [*(given.get("parts") or []), {"text": injection.text}]}
+            self._briefing = injection.text
+            _add_instruction(setup, injection.text)
         return injection
+
+    def _context_update(self, update: Json) -> bool:
+        """Each field replaces the setup's, and with it what we added there."""
+        changed = False
+        if isinstance(tools := update.get("tools"), dict):
+            self._calls.declare(tools, blocking=self._can.must_ask_to_block)
+            changed = True
+        if self._briefing and get(update, "systemInstruction") is not None:
+            _add_instruction(update, self._briefing)
+            changed = True
+        return changed
 
     def _app_input(self, message: Json) -> None:
         realtime, content = get(message, "realtimeInput"), get(message, "clientContent")
@@ -96,16 +114,18 @@ class GeminiLive(Machine):
             self._speaking = True
             self._prompted()
         if get(realtime, "activityEnd") is not None:
-            self._speaking = False
+            self._speaking, self._owes_reply = False, True
             self._prompted()
         if text := get(realtime, "text"):
             self._transcript.typed(text)
+            self._owes_reply = True
             self._prompted()
         if not get(content, "turnComplete"):
             return
         if self._seeding:
             self._seeding = False
             return
+        self._owes_reply = True
         self._prompted()
         # Only the turn that prompts the reply is new: apps also upload their old history.
         for turn in objects(content.get("turns"))[-1:]:
@@ -145,7 +165,8 @@ class GeminiLive(Machine):
         interrupted = self._transcript.is_interrupted or content.get("interrupted")
         if content.get("turnComplete"):
             self._generating = content.get("interactionStatus") == "IN_PROGRESS"
-            self._prompted_at = None
+            if not self._owes_reply:  # A turn can end after its tool call has been answered.
+                self._prompted_at = None
             if interrupted:
                 self._prompted()  # The user is talking right now.
         return self._transcript.hear(content)
@@ -153,7 +174,7 @@ class GeminiLive(Machine):
     def _replying(self) -> None:
         if not self._generating:
             self._prompted()  # Without transcripts, a reply is our only sign of speech.
-        self._generating = True
+        self._generating, self._owes_reply = True, False
 
     def _filtered(self, frame: Frame) -> list[Effect]:
         message = parse(frame) or {}
@@ -196,7 +217,7 @@ class GeminiLive(Machine):
     def _respond(self) -> list[Effect]:
         if not (responses := self._calls.due()):
             return []
-        self._prompted_at = self.memory.now()
+        self._prompted_at, self._owes_reply = self.memory.now(), True
         injection = self._add_notes(responses)
         return self._send({"toolResponse": {"functionResponses": responses}}, injection)
 
@@ -219,7 +240,7 @@ class GeminiLive(Machine):
 
     def tick(self) -> list[Effect]:
         if self._prompted_at is not None and self.memory.now() - self._prompted_at > _REPLY_SECONDS:
-            self._prompted_at = None
+            self._prompted_at, self._owes_reply = None, False
         return [*self._respond(), *self._transcript.tick(), *self._inject()]
 
     def _inject(self) -> list[Effect]:

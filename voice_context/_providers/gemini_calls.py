@@ -27,7 +27,7 @@ class Calls:
         self._memory = memory
         self._names: set[str] = set()
         self._own_ids: dict[object, None] = {}
-        self._app_calls: set[object] = set()
+        self._app_calls: dict[object, object] = {}  # The name of each open one.
         self._running: tuple[list[Json], list[Json]] = ([], [])
         self._held: list[_Held] = []
 
@@ -55,7 +55,7 @@ class Calls:
         calls = objects(get(batch, "functionCalls"))
         ours = [call for call in calls if call.get("name") in self._names]
         theirs = [call for call in calls if call not in ours]
-        self._app_calls.update(map(_key, theirs))
+        self._app_calls |= {_key(call): call.get("name") for call in theirs}
         if not ours:
             return []
         self._running = (ours, theirs)
@@ -77,13 +77,18 @@ class Calls:
         """Our responses that have no part of the app's left to wait for."""
         overdue = self._memory.now() - _MERGE_SECONDS
         return self._release(
-            [h for h in self._held if h.since < overdue or not h.beside & self._app_calls]
+            [h for h in self._held if h.since < overdue or h.beside.isdisjoint(self._app_calls)]
         )
 
     def app_answered(self, responses: list[Json]) -> list[Json]:
         """Our responses that belong with these."""
-        keys = set(map(_key, responses))
-        self._app_calls -= {_key(each) for each in responses if not get(each, "willContinue")}
+        keys = set()
+        for response in responses:
+            # Vertex lets an app leave the id out.
+            named = (key for key, name in self._app_calls.items() if name == response.get("name"))
+            keys.add(key := response.get("id") or next(named, None))
+            if not get(response, "willContinue"):
+                self._app_calls.pop(key, None)
         return self._release([held for held in self._held if held.beside & keys])
 
     def _release(self, batches: list[_Held]) -> list[Json]:
@@ -93,7 +98,7 @@ class Calls:
     def cancel(self, message: Json) -> bool:
         """Remove our ids from a `toolCallCancellation` message. Returns whether it changed."""
         ids = message["toolCallCancellation"].get("ids") or []
-        self._app_calls.difference_update(ids)
+        self._app_calls = {key: name for key, name in self._app_calls.items() if key not in ids}
         for held in self._held:
             held.responses = [each for each in held.responses if each.get("id") not in ids]
         theirs = [id for id in ids if id not in self._own_ids]

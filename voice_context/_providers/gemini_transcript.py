@@ -18,7 +18,12 @@ class Transcript:
         self._reply_at: float | None = None
 
     def typed(self, text: str) -> None:
-        self._heard(f" {text}", finished=True)
+        if self._reply_at is None:
+            self._heard(f" {text}", finished=True)
+        else:  # Unlike a transcript it is never late, so it belongs to the next exchange.
+            self._settle()
+            self._undecided += f" {text}"
+            self._prompt_finished, self._heard_at = True, self._memory.now()
 
     def hear(self, content: Json) -> list[Effect]:
         if heard := get(content, "inputTranscription"):
