@@ -3,6 +3,8 @@ BIN := .venv/bin
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11 python
 UV := $(shell command -v uv 2>/dev/null)
 INSTALL := $(if $(UV),uv pip install --python $(BIN)/python,$(BIN)/python -m pip install) --quiet
+# Without npm, the test of the JavaScript SDK is skipped.
+NODE_SDK := $(if $(shell command -v npm 2>/dev/null),tests/node/node_modules/.package-lock.json)
 COMPILE := uv pip compile pyproject.toml --universal --no-header --no-annotate --python-version 3.11 --quiet
 
 .PHONY: help run demo test lock
@@ -19,7 +21,7 @@ run: .venv/run.installed
 demo: .venv/run.installed
 	@$(BIN)/voice-context demo
 
-test: .venv/dev.installed
+test: .venv/dev.installed $(NODE_SDK)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -36,6 +38,9 @@ lock:
 	@$(INSTALL) -r $<
 	@$(INSTALL) --no-deps -e .
 	@touch $@
+
+tests/node/node_modules/.package-lock.json: tests/node/package-lock.json
+	cd tests/node && npm ci --ignore-scripts --no-audit --no-fund
 
 # The target is pip because a venv that failed halfway has a python but no pip.
 $(BIN)/pip:
