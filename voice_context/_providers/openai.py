@@ -112,7 +112,8 @@ class OpenAIRealtime(Machine):
             return [*effects, ToApp(frame)]
         if error["event_id"] == self._last_injection:
             self._injection_refused = True  # It would only be refused again.
-        return [Problem(f"The provider refused one of our events: {error.get('message')}")]
+        message = f"The provider refused one of our events: {error.get('message')}"
+        return [*effects, Problem(message)]
 
     def _hides(self, event: Json) -> bool:
         item = dig(event, "item")
@@ -134,7 +135,7 @@ class OpenAIRealtime(Machine):
     def _relink(self, event: Json) -> bool:
         """Apps that mirror the conversation reject a predecessor that they never saw."""
         previous = event.get("previous_item_id")
-        if previous not in self._hidden:
+        if not isinstance(previous, str) or previous not in self._hidden:
             return False
         event["previous_item_id"] = self._hidden[previous]
         return True

@@ -4,6 +4,7 @@ A call ends the provider's response, and the speech comes in a second one. The a
 reply, and many apps stop at the first `response.done`, so the two are shown to it as one.
 """
 
+from collections import deque
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
@@ -35,6 +36,7 @@ class _Reply:
     options: Json
     app_tools: list[Json]
     """As they were when it began: a call does not change hands halfway."""
+    metadata: object
     output: list[Json] = field(default_factory=list)
     usage: Json = field(default_factory=dict)
     skipped: set[int] = field(default_factory=set)
@@ -60,8 +62,10 @@ class Responses:
         self._requested: tuple[object, Json] | None = None  # The app's create, until it starts.
         self._expected_at: float | None = None
         self._held_creates: list[Frame] = []
-        self._speaking = self._overtaken = False
+        self._speaking = False
+        self._own_creates: deque[object] = deque(maxlen=_ROUNDS)  # Not yet started or refused.
         self._own_cancel = ""
+        self._tag = new_id()  # A metadata key: nothing else tells whose request a response is for.
 
     @property
     def is_rewriting(self) -> bool:
@@ -128,7 +132,7 @@ class Responses:
             case "input_audio_buffer.committed":
                 self._expected_at = self._memory.now()
             case "response.created" if response.get("conversation_id", "") is not None:
-                return self._started(response, frame)
+                return self._started(event, frame)
             case "response.done" if reply and response.get("id") == reply.current_id:
                 return self._ended(reply, event, frame, hidden)
         if reply and self.is_rewriting and event.get("response_id") == reply.current_id:
@@ -138,17 +142,21 @@ class Responses:
                 event["output_index"] = len(reply.output) + index - skipped
         return [ToApp(encode(event, frame) if changed else frame)]
 
-    def _started(self, response: Json, frame: Frame) -> list[Effect]:
-        reply, effects = self._reply, []
-        if reply and reply.asked:
-            if self._expected_at is None or self._requested:
-                return self._continued(reply, response.get("id"))
-            self._overtaken = True  # By the answer to newer speech: ours will be refused.
-            effects = self.release()
+    def _started(self, event: Json, frame: Frame) -> list[Effect]:
+        reply, response = self._reply, event["response"]
+        id, tag = response.get("id"), dig(response, "metadata").get(self._tag)
+        if tag in self._own_creates:
+            self._own_creates.remove(tag)
+        if reply and reply.asked and reply.asked[0] == tag:
+            return self._continued(reply, id)
+        # Newer speech or the app got in before our follow-up, which should now be refused.
+        effects = self.release() if reply and reply.asked else []
+        if tag:  # It came late enough to be accepted after all: a reply of its own.
+            response["metadata"] = None
+            self._reply = _Reply(id, id, {}, self._session.app_tools, None, rounds=1)
+            return [*effects, ToApp(encode(event, frame))]
         options = self._requested[1] if self._requested else {}
-        self._reply = _Reply(
-            response.get("id"), response.get("id"), options, self._session.app_tools
-        )
+        self._reply = _Reply(id, id, options, self._session.app_tools, response.get("metadata"))
         self._requested = self._expected_at = None
         return [*effects, ToApp(frame)]
 
@@ -165,7 +173,6 @@ class Responses:
     def _ended(
         self, reply: _Reply, event: Json, frame: Frame, hidden: Container[str]
     ) -> list[Effect]:
-        self._overtaken = False
         response = event["response"]
         output = objects(response.get("output"))
         ours = [item for item in output if item.get("id") in hidden or self.claims(item)]
@@ -175,7 +182,7 @@ class Responses:
         reply.usage = _sum(reply.usage, dig(response, "usage"))
         reply.skipped = set()
         response.update(id=reply.id, output=list(reply.output), usage=reply.usage or None)
-        reply.done = event
+        response["metadata"], reply.done = reply.metadata, event
         if not ours or response.get("status") != "completed":
             return self.release()
         reply.calls = ours
@@ -203,7 +210,9 @@ class Responses:
             options["tools"] = options["tools"] + self._session.ours_beside(options["tools"])
         if reply.rounds + 1 >= _ROUNDS:
             options["tool_choice"] = "none"
-        create = self._event("response.create", {"response": options} if options else {})
+        create = self._event("response.create", {"response": options})
+        options["metadata"] = {self._tag: create["event_id"]}
+        self._own_creates.append(create["event_id"])
         reply.asked = (create["event_id"], self._memory.now())
         return [*effects, ToProvider(encode(create))]
 
@@ -211,11 +220,11 @@ class Responses:
         """Whether this error is an expected one of ours, and what follows from it."""
         id, reply = error.get("event_id"), self._reply
         busy = error.get("code") == _BUSY  # This one can come without the id of its event.
-        if reply and reply.asked and (id == reply.asked[0] or (busy and not id)):
-            return True, self.release()
-        if busy and self._overtaken and not (self._requested and id and id == self._requested[0]):
-            self._overtaken = False
-            return True, []
+        if busy and not id and self._own_creates:
+            id = self._own_creates[0]
+        if id in self._own_creates:
+            self._own_creates.remove(id)
+            return busy, self.release() if reply and reply.asked and reply.asked[0] == id else []
         if self._requested and (busy or id == self._requested[0]) and not self._held_creates:
             self._requested = self._expected_at = None
         return bool(id) and id == self._own_cancel, []
