@@ -161,3 +161,25 @@ def test_what_does_not_fit_leaves_a_cue(ctx, call):
     for n in range(3):
         ctx.add_result(f"Result {n} " + "with many words " * 40)
     assert "call recent_context" in deliver(call).text
+
+
+def test_a_draft_that_is_closed_after_being_pruned_is_taken_back(ctx, call):
+    deliver(call)
+    for name in "BCD":
+        ctx.add_draft(name)
+    deliver(call)
+    ctx.close_draft("Mini Draft A")
+    assert 'Draft "Mini Draft A" is closed.' in deliver(call).text
+    assert deliver(call) is None
+
+
+def test_many_endings_do_not_crowd_out_the_action(ctx, call):
+    drafts = [ctx.add_draft("草稿" * 19 + name) for name in "ABC"]
+    ctx.set_pending("粘贴" * 20)
+    deliver(call)
+    for draft in drafts:
+        ctx.close_draft(draft.id)
+    ctx.set_pending("Send invoice")
+    text = deliver(call).text
+    assert "no longer pending" in text
+    assert "Send invoice" in text

@@ -20,6 +20,13 @@ RANDOM = "Zx81Qw7LmN0pR5tYvB3cD9eF2gH4jK6a"
         ("postgres://app:p@ss@db.example/x", "postgres://app:[masked]@db.example/x"),
         ("DB_PASSWORD=swordfish", "DB_PASSWORD=[masked]"),
         ('{"apiKey": "swordfish"}', '{"apiKey": "[masked]"}'),
+        ('password: "correct horse battery"', 'password: "[masked]"'),
+        ("DB_PASSWORD=Tr0ub&dor3xyz", "DB_PASSWORD=[masked]"),
+        ("https://example.com/?token=abcdef&page=2", "https://example.com/?token=[masked]&page=2"),
+        ("**Password:** hunter2xyz", "**Password:** [masked]"),
+        ("**API key**: 9f8e7d6c", "**API key**: [masked]"),
+        ("login --password hunter2xyz now", "login --password [masked] now"),
+        ("OPENAI_KEY=9f8e7d6c", "OPENAI_KEY=[masked]"),
         ("the password is hunter22 now", "the password is [masked] now"),
     ],
 )
@@ -36,6 +43,9 @@ def test_secrets_are_masked_once(text, masked):
         "task-1046 and risk-assessment-for-the-new-launch",
         "The secret: consistency. A password is required. max_tokens=100000",
         "Bearer authentication explained at https://example.com:8080/a@b",
+        "The secret is 10-minute meetings. Our secret: 24-hour support",
+        "http://localhost:3000?email=someone@example.com",
+        "client(api_key=api_key, token=os.getenv('T'))",
         "API_KEY=$OPENAI_API_KEY",
     ],
 )

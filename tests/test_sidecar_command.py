@@ -51,7 +51,7 @@ async def test_a_signal_stops_it_cleanly_and_no_token_is_logged(state, stop):
         assert process.wait(PATIENCE_SECONDS) == 0
         banner, log = process.stdout.read(), process.stderr.read()
     assert "voice-context watch" in banner
-    assert [line.split()[1] for line in log.splitlines()] == ["INFO"], log
+    assert [line.split()[1] for line in log.splitlines()] == ["info:"], log
     assert not any(token in banner + log for _, token in sidecar.tokens)
     assert not (state / "sidecar.json").exists()
 

@@ -292,3 +292,43 @@ def test_writers_and_a_stale_editor_lose_and_double_nothing(tmp_path_factory, st
         written = [e.data["id"] + e.data["subject"] for e in events(ctx, "result")]
         assert len(set(written)) == len(expected)
         assert set(statuses(ctx, "result")) == set(expected)
+
+
+def test_serving_a_model_dates_a_found_action_before_the_next_edit_can(ctx, state, clock):
+    found = {"updated_at": iso(clock.ago(hours=97)), "pending_action": {"what": "Paste"}}
+    save(state, found)
+    ctx.tools.call("recent_context")
+    ctx.close()
+    save(state, found | {"updated_at": iso(clock()), "last_results": ["Unrelated"]})
+    assert ctx.recent_context()["pending_action"]["age"] == "4 days ago"
+
+
+def test_an_editor_without_revisions_can_set_an_action_again(ctx, state, clock):
+    for minutes, what in ((30, "Paste A"), (20, "Review B"), (10, "Paste A")):
+        save(state, {"updated_at": iso(clock.ago(minutes=minutes)), "pending_action": what})
+        assert adopt(ctx)["pending_action"]["what"] == what
+
+
+def test_an_old_file_does_not_reopen_a_draft(ctx, state, clock):
+    ctx.add_draft("A", at=clock.ago(hours=5))
+    ctx.close_draft("A")
+    draft = {"name": "A", "summary": "Other"}
+    save(state, {"updated_at": iso(clock.ago(hours=4)), "active_drafts": [draft]})
+    assert names(adopt(ctx)) == []
+
+
+def test_an_undated_file_removes_only_what_came_from_the_file(ctx, state):
+    save(state, {"active_drafts": ["A"]})
+    ctx.add_draft("B")
+    ctx.set_pending("Paste")
+    save(state, {"active_drafts": ["C"], "pending_action": None})
+    file = adopt(ctx)
+    assert (names(file), file["pending_action"]["what"]) == (["B", "C"], "Paste")
+
+
+def test_an_entry_written_over_another_is_a_new_draft(ctx, state):
+    letter = ctx.add_draft("Letter", summary="To the landlord", path="draft.md", text="Dear")
+    file = load(state)
+    file["active_drafts"][0].update(name="Post", summary="On pricing")
+    save(state, file)
+    assert adopt(ctx)["active_drafts"][0]["id"] != letter.id

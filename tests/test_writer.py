@@ -181,3 +181,12 @@ def test_threads_share_one_context(ctx):
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, voice_context; print({'pydantic', 'sqlite3', 'typer'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_late_write_does_not_undo_a_newer_one(ctx, state, clock):
+    ctx.add_draft("A", summary="New", text="New text")
+    ctx.set_pending("Paste")
+    assert ctx.add_draft("A", "Old", text="Old", at=clock.ago(days=4)).status == "superseded"
+    assert ctx.clear_pending(at=clock.ago(days=4)) is None
+    assert load(state)["active_drafts"][0]["summary"] == "New"
+    assert kept_text(ctx, ctx.close_draft("A")) == "New text"

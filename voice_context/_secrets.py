@@ -18,6 +18,7 @@ _SHAPES = re.compile(
       | [sr]k_(?:live|test)_\w{10,}+
       | (?:gh[pousr]|github_pat|hf|npm|gsk|whsec|ek|sk)_(?=\w{0,40}?[A-Za-z0-9]{16})\w{20,}+
       | (?:glpat|xox[abeprs]|xapp|GOCSPX)-[\w-]{10,}+
+      | hooks\.slack\.com/services/[\w/]{20,}+
       | pypi-AgE[\w-]{20,}+
       | AIza[\w-]{30,}+
       | ya29\.[\w.-]{20,}+
@@ -28,28 +29,36 @@ _SHAPES = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-_NAME = r"(?:(?:api|access|secret|private|account)[ _-]?key|secret|token|pass(?:word|wd|phrase))"
-_SECRET_NAME = re.compile(_NAME + "$", re.IGNORECASE)
+_NAME = r"""(?:(?:api|access|secret|private|account)[ _-]?key|(?-i:_KEY)
+    |secret|token|pass(?:word|wd|phrase))"""
+_FLAGS = re.VERBOSE | re.IGNORECASE
+_SECRET_NAME = re.compile(_NAME + "$", _FLAGS)
 # In each of these, group 1 stays and the rest of the match goes.
-_NAMED = re.compile(
+_QUOTED = re.compile(
+    rf"""({_NAME}["'*`]{{0,2}}[ \t]{{0,4}}[:=]\*{{0,2}}[ \t]{{0,4}}(["'`]))
+    (?!\$)(?:(?!\2)[^\n]){{4,500}}+(?=\2)""",
+    _FLAGS,
+)
+_IN_QUERY = re.compile(rf"([?&]\w{{0,30}}?{_NAME}=)[^\s&\"']{{4,}}+", _FLAGS)
+_BARE = re.compile(
     rf"""({_NAME}(?:
-          ["']?[ \t]{{0,4}}[:=][ \t]{{0,4}}["'](?=[^\s"']{{4}})       # name: "anything"
-        | =(?=[^\s"']{{4}})                                           # NAME=anything
-        | (?:[ \t]{{0,4}}[:=]|[ ]is:?)[ \t]{{0,4}}                    # in prose, it needs a digit
-          (?=[^\s"']{{0,64}}?\d)(?=[^\s"']{{6}})
-    ))(?!\[masked\]|\$\{{?[A-Z_]{{3}})[^\s"'&]++""",
-    re.VERBOSE | re.IGNORECASE,
+          =(?![\w.]{{0,40}}{_NAME}\b|[\w.]{{1,40}}[(\[])(?=[^\s"']{{4}})  # NAME=value, not code
+        | (?:\*{{0,2}}[ \t]{{0,4}}[:=]\*{{0,2}}|[ ]is:?)[ \t]{{0,4}}["']?    # in prose, with a digit
+          (?=[^\s"']{{0,64}}?\d)(?=[^\s"']{{6}})(?!\d{{1,4}}-[a-z]{{3,}}\b(?!-))
+    )|--(?:[a-z]{{1,20}}-)?{_NAME}[ ](?=[^\s"'-]{{4}})(?=[^\s"']{{0,64}}?\d))
+    (?!["']?\[masked\]|\$\{{?[A-Z_]{{3}})[^\s"']++""",
+    _FLAGS,
 )
 _AUTHORIZATION = re.compile(
     r"(\bBearer |Authorization: (?:Basic|Token) )(?=[\w.~+/=-]{0,64}?[\d=_])[\w.~+/=-]{12,}+",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}+:)[^\s/]{1,200}(?=@)")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@?#]{0,100}+:)(?!\d+[?#])[^\s/]{1,200}(?=@)")
 
 
 def mask(text: str) -> str:
     text = _SHAPES.sub(MASK, text)
-    for pattern in (_AUTHORIZATION, _URL_PASSWORD, _NAMED):
+    for pattern in (_AUTHORIZATION, _URL_PASSWORD, _QUOTED, _IN_QUERY, _BARE):
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 

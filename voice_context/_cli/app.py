@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from voice_context._cli import demo, reading, serve, voice, writing
+from voice_context._cli import demo, doctor, reading, serve, voice, writing
 from voice_context._cli.common import DirOption, leading_directory
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
@@ -20,6 +20,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     ],
     "Read": [reading.recent, reading.watch],
     "Voice": [voice.pause, voice.resume],
+    "Upkeep": [doctor.doctor],
 }
 
 app = typer.Typer(

@@ -37,6 +37,13 @@ def guarded() -> Iterator[None]:
         sys.exit(1)
 
 
+def log_as_a_service() -> None:
+    """Our own messages from INFO up, each with its time."""
+    log.setLevel(logging.INFO)
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(_OneLine(datefmt="%H:%M:%S "))
+
+
 def _report(error: BaseException | None) -> None:
     if isinstance(error, VoiceContextError | OSError):
         log.error("%s", error, exc_info=error)
@@ -55,7 +62,8 @@ def _drop_unwritable_output() -> None:
 
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = f"{record.levelname.lower()}: {printable(record.getMessage())}"
+        time = self.formatTime(record, self.datefmt) if self.datefmt else ""
+        line = f"{time}{record.levelname.lower()}: {printable(record.getMessage())}"
         if record.exc_info and os.environ.get(DEBUG_VARIABLE, "") not in ("", "0"):
             return f"{self.formatException(record.exc_info)}\n{line}"
         return line

@@ -6,10 +6,11 @@ from collections.abc import Coroutine
 from contextlib import aclosing, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from starlette.status import WS_1001_GOING_AWAY
+from starlette.status import WS_1001_GOING_AWAY, WS_1009_MESSAGE_TOO_BIG
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from voice_context._errors import InputError, StoreError
+from voice_context._limits import FRAME_BYTES
 from voice_context._sidecar import jsonrpc
 from voice_context._sidecar.feed import Feed
 from voice_context._sidecar.jsonrpc import Code, Request, RpcError
@@ -52,11 +53,15 @@ class Connection:
         await self._socket.accept()
         try:
             while (message := await self._socket.receive())["type"] == "websocket.receive":
+                frame = message.get("text") or message.get("bytes") or ""
+                if len(frame) > FRAME_BYTES:  # The listener allows the relay's larger frames.
+                    await self._socket.close(WS_1009_MESSAGE_TOO_BIG, f"Over {FRAME_BYTES} bytes.")
+                    break
                 await self._room.acquire()
                 if not self._open:
                     self._room.release()
                     continue
-                answer = self._start(message.get("text") or message.get("bytes") or "")
+                answer = self._start(frame)
                 answer.add_done_callback(lambda _: self._room.release())
             self._stop_listening()
             self._spawn(self._close_sessions())

@@ -81,6 +81,7 @@ class Call:
         await self._close_app(1001, "The voice-context relay is stopping")
 
     async def _read_app(self) -> Close:
+        step = self._machine.from_app if self._machine else None
         if self._machine and self._machine.provider_speaks_first:
             # So that our tools and briefing are in place before the app can ask for a reply.
             with suppress(TimeoutError):
@@ -88,15 +89,16 @@ class Call:
         while (message := await self._app.receive())["type"] == "websocket.receive":
             frame = message.get("text")
             frame = message["bytes"] if frame is None else frame
-            await self._carry(self._machine and self._machine.from_app, ToProvider, frame)
+            await self._carry(step, ToProvider, frame)
         # The server reports a dropped connection as 1005 without a reason.
         return (message["code"], message["reason"] or "") if "reason" in message else (1006, "")
 
     async def _read_provider(self) -> Close:
+        step = self._machine.from_provider if self._machine else None
         try:
             while True:
                 frame = await self._provider.recv()
-                await self._carry(self._machine and self._machine.from_provider, ToApp, frame)
+                await self._carry(step, ToApp, frame)
                 self._greeted.set()
         except ConnectionClosed as closed:
             return (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (1006, "")

@@ -101,6 +101,10 @@ class Journal:
         row: tuple[int, int] = self.db.execute("SELECT revision, paused FROM state").fetchone()
         return row
 
+    def generation(self) -> int:
+        """Differs once anything has been deleted, so that indexes in memory start again."""
+        return int(self.db.execute("SELECT generation FROM state").fetchone()[0])
+
     def paused(self) -> bool:
         return bool(self.stamp()[1])
 
@@ -159,12 +163,19 @@ class Journal:
     def versions(self, id: str, since: int = 0) -> list[Item]:
         return self.items("id = ? AND written_in > ? ORDER BY version", id, since)
 
+    def last_change(self, item: Item) -> tuple[datetime, bool]:
+        """When the item was last written or ended, and whether by an edit of the file."""
+        at, in_file = self.db.execute(
+            "SELECT changed_at, changed_in_file FROM items WHERE id = ? AND latest", (item.id,)
+        ).fetchone()
+        return from_epoch(at), bool(in_file)
+
     def text(self, id: str, version: int) -> str | None:
         query = "SELECT text FROM items WHERE id = ? AND version = ?"
         row = self.db.execute(query, (id, version)).fetchone()
         return row[0] if row else None
 
-    def put(self, item: Item, text: str | None = None, *, shown: bool = True) -> Item:
+    def put(self, item: Item, text: str | None = None, *, in_file: bool = False) -> Item:
         """Add an item, or a new version of one, which keeps the old text unless given its own."""
         if item.version > 1:
             text = text or self.text(item.id, item.version - 1)
@@ -175,13 +186,15 @@ class Journal:
             )
         else:
             self.count(item.type, 1)
-        shown = shown and item.status == ("done" if item.type == "result" else "active")
+        shown = item.status == ("done" if item.type == "result" else "active")
         self.db.execute(
-            f"INSERT INTO items ({ITEM_COLUMNS}, identity, text, shown, latest, written_in) "
-            "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, revision + 1 FROM state",
+            f"INSERT INTO items ({ITEM_COLUMNS}, identity, text, shown, changed_at, "
+            "changed_in_file, latest, written_in) "
+            "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, revision + 1 FROM state",
             (
                 *(item.id, item.type, item.status, item.at.timestamp(), dumps(item.fields)),
                 *(item.source, item.version, identity_of(item.type, item.fields), text, shown),
+                *(item.at.timestamp(), in_file),
             ),
         )
         self._log_item(item, item.at)
@@ -192,13 +205,13 @@ class Journal:
         totals[type] = totals.get(type, 0) + change
         self.db.execute("UPDATE state SET totals = ?", (dumps(totals),))
 
-    def retire(self, item: Item, status: Status, at: datetime) -> Item:
+    def retire(self, item: Item, status: Status, at: datetime, *, in_file: bool = False) -> Item:
         """Take an item out of the window, with the status that it ends in."""
         self.db.execute(
-            "UPDATE items SET shown = 0, status = ?, "
+            "UPDATE items SET shown = 0, status = ?, changed_at = ?, changed_in_file = ?, "
             "ended_in = CASE WHEN ? THEN (SELECT revision + 1 FROM state) ELSE ended_in END "
             "WHERE id = ? AND version = ?",
-            (status, status != item.status, item.id, item.version),
+            (status, at.timestamp(), in_file, status != item.status, item.id, item.version),
         )
         retired = replace(item, status=status)
         self._log_item(retired, at)

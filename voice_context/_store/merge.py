@@ -12,7 +12,7 @@ from voice_context._store.parsing import Edit, Entry
 
 _SECOND = timedelta(seconds=1)
 # With the same id, one of these in common shows that an entry was edited, not written over.
-_ANCHORS = {"draft": FIELDS["draft"], "result": FIELDS["result"], "action": ("what",)}
+_ANCHORS = {"draft": ("name", "summary"), "result": FIELDS["result"], "action": ("what",)}
 
 
 @dataclass
@@ -28,9 +28,9 @@ class Merge:
         for type in {item.type for item, _ in self.removed}:
             journal.hide_overflow(type, size)
         for item, status in self.removed:
-            journal.retire(item, status, self.at)
+            journal.retire(item, status, self.at, in_file=True)
         for item in self.written:
-            journal.put(item)
+            journal.put(item, in_file=True)
         if self.changes:
             journal.set_extras(self.extras)
             journal.touch(self.at, dated=self.dated)
@@ -113,16 +113,25 @@ class _Planner:
 
         for item in unclaimed:
             current = self.journal.item(item.id)
-            # Without a revision, the editor cannot have seen what is newer than its file.
-            seen = self.base or item.at.replace(microsecond=0) <= self._horizon()
+            seen = self._has_seen(item)
             rewritten = any(new.id == item.id for new in self.merge.written)
             if current and current.version == item.version and seen and not rewritten:
                 self._remove(current, full=len(entries) >= self.size, replaced=bool(entries))
         if type == "action" and added:
             self._settle_actions(added)
 
-    def _horizon(self) -> datetime:
-        return self.edit.updated_at or self.merge.at
+    def _has_seen(self, item: Item) -> bool:
+        """Whether the editor can have known of this item, and so left it out on purpose."""
+        if self.base:
+            return True
+        if self.edit.updated_at:
+            return item.at.replace(microsecond=0) <= self.edit.updated_at
+        return self.journal.last_change(item)[1]
+
+    def _puts_back(self, item: Item, at: datetime) -> bool:
+        """Whether an editor took this item out earlier, so that to list it again is deliberate."""
+        changed_at, in_file = self.journal.last_change(item)
+        return in_file and item.status in ("closed", "superseded") and at > changed_at
 
     def _remove(self, item: Item, *, full: bool, replaced: bool) -> None:
         if item.type == "result":
@@ -184,7 +193,10 @@ class _Planner:
         own_time = entry.at if not inherited else None
         at = min(own_time, self.now) if own_time else self.merge.at
 
-        for known in self.journal.namesakes(type, entry.fields, self.since):
+        namesakes = self.journal.namesakes(type, entry.fields, self.since)
+        if namesakes and not self.base and self._puts_back(namesakes[0], at):
+            namesakes = []
+        for known in namesakes:
             same_time = own_time is None or abs(own_time - known.at) < _SECOND
             if same_time and entry.fields.items() <= known.fields.items():
                 return None
@@ -192,7 +204,7 @@ class _Planner:
         if earlier is None:
             item = self._new(type, entry, at, donor)
         elif any(item.id == earlier.id for item in self.merge.written) or (
-            not self.base and at < earlier.at
+            not self.base and at < self.journal.last_change(earlier)[0].replace(microsecond=0)
         ):
             return None
         else:

@@ -21,6 +21,8 @@ MIGRATIONS: list[list[str]] = [
             shown INTEGER NOT NULL,
             written_in INTEGER NOT NULL,
             ended_in INTEGER,
+            changed_at REAL NOT NULL,
+            changed_in_file INTEGER NOT NULL,
             text TEXT,
             UNIQUE (id, version)
         )""",
@@ -60,9 +62,10 @@ MIGRATIONS: list[list[str]] = [
             dated INTEGER NOT NULL,
             paused INTEGER NOT NULL,
             totals TEXT NOT NULL,
-            extras TEXT NOT NULL
+            extras TEXT NOT NULL,
+            generation INTEGER NOT NULL
         )""",
-        "INSERT INTO state VALUES (0, NULL, 1, 0, '{}', '{}')",
+        "INSERT INTO state VALUES (0, NULL, 1, 0, '{}', '{}', random())",
     ],
 ]
 

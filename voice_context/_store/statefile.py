@@ -15,6 +15,7 @@ import orjson
 from voice_context import _limits
 from voice_context._locate import STATE_FILE
 from voice_context._records import Json, Window, entry_of
+from voice_context._text import decode
 from voice_context._times import iso
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -104,9 +105,9 @@ class StateFile:
         os.chmod(self.displaced, 0o600)
         found = read(self.displaced)
         if found and len(found.content) <= _limits.FILE_BYTES:
-            text = found.content.decode("latin-1")  # Keeps every byte, whatever the encoding.
+            text = decode(found.content)
             if (masked := mask(text)) != text:
-                write_private(self.displaced, masked.encode("latin-1"))
+                write_private(self.displaced, masked.encode())
         os.replace(self.displaced, aside)
         return aside
 

@@ -69,7 +69,10 @@ class Store:
                     db.commit()
         except FAULTS as error:
             raise explain(error, self.directory) from error
-        # SQLite's files change before a commit is visible; this one changes after.
+        self.signal()
+
+    def signal(self) -> None:
+        """Wake the watchers. SQLite's own files change before a commit is visible, too early."""
         with suppress(OSError):
             descriptor = os.open(self.directory / SIGNAL_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
             try:
@@ -210,6 +213,9 @@ class Store:
                 data = self.cleaner.json(data, -_limits.NESTING)
                 journal.log(kind, at, data)
                 sessions.track(journal, kind, data.get("session"), at)
+        # A model is being served, perhaps with no writer about. An edit must be dated while it is
+        # new: the next one moves `updated_at`, and would make an old action look fresh.
+        self.catch_up()
 
     def report(self, message: str, session: str | None = None) -> None:
         """Say in the log and the live view that we are degraded; the same thing once a minute."""

@@ -10,8 +10,10 @@ from voice_context._store.store import SIGNAL_FILE, Store
 
 # watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
 _STEP_MS = 5
+_SETUP_SECONDS = 0.1
 # Also look this often unasked: a notification can be lost, and some file systems send none.
-_POLL_MS = 500
+_RECHECK_MS = 3_000
+_POLL_MS = 500  # Where there are no notifications at all.
 
 
 def follow(store: Store, after: int | None, stop: threading.Event | None) -> Iterator[Event]:
@@ -47,13 +49,17 @@ def _signals(store: Store, stop: threading.Event) -> Iterator[object]:
 
     with store.tolerating("File notifications are off, so the live view is slower"):
         store.make_directory()
+        # A write while the watch is being set up would go unnoticed, so signal one just after.
+        nudge = threading.Timer(_SETUP_SECONDS, store.signal)
+        nudge.daemon = True
         yield None
+        nudge.start()
         yield from watchfiles.watch(
             store.directory,
             watch_filter=lambda _, path: os.path.basename(path) in (SIGNAL_FILE, STATE_FILE),
             debounce=1,
             step=_STEP_MS,
-            rust_timeout=_POLL_MS,
+            rust_timeout=_RECHECK_MS,
             yield_on_timeout=True,
             recursive=False,
             stop_event=stop,

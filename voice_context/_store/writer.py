@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar, cast
@@ -65,7 +65,14 @@ class Writer:
 
         def write(journal: Journal, at: datetime) -> Item:
             earlier = journal.draft(str(given["name"]))
-            return journal.put(_item("draft", given, at, stamp, earlier), body)
+            draft = _item("draft", given, at, stamp, earlier)
+            if not (earlier and _predates(stamp, earlier)):
+                return journal.put(draft, body)
+            # It arrived late: keep it, but behind the newer version.
+            newer_text = journal.text(earlier.id, earlier.version)
+            journal.put(draft, body)
+            journal.put(replace(earlier, version=draft.version + 1), newer_text)
+            return replace(draft, status="superseded")
 
         return self._once("add_draft", stamp, write)
 
@@ -106,7 +113,7 @@ class Writer:
 
         def write(journal: Journal, at: datetime) -> Item:
             current = journal.pending()
-            if current and stamp.at and at < current.at:  # Of two actions the later one wins.
+            if current and _predates(stamp, current):  # Of two actions the later one wins.
                 return journal.put(_item("action", given, at, stamp, status="superseded"))
             if current:
                 journal.retire(current, "superseded", at)
@@ -122,6 +129,8 @@ class Writer:
         def write(journal: Journal, at: datetime) -> Item | None:
             current = journal.pending()
             if current is None or wanted not in (None, current.id):
+                return None
+            if wanted is None and _predates(stamp, current):
                 return None
             return journal.retire(current, outcome, at)
 
@@ -186,6 +195,11 @@ class Writer:
                 return record
 
             return _keyed(journal, operation, stamp, journal.item, write_and_touch)
+
+
+def _predates(stamp: Stamp, item: Item) -> bool:
+    """By whole seconds, as times often come in them."""
+    return stamp.at is not None and stamp.at < item.at.replace(microsecond=0)
 
 
 def _keyed(

@@ -15,6 +15,8 @@ from voice_context._voice.recent import outside_window
 
 Kind = Literal["briefing", "update", "refresh", "block"]
 
+_PRUNED_DRAFTS = 20
+
 
 @dataclass(frozen=True)
 class Injection:
@@ -171,4 +173,8 @@ class Injector:
     ) -> Injection:
         text = render.block(items, now, self._store.settings.budget_tokens, lead=lead, more=more)
         self._offered += 1
-        return Injection(kind, text, render.count_tokens(text), window.items, self._offered)
+        # A draft that is only pruned is still in the model's mind, and may yet be closed.
+        settled = {item.id for item in (*window.items, *window.ended)}
+        pruned = [i for i in self._told.values() if i.type == "draft" and i.id not in settled]
+        covers = (*pruned[-_PRUNED_DRAFTS:], *window.items)
+        return Injection(kind, text, render.count_tokens(text), covers, self._offered)

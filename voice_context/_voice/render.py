@@ -32,24 +32,22 @@ def in_priority(items: Sequence[Item]) -> list[Item]:
     return [item for _, item in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def block(
-    items: Sequence[Item], now: datetime, budget: int, *, lead: Sequence[str], more: bool
-) -> str:
+def block(items: Sequence[Item], now: datetime, budget: int, *, lead: list[str], more: bool) -> str:
     """The `lead` sentences and the items: shortened before any is dropped, the last first."""
     ranked = in_priority(items)
     whole = [_line(item, now, _limits.FIELD_CHARS) for item in ranked]
     attempts = [(len(ranked), width) for width in _WIDTHS]
     attempts += [(count, _WIDTHS[-1]) for count in range(len(ranked) - 1, 0, -1)]
-    attempts += [(1, 25), (1, 12), (0, 0)]
-    for count, width in attempts:
-        kept = sorted(
-            ranked[:count], key=lambda item: ("action", "draft", "result").index(item.type)
-        )
-        lines = [_line(item, now, width) for item in kept]
-        cut = sorted(lines) != sorted(whole)
-        text = framed([*lead, *lines, *([MORE] if more or cut else [])])
-        if count_tokens(text) <= budget:
-            return text
+    attempts += [(1, 25), (1, 12)]
+    # The lead's first sentence is about the action. Its others go before the first item does.
+    for leading in (lead, lead[:1], []):
+        for count, width in attempts:
+            kept = sorted(ranked[:count], key=lambda item: item.type)
+            lines = [_line(item, now, width) for item in kept]
+            cut = sorted(lines) != sorted(whole) or leading != lead
+            text = framed([*leading, *lines, *([MORE] if more or cut else [])])
+            if count_tokens(text) <= budget:
+                return text
     return framed([MORE])
 
 

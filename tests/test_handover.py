@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import pytest
+
+from voice_context._voice.handover import without_farewells
+
+
+def briefing(ctx):
+    ctx.close()
+    with ctx.session() as call:
+        return getattr(call.injector.next_injection(), "text", "")
+
+
+def test_only_a_recent_finished_conversation_is_drawn_on(ctx, clock):
+    with ctx.session("first") as first:
+        first.add_turn("user", "Use the playful title. Ok, bye!")
+        assert briefing(ctx) == ""
+    assert 'The user said "Use the playful title."\n' in briefing(ctx)
+    clock.advance(minutes=31)
+    assert briefing(ctx) == ""
+
+
+def test_a_session_whose_process_died_is_finished(ctx, state):
+    code = """
+import os, sys
+from voice_context import VoiceContext
+ctx = VoiceContext(sys.argv[1])
+ctx.session("killed").add_turn("user", "Ship on Friday")
+ctx.close()
+os._exit(1)
+"""
+    subprocess.run([sys.executable, "-c", code, state], check=False)
+    assert "Ship on Friday" in briefing(ctx)
+
+
+def test_long_talk_keeps_to_the_budget_with_the_action_and_the_newest_turn(ctx):
+    ctx.set_pending("Paste the post")
+    for n in range(40):
+        ctx.add_turn("user", f"Point {n}: " + "and so on " * 30, session="long")
+    with ctx.session() as call:
+        injection = call.injector.next_injection()
+    assert injection.tokens <= 300
+    assert "Paste the post" in injection.text
+    assert "Point 39" in injection.text
+
+
+@pytest.mark.parametrize(
+    "farewell",
+    ["Goodbye!", "Talk to you later.", "That's all for today.", "Please end the call.", "再见。"],
+)
+def test_farewells_go_and_the_rest_stays(farewell):
+    kept = "Take care of the bypass, that is all we changed."
+    assert without_farewells(f"{kept} {farewell}") == kept

@@ -1,0 +1,1 @@
+"""Spoken references and search. No language model is involved."""
