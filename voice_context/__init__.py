@@ -8,13 +8,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from voice_context._context import VoiceContext
     from voice_context._errors import InputError, StoreError, VoiceContextError
-    from voice_context._records import Event, Item, Turn
+    from voice_context._records import Event, Hit, Item, Turn
     from voice_context._session import Session
     from voice_context._voice.injector import Injection, Injector
     from voice_context._voice.tools import Tools
 
 __all__ = [
     "Event",
+    "Hit",
     "Injection",
     "Injector",
     "InputError",
@@ -29,6 +30,7 @@ __all__ = [
 
 _HOMES = {
     "Event": "_records",
+    "Hit": "_records",
     "Injection": "_voice.injector",
     "Injector": "_voice.injector",
     "InputError": "_errors",

@@ -29,6 +29,7 @@ class AsyncVoiceContext:
         self.resume = writing(context.resume)
         self.close = writing(context.close)
         self.recent_context = reading(context.recent_context)
+        self.search = reading(context.search)
 
     def watch(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Yield events from every process until cancelled or closed."""

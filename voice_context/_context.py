@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from voice_context._locate import find_state_directory
-from voice_context._records import Event, Item, Json, Role, Turn
+from voice_context._recall.recall import Recall
+from voice_context._records import Event, Hit, HitType, Item, Json, Role, Turn
 from voice_context._session import Session
 from voice_context._settings import load_settings
 from voice_context._store.store import Store
@@ -43,7 +44,8 @@ class VoiceContext:
         self.directory = Path(directory or find_state_directory()).expanduser().absolute()
         self._store = Store(self.directory, load_settings(self.directory, settings), clock)
         self._writer = Writer(self._store)
-        self.tools = Tools(self._store)
+        self._recall = Recall(self._store)
+        self.tools = Tools(self._recall)
 
     def __enter__(self) -> Self:
         return self
@@ -157,13 +159,32 @@ class VoiceContext:
     def paused(self) -> bool:
         return self._store.window().paused
 
-    def recent_context(self) -> Json:
-        """The drafts, pending action and results, with their ages. Never raises or waits."""
-        return recent_context(self._store)
+    def recent_context(self, about: str | None = None) -> Json:
+        """The drafts, pending action and results, with their ages. Never raises.
+
+        With `about`, the person's own words, the reply also says which item of the whole
+        journal they mean.
+        """
+        return recent_context(self._recall, about, patient=True)
+
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        session: str | None = None,
+        type: HitType | None = None,
+    ) -> list[Hit]:
+        """Turns and items, best first. The query is plain words, such as a whole question."""
+        return self._recall.search(
+            query, limit, since=since, until=until, session=session, type=type, patient=True
+        )
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
         """One live conversation. It is live from now until it is closed or its `with` ends."""
-        return Session(self._store, id, owner=owner)
+        return Session(self._recall, id, owner=owner)
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None

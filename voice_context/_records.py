@@ -9,6 +9,7 @@ from voice_context._times import iso
 Json = dict[str, Any]
 ItemType = Literal["draft", "action", "result"]
 Status = Literal["active", "done", "cancelled", "superseded", "closed"]
+HitType = Literal["turn", "draft", "action", "result"]
 Role = Literal["user", "assistant"]
 
 SECTIONS: dict[ItemType, str] = {
@@ -85,6 +86,28 @@ class Turn:
             "source": self.source,
             "interrupted": self.interrupted,
         }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hit:
+    """One result of a search."""
+
+    id: str
+    type: HitType
+    text: str
+    """A whole turn; or an item's title and summary, with a passage of its text."""
+    at: datetime
+    speaker: str | None = None
+    session: str | None = None
+    status: Status | None = None
+    version: int | None = None
+
+    def to_json(self) -> Json:
+        entry = {"id": self.id, "type": self.type, "text": self.text, "ts": iso(self.at)}
+        optional = {
+            name: getattr(self, name) for name in ("speaker", "session", "status", "version")
+        }
+        return entry | {name: value for name, value in optional.items() if value is not None}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,8 +4,8 @@ import os
 from datetime import datetime
 from typing import Self
 
+from voice_context._recall.recall import Recall
 from voice_context._records import Role, Turn
-from voice_context._store.store import Store
 from voice_context._store.writer import Writer
 from voice_context._text import checked_label
 from voice_context._voice.injector import Injector
@@ -18,15 +18,17 @@ class Session:
     Opening and closing one never waits for the disk, so both are safe on an event loop.
     """
 
-    def __init__(self, store: Store, id: str | None, *, owner: bool) -> None:
+    def __init__(self, recall: Recall, id: str | None, *, owner: bool) -> None:
         self.id = checked_label("session", id) if id is not None else f"call-{os.urandom(4).hex()}"
         self.owner = owner is True  # A truthy "false" from a config file must not open the gate.
-        self._store = store
+        self._store = store = recall.store
         self._live = self.owner
-        self.tools = Tools(store, session=self.id, allowed=self.owner)
+        self.tools = Tools(recall, session=self.id, allowed=self.owner)
         self.injector = Injector(store, session=self.id, is_live=lambda: self._live)
         if self.owner:
             store.note("session_started", {"session": self.id})
+            if store.settings.semantic:
+                recall.warm_up()
 
     def __enter__(self) -> Self:
         return self

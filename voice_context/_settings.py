@@ -28,6 +28,8 @@ class Settings(BaseModel):
     idle_seconds: float = Field(300, gt=0)
     handover_seconds: float = Field(1800, ge=0, le=1e9)
     handover_tokens: int = Field(500, ge=0)
+    semantic: bool = False
+    semantic_model: str = Field("Xenova/all-MiniLM-L6-v2", min_length=1)
     gemini_channels: dict[str, Channel] = {}
 
     @field_validator("gemini_channels", mode="before")

@@ -18,7 +18,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         writing.cancel,
         writing.result,
     ],
-    "Read": [reading.recent, reading.watch],
+    "Read": [reading.recent, reading.search, reading.watch],
     "Voice": [voice.pause, voice.resume],
     "Upkeep": [doctor.doctor],
 }

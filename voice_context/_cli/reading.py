@@ -1,20 +1,36 @@
 """Commands that show the context."""
 
 import sys
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from voice_context._cli.common import DirOption, JsonOption, open_context, print_json, print_line
+from voice_context._cli.common import (
+    DirOption,
+    JsonOption,
+    open_context,
+    print_json,
+    print_line,
+    read_time,
+)
 from voice_context._cli.wording import describe_event, describe_reply
 from voice_context._errors import StoreError
+from voice_context._records import HitType
+from voice_context._text import shorten
 from voice_context._times import iso
 
 
-def recent(as_json: JsonOption = False, directory: DirOption = None) -> None:
+def recent(
+    about: Annotated[
+        str | None, typer.Argument(help='Words to resolve, such as "the landlord email".')
+    ] = None,
+    as_json: JsonOption = False,
+    directory: DirOption = None,
+) -> None:
     """Show what the voice model gets from its recent_context tool."""
     with open_context(directory) as ctx:
-        reply = ctx.recent_context()
+        reply = ctx.recent_context(about)
     if as_json:
         print_json(reply, indent=2)
     else:
@@ -22,6 +38,33 @@ def recent(as_json: JsonOption = False, directory: DirOption = None) -> None:
             typer.echo(line)
     if "error" in reply:
         raise StoreError(reply["error"])
+
+
+def search(
+    query: Annotated[str, typer.Argument(help="Plain words, or a whole question.")],
+    limit: Annotated[int, typer.Option(help="The most hits to show.")] = 10,
+    since: Annotated[
+        datetime | None, typer.Option(parser=read_time, metavar="TIME", help="A time, or an age.")
+    ] = None,
+    until: Annotated[datetime | None, typer.Option(parser=read_time, metavar="TIME")] = None,
+    session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
+    type: Annotated[HitType | None, typer.Option(help="Only records of this type.")] = None,
+    as_json: JsonOption = False,
+    directory: DirOption = None,
+) -> None:
+    """Search everything that was said and written."""
+    with open_context(directory) as ctx:
+        hits = ctx.search(query, limit, since=since, until=until, session=session, type=type)
+    if as_json:
+        print_json([hit.to_json() for hit in hits], indent=2)
+        return
+    for hit in hits:
+        who = hit.speaker or f"{hit.type}, {hit.status}"
+        print_line(
+            f"{hit.at.astimezone():%Y-%m-%d %H:%M} {hit.id} ({who}) {shorten(hit.text, 300)}"
+        )
+    if not hits:
+        print_line("Nothing was found.")
 
 
 def watch(

@@ -8,6 +8,11 @@ from voice_context._records import FIELDS, SECTIONS, Event, ItemType, Json, titl
 from voice_context._text import printable
 
 HEADINGS: dict[ItemType, str] = {"action": "Pending", "draft": "Drafts", "result": "Results"}
+_VERDICTS = {
+    "match": "That is:",
+    "ambiguous": "That could be any of these:",
+    "none": "Nothing matches. The nearest are:",
+}
 
 
 def describe_item(type: ItemType, fields: Json) -> tuple[str, str]:
@@ -21,6 +26,11 @@ def describe_item(type: ItemType, fields: Json) -> tuple[str, str]:
 
 def describe_reply(reply: Json) -> Iterator[str]:
     """A `recent_context` reply, line by line."""
+    if match := reply.get("match"):
+        yield _VERDICTS[match["status"]] if match["items"] else "Nothing matches."
+        for entry in match["items"][: 1 if match["status"] == "match" else None]:
+            yield from _entry_lines(entry["type"], entry, f"{entry['type']}, {entry['status']}, ")
+        return
     if reply.keys() == {"note"}:
         yield 'No context recorded yet. Try: voice-context draft "Draft A"'
         return
@@ -28,16 +38,19 @@ def describe_reply(reply: Json) -> Iterator[str]:
         if entries := _entries(reply, type):
             yield heading
         for entry in entries:
-            title, details = describe_item(type, entry)
-            age = f"{entry.get('age', 'age unknown')}{', stale' if entry.get('stale') else ''}"
-            yield f"  {title} ({printable(age)})"
-            if details:
-                yield f"    {details}"
+            yield from _entry_lines(type, entry)
     if SECTIONS["action"] in reply and not _entries(reply, "action"):
         yield "Nothing is pending."
     for key, prefix in (("more", ""), ("note", "The model is told: "), ("warning", "Warning: ")):
         if key in reply:
             yield printable(f"{prefix}{reply[key]}")
+
+
+def _entry_lines(type: ItemType, entry: Json, lead: str = "") -> Iterator[str]:
+    title, details = describe_item(type, entry)
+    yield f"  {title} ({lead}{entry['age']}{', stale' if entry.get('stale') else ''})"
+    if details:
+        yield f"    {details}"
 
 
 def describe_event(event: Event) -> tuple[str, str]:
@@ -73,6 +86,8 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
 
 
 def _gist(reply: Json) -> str:
+    if match := reply.get("match"):
+        return f"{match['status']}: " + "; ".join(title_of(i["type"], i) for i in match["items"])
     titles = [title_of(type, entry) for type in HEADINGS for entry in _entries(reply, type)]
     return "; ".join(titles) or _compact(reply)
 

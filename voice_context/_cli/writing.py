@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from voice_context._cli.common import DirOption, JsonOption, open_context, print_json, print_line
+from voice_context._cli.common import (
+    DirOption,
+    JsonOption,
+    open_context,
+    print_json,
+    print_line,
+    read_time,
+)
 from voice_context._errors import InputError
 from voice_context._limits import GIVEN_TEXT_CHARS
 from voice_context._text import decode, shorten
-from voice_context._times import parse_time
 
 if TYPE_CHECKING:
     from voice_context import Item
 
 
-def _time(text: str) -> datetime:
-    if moment := parse_time(text):
-        return moment
-    raise typer.BadParameter(f"Cannot read {text!r:.80}. Give a time like 2026-05-13T17:02:11Z.")
-
-
 At = Annotated[
     datetime | None,
-    typer.Option(parser=_time, metavar="TIME", help="When it happened. Default: now."),
+    typer.Option(parser=read_time, metavar="TIME", help="When it happened. Default: now."),
 ]
 Source = Annotated[str | None, typer.Option(help="Who is writing.")]
 Key = Annotated[str | None, typer.Option(help="A repeat with the same key records nothing.")]

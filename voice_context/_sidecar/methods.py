@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from voice_context._records import Item, Json, Role, Turn
+from voice_context._records import HitType, Item, Json, Role, Turn
 from voice_context._sidecar.jsonrpc import Code, Request, RpcError
 from voice_context._sidecar.peer import Peer
 
@@ -111,8 +111,22 @@ class Resume(Write):
 
 
 class RecentContext(Read):
+    about: str | None = None
+
     def run(self, peer: Peer) -> Json:
-        return peer.context.recent_context()
+        return peer.context.recent_context(self.about)
+
+
+class Search(Read):
+    query: str
+    limit: int = 10
+    since: AwareDatetime | None = Field(default=None, strict=False)
+    until: AwareDatetime | None = Field(default=None, strict=False)
+    session: str | None = None
+    type: HitType | None = None
+
+    def run(self, peer: Peer) -> list[Json]:
+        return [hit.to_json() for hit in peer.context.search(**dict(self))]
 
 
 class ListTools(Read):
@@ -206,6 +220,7 @@ METHODS: dict[str, type[Read | Write]] = {
     "pause": Pause,
     "resume": Resume,
     "recent_context": RecentContext,
+    "search": Search,
     "list_tools": ListTools,
     "call_tool": CallTool,
     "open_session": OpenSession,

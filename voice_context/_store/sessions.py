@@ -1,4 +1,4 @@
-"""Which conversations are live, and where the last finished one stood."""
+"""Conversations: which are live, where the last one stood, and what surrounds a turn."""
 
 import os
 import sys
@@ -47,3 +47,16 @@ def last_talk(journal: Journal, own: str, since: datetime, count: int) -> list[T
     session = next((session for (session,) in rows.fetchall() if session not in others), None)
     condition = "session = ? AND at >= ? ORDER BY at DESC, row DESC LIMIT ?"
     return journal.turns(condition, session, since.timestamp(), count)[::-1]
+
+
+def neighbours(journal: Journal, turn: Turn, count: int) -> tuple[list[Turn], list[Turn]]:
+    """The turns just before and just after this one in its conversation, in spoken order."""
+
+    def beside(sign: str, order: str) -> list[Turn]:
+        return journal.turns(
+            f"session = ? AND (at, row) {sign} (SELECT at, row FROM turns WHERE id = ?) "
+            f"ORDER BY at {order}, row {order} LIMIT ?",
+            *(turn.session, turn.id, count),
+        )
+
+    return beside("<", "DESC")[::-1], beside(">", "ASC")

@@ -1,14 +1,15 @@
 """The reply of `recent_context`."""
 
 import logging
+from datetime import datetime
 from functools import lru_cache
 
 import orjson
 
 from voice_context import _limits
+from voice_context._recall.recall import Recall
 from voice_context._records import SECTIONS, Json, Window
 from voice_context._store.statefile import document
-from voice_context._store.store import Store
 from voice_context._times import spoken_age
 
 log = logging.getLogger("voice_context")
@@ -18,10 +19,17 @@ _STALE = "This context was last updated {}. Say how old it is, or confirm it, be
 _UNKNOWN = "It is not known when this context was written. Confirm it before acting on it."
 
 
-def recent_context(store: Store) -> Json:
+def recent_context(recall: Recall, about: object, *, patient: bool) -> Json:
+    store = recall.store
     reply: Json = {"error": "The context could not be read. Ask the user what they mean."}
     with store.tolerating("The context could not be read"):
         reply = _reply(store.window(), store.clock().timestamp())
+    if about is not None and (about := str(about).strip()):
+        reply["match"] = {"status": "none", "items": [], "note": "History could not be read."}
+        with store.tolerating("A reference was not resolved"):
+            match, now = recall.resolve(about, patient=patient), store.clock()
+            items = [aged(item.to_json(), item.at, now) for item in match.items]
+            reply["match"] = {"status": match.status, "items": orjson.loads(orjson.dumps(items))}
     if log.isEnabledFor(logging.INFO):
         log.info(
             "recent_context updated_at=%s drafts=%d pending=%d results=%d",
@@ -33,7 +41,11 @@ def recent_context(store: Store) -> Json:
     return reply
 
 
-def add_age(entry: Json, seconds: float) -> Json:
+def aged(entry: Json, at: datetime, now: datetime) -> Json:
+    return _add_age(entry, (now - at).total_seconds())
+
+
+def _add_age(entry: Json, seconds: float) -> Json:
     entry["age"] = spoken_age(seconds)
     if seconds >= _limits.STALE_SECONDS:
         entry["stale"] = True
@@ -48,7 +60,7 @@ def _reply(window: Window, now: float) -> Json:
     pending = [reply["pending_action"]] if reply["pending_action"] else []
     entries = [*reply["active_drafts"], *pending, *reply["last_results"]]
     for entry, at in zip(entries, times, strict=True):
-        add_age(entry, now - at)
+        _add_age(entry, now - at)
 
     age = now - window.updated_at.timestamp()
     if not window.dated or age < -_limits.CLOCK_SKEW_SECONDS:
@@ -67,7 +79,9 @@ def _timeless(window: Window) -> tuple[bytes, list[float]]:
     """What stays the same until the window changes, and the time of each entry in it."""
     reply = document(window)
     if left_out := outside_window(window):
-        reply["more"] = f"Not shown: {left_out}, older or finished. History keeps them."
+        reply["more"] = (
+            f"Not shown: {left_out}, older or finished. Pass `about`, or search_history."
+        )
     times = [item.at.timestamp() for type in SECTIONS for item in window.of(type)]
     return orjson.dumps(reply), times
 

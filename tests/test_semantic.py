@@ -1,0 +1,77 @@
+"""With the real model, which is downloaded once."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+
+from voice_context import VoiceContext
+from voice_context._recall import embedder
+from voice_context._recall.semantic import Semantic
+
+QUESTION = "why nobody could sign in"
+
+
+@pytest.fixture(scope="module")
+def model():
+    try:
+        return [
+            embedder._find("Xenova/all-MiniLM-L6-v2", [name])
+            for name in ("tokenizer.json", "onnx/model_quantized.onnx")
+        ]
+    except OSError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("the model cannot be downloaded")
+
+
+def fill(ctx):
+    outage = ctx.add_draft("Outage postmortem", summary="Users were unable to log in on Tuesday")
+    ctx.add_draft("Cake recipe", summary="Lemon sponge for a birthday")
+    return outage
+
+
+def test_a_paraphrase_is_found_with_a_model_from_a_folder(state, tmp_path, model):
+    for path in model:
+        shutil.copy(path, tmp_path)
+    with VoiceContext(state, semantic=True, semantic_model=str(tmp_path)) as ctx:
+        outage = fill(ctx)
+        assert ctx.search(QUESTION)[0].id == outage.id
+        assert ctx.recent_context(QUESTION)["match"]["items"][0]["id"] == outage.id
+
+
+def test_a_live_caller_is_served_once_the_background_has_caught_up(state, model):
+    state.mkdir()
+    index = Semantic(VoiceContext(state)._store).new_index()
+    for key in range(300):
+        index.add(key, "a login failure" if key == 0 else f"recipe number {key}")
+    while not ((near := index.similarities(QUESTION, patient=False)) and near.of(0)):
+        time.sleep(0.02)
+    assert near.top(1)[0][0] == 0
+
+
+def test_a_damaged_cache_is_made_again(state, model):
+    with VoiceContext(state, semantic=True) as ctx:
+        outage = fill(ctx)
+        (state / "vectors.sqlite3").write_bytes(b"damaged" * 999)
+        assert ctx.search(QUESTION)[0].id == outage.id
+
+
+def test_a_missing_model_is_one_warning_and_the_cores_answers(state, tmp_path, caplog):
+    with VoiceContext(state, semantic=True, semantic_model=str(tmp_path / "absent")) as ctx:
+        outage = fill(ctx)
+        assert [ctx.search("outage")[0].id for _ in range(2)] == [outage.id] * 2
+    assert caplog.text.count("without semantic search") == 1
+
+
+def test_a_writer_never_loads_the_model(state):
+    code = """
+import sys
+from voice_context import VoiceContext
+VoiceContext(sys.argv[1], semantic=True).add_draft("A")
+print({"numpy", "onnxruntime"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code, state]).strip() == b"set()"

@@ -1,0 +1,74 @@
+"""A small sentence embedding model on ONNX Runtime. Needs the `semantic` extra."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+# These libraries read the switches as they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+Vectors = NDArray[np.float32]
+
+_WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_TOKENS = 160
+
+
+class Embedder:
+    def __init__(self, model: str) -> None:
+        """`model` is a folder, or a name on Hugging Face that is downloaded once."""
+        self._tokenizer = _tokenizer(_find(model, ["tokenizer.json"]))
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # The other cores may be carrying a call.
+        self._session = onnxruntime.InferenceSession(
+            _find(model, _WEIGHTS), options, providers=["CPUExecutionProvider"]
+        )
+        self._inputs = [each.name for each in self._session.get_inputs()]
+
+    def embed(self, text: str) -> Vectors:
+        """A unit vector. Not in batches: in a quantized model, their texts sway each other."""
+        ids = np.array([self._tokenizer.encode(text[: _TOKENS * 10]).ids or [0]], dtype=np.int64)
+        given = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        inputs = {name: given.get(name, np.zeros_like(ids)) for name in self._inputs}
+        output = self._session.run(None, inputs)[0][0]
+        vector = output.mean(axis=0) if output.ndim == 2 else output
+        return np.asarray(vector / (np.linalg.norm(vector) or 1), dtype=np.float32)
+
+
+def _tokenizer(path: str) -> Any:
+    """Set up through its file, the one way that works before and after tokenizers 1.0."""
+    truncation = {"max_length": _TOKENS, "strategy": "LongestFirst", "stride": 0}
+    changes = {"padding": None, "truncation": truncation | {"direction": "Right"}}
+    tokenizer = Tokenizer.from_str(json.dumps(json.loads(Path(path).read_bytes()) | changes))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+def _find(model: str, names: Sequence[str]) -> str:
+    folder = Path(model).expanduser()
+    if folder.is_dir() or folder.is_absolute() or model.startswith("."):
+        for name in names:
+            if (folder / name).is_file():
+                return str(folder / name)
+    else:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+        for name in names:  # Once it is here, the network is never asked.
+            if isinstance(cached := try_to_load_from_cache(model, name), str):
+                return cached
+        for name in names:
+            try:
+                return str(hf_hub_download(model, name))  # It shows progress on stderr.
+            except LocalEntryNotFoundError:
+                raise  # Offline, which another name would not change.
+            except EntryNotFoundError:
+                continue
+    raise FileNotFoundError(f"{model} has no {names[-1]}")
