@@ -21,6 +21,7 @@ from voice_context._records import (
     Window,
     title_of,
 )
+from voice_context._store import search_index
 from voice_context._times import from_epoch
 
 ITEM_COLUMNS = "id, type, status, at, fields, source, version"
@@ -197,6 +198,7 @@ class Journal:
                 *(item.at.timestamp(), in_file),
             ),
         )
+        search_index.add_item(self.db, item, text)
         self._log_item(item, item.at)
         return item
 
@@ -296,6 +298,7 @@ class Journal:
                 *(turn.session, turn.speaker, turn.source, turn.interrupted),
             ),
         )
+        search_index.add_turn(self.db, turn)
         self.log("turn", turn.at, {}, turn.id)
         return turn
 

@@ -66,6 +66,28 @@ MIGRATIONS: list[list[str]] = [
             generation INTEGER NOT NULL
         )""",
         "INSERT INTO state VALUES (0, NULL, 1, 0, '{}', '{}', random())",
+        # search_index.py explains keys and threads.
+        """CREATE TABLE search_documents (
+            key INTEGER PRIMARY KEY,
+            seq INTEGER NOT NULL UNIQUE,
+            thread TEXT NOT NULL,
+            type TEXT NOT NULL,
+            record TEXT NOT NULL,
+            version INTEGER,
+            at REAL NOT NULL,
+            speaker TEXT,
+            size INTEGER NOT NULL,
+            asks INTEGER NOT NULL,
+            tells_time INTEGER NOT NULL,
+            words TEXT NOT NULL
+        )""",
+        "CREATE INDEX search_thread ON search_documents (thread)",
+        "CREATE INDEX search_at ON search_documents (at)",
+        # The words arrive split and folded; FTS5 stems them and lists the documents of each.
+        """CREATE VIRTUAL TABLE search_words USING fts5 (
+            words, content = search_documents, content_rowid = key, detail = none, columnsize = 0,
+            tokenize = "porter ascii tokenchars '@+#'"
+        )""",
     ],
 ]
 

@@ -1,0 +1,93 @@
+"""Evidence recall on LoCoMo: python -m benchmarks.locomo FOLDER [--semantic]
+
+FOLDER holds one JSON file for each conversation, from snap-research/locomo: Maharana et al.,
+"Evaluating Very Long-Term Conversational Memory of LLM Agents", ACL 2024. The questions and their
+evidence labels are the work of its authors and their annotators, under CC BY-NC 4.0.
+"""
+
+import argparse
+import json
+import re
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import mean
+
+from voice_context import VoiceContext
+
+
+@dataclass
+class Conversation:
+    name: str
+    speakers: tuple[str, str]
+    turns: list[dict]
+    questions: list[tuple[str, set[str]]]
+
+    def nameless(self, question):
+        """The question without the speakers' names, which is closer to speech."""
+        names = "|".join(map(re.escape, self.speakers))
+        return " ".join(re.sub(rf"\b({names})(['’]s)?\b", "", question).split())
+
+
+def load(folder):
+    return [_conversation(path) for path in sorted(Path(folder).glob("*.json"))]
+
+
+def _conversation(path):
+    data = json.loads(path.read_text(encoding="utf-8"))
+    turns = []
+    for session in filter(re.compile(r"session_\d+").fullmatch, data):
+        at = datetime.strptime(data[f"{session}_date_time"], "%I:%M %p on %d %B, %Y")  # noqa: DTZ007
+        turns += [turn | {"session": session, "at": at.astimezone(UTC)} for turn in data[session]]
+    questions = [
+        (qa["question"], evidence)
+        for qa in data["qa"]
+        if qa["category"] <= 4
+        and (evidence := set(re.findall(r"D\d+:\d+", " ".join(qa["evidence"]))))
+    ]
+    return Conversation(path.stem, (data["speaker_a"], data["speaker_b"]), turns, questions)
+
+
+def record(ctx, conversation):
+    """Add every turn. Returns LoCoMo's id for each of ours."""
+    labels = {}
+    for turn in conversation.turns:
+        role = "user" if turn["speaker"] == conversation.speakers[0] else "assistant"
+        details = {name: turn[name] for name in ("session", "speaker", "at")}
+        labels[ctx.add_turn(role, turn["text"], **details).id] = turn["dia_id"]
+    return labels
+
+
+def recall(found, evidence):
+    return len(evidence.intersection(found)) / len(evidence)
+
+
+def measure(conversation, semantic):
+    """Each question's recall@10: as written, and without names."""
+    with tempfile.TemporaryDirectory() as folder, VoiceContext(folder, semantic=semantic) as ctx:
+        labels = record(ctx, conversation)
+        return [
+            [
+                recall([labels[hit.id] for hit in ctx.search(query, limit=10)], evidence)
+                for query in (question, conversation.nameless(question))
+            ]
+            for question, evidence in conversation.questions
+        ]
+
+
+def report(name, rows):
+    written, nameless = map(mean, zip(*rows, strict=True))
+    print(f"{name:>4} {len(rows):>4} questions  recall@10 {written:.3f}  no names {nameless:.3f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--semantic", action="store_true")
+    arguments = parser.parse_args()
+    everything = []
+    for conversation in load(arguments.folder):
+        everything += (rows := measure(conversation, arguments.semantic))
+        report(conversation.name, rows)
+    report("all", everything)
