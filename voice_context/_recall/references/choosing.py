@@ -1,0 +1,215 @@
+"""From scores to a decision: find the items that fit equally, then let order or time pick."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from voice_context._recall.references import english
+from voice_context._recall.references.index import Entry, Index, age_order, holds
+from voice_context._recall.references.phrase import Request
+from voice_context._recall.references.scoring import Fit, Scorer, is_pending
+from voice_context._records import Item
+
+Similar = Callable[[Request], dict[Entry, float]]
+
+ENOUGH = 0.45  # The score below which nothing is claimed.
+MARGIN = 0.3  # Scores closer than this are a tie.
+
+
+@dataclass(frozen=True)
+class Match:
+    status: Literal["match", "ambiguous", "none"]
+    items: list[Item]
+    """Up to three, best first. Under `none`, only the nearest guesses."""
+
+
+def decide(request: Request, index: Index, similar: Similar) -> Match:
+    choice = _Choice(request, index, similar)
+    chosen = choice.chosen()
+    guesses = [*chosen[:3], *(fit.entry for fit in choice.fits[:6])]
+    items = [choice.version(entry) for entry in list(dict.fromkeys(guesses))[:3]]
+    return Match("ambiguous" if len(chosen) > 1 else "match" if chosen else "none", items)
+
+
+class _Choice:
+    def __init__(self, request: Request, index: Index, similar: Similar) -> None:
+        self.request, self.index, self.similar = request, index, similar
+        self.recent = index.recent()
+        self.scorer = Scorer(request, index, self.recent)
+        self.excluded = {entry for clause in request.excluded for entry in self._ruled_out(clause)}
+        near = similar(request) if request.description or not request.pointed else {}
+        entries = (self.scorer.candidates() | near.keys()) - self.excluded
+        self.fits = [self.scorer.fit(entry, near.get(entry)) for entry in entries]
+        self.fits.sort(key=lambda fit: (round(fit.score, 6), age_order(fit.entry)), reverse=True)
+
+    def chosen(self) -> list[Entry]:
+        """One entry, several that fit equally, or none."""
+        request = self.request
+        if request.beside:
+            return self._beside(*request.beside)
+        described = self._described()
+        if request.pending or (request.hint == "action" and not self._by_status()):
+            if (waiting := self._waiting(described)) is not None:
+                return waiting
+        if request.description and described:
+            return self._pick(described, bare=False)
+        counted = request.position is not None or request.when is not None
+        if request.description and (not counted or any(t.named for t in request.description)):
+            return []
+        if counted or request.head or request.type or request.excluded:
+            return self._pick(self._of_sort(), bare=True)
+        if described or request.terms:
+            return described
+        return self._pick(self._of_sort(), bare=True) if request.pointed or request.hint else []
+
+    def _described(self) -> list[Entry]:
+        fits = self.fits
+        if when := self.request.when:
+            timely = [
+                f for f in fits if any(when.distance(t) <= when.slack for t in _times(f.entry))
+            ]
+            # A time may be part of the subject instead: "last month's open rate".
+            fits = [f for f in fits if f in timely or (f.complete and len(f.matched) > 1)]
+            if timely and timely[0].complete:
+                fits = timely
+        if not fits or fits[0].score < ENOUGH:
+            return []
+        return [fit.entry for fit in fits if self._ties(fits[0], fit)]
+
+    def _ties(self, best: Fit, fit: Fit) -> bool:
+        recent = self.scorer.recent
+        if best.entry in recent and fit.entry not in recent:
+            return False
+        if best.score - fit.score < MARGIN:
+            return True
+        # Where both have every word, a model's preference is no reason to be sure.
+        if not (best.complete and fit.complete and fit.matched and fit.matched >= best.matched):
+            return False
+        score = self.scorer.fit
+        return score(best.entry, None).score - score(fit.entry, None).score < MARGIN
+
+    def _by_status(self) -> bool:
+        return any(term.word in english.STATUS_WORDS for term in self.request.terms)
+
+    def _waiting(self, described: list[Entry]) -> list[Entry] | None:
+        """The pending action, or None if the words turn out to be about something else."""
+        request = self.request
+        pending = list(islice(filter(is_pending, reversed(self.index.timeline)), 1))
+        if pending and pending[0] in described:
+            return pending
+        if request.hint == "action":
+            return pending if request.pending else None
+        if request.head or any(term.named for term in request.description):
+            return None
+        if described and len(self.fits[0].matched) > 1:
+            return None
+        return pending
+
+    def _of_sort(self) -> list[Entry]:
+        """The items that a bare "the draft" or "the email" can mean, recent ones if any."""
+        request, head = self.request, self.request.head
+        wanted = request.type or (None if head else request.hint)
+        pools = [self.index.timeline] if request.when else [self.recent, self.index.timeline]
+        for pool in pools:
+            if head and pool is self.index.timeline:
+                pool = [fit.entry for fit in self.fits]
+            pool = [e for e in pool if wanted in (None, e.item.type) and e not in self.excluded]
+            if head:
+                strengths = {entry: self.scorer.strength(head, entry) for entry in pool}
+                pool = [entry for entry in pool if strengths[entry]]
+                if head.is_sort:  # A result that mentions an email is not one.
+                    pool = [entry for entry in pool if entry.item.type == "draft"] or pool
+                pool = [entry for entry in pool if strengths[entry] > 0.8] or pool
+            if pool:
+                return pool
+        return []
+
+    def _pick(self, entries: list[Entry], *, bare: bool) -> list[Entry]:
+        request = self.request
+        if not entries:
+            return []
+        if when := request.when:
+            distances = {entry: min(map(when.distance, _times(entry))) for entry in entries}
+            least = min(distances.values())
+            if bare and least > when.slack:
+                return []
+            entries = [entry for entry in entries if distances[entry] <= least + 1]
+            if request.position is None:
+                return entries[::-1] if bare else entries
+        if request.position is not None:
+            if self._counts_versions():
+                versioned = [entry for entry in entries if len(entry.versions) > 1]
+                if versioned and (request.of_versions or len(entries) == 1):
+                    return versioned[-1:] if bare else versioned
+            if len(entries) == 1 and not bare and request.position in (0, -1):
+                return entries
+            ordered = sorted(entries, key=_first_written if request.position >= 0 else age_order)
+            return ordered[request.position :][:1] if -len(ordered) <= request.position else []
+        if not bare:
+            return entries
+        if request.excluded and request.head and len(entries) > 1 and not request.other:
+            return entries[::-1]
+        # "Does the email mention the boiler?" is about the email that does.
+        said = {f.entry: f.matched for f in self.fits}
+        named = {term.place for term in request.terms if term.named}
+        newest = sorted(
+            entries,
+            key=lambda e: (
+                len(named.intersection(said.get(e, ()))),
+                e.item.status != "closed",
+                age_order(e),
+            ),
+        )
+        return newest[-2:-1] if request.other and not request.excluded else newest[-1:]
+
+    def _counts_versions(self) -> bool:
+        request = self.request
+        return request.of_versions or bool(request.description) or request.head is not None
+
+    def _beside(self, step: int, landmark: Request) -> list[Entry]:
+        marks = _Choice(landmark, self.index, self.similar).chosen()
+        if len(marks) != 1:
+            return []
+        mark = age_order(marks[0])
+        pool = sorted(self._of_sort(), key=age_order)
+        if step < 0:
+            return [entry for entry in pool if age_order(entry) < mark][-1:]
+        return [entry for entry in pool if age_order(entry) > mark][:1]
+
+    def _ruled_out(self, clause: Request) -> list[Entry]:
+        if not clause.terms and not clause.type:
+            if clause.position is None or self.request.position is not None:
+                return []
+        if clause.of_versions and not clause.description:
+            return []
+        if clause.position is not None and not clause.terms:
+            clause.type = clause.type or self.request.type
+        for term in clause.terms:
+            term.describing = True
+        return _Choice(clause, self.index, lambda _: {}).chosen()
+
+    def version(self, entry: Entry) -> Item:
+        """The latest version, unless another was asked for."""
+        request, versions = self.request, entry.versions
+        if request.version is not None:
+            return next((v for v in versions if v.version == request.version), entry.item)
+        position = request.position
+        if (
+            position is not None
+            and self._counts_versions()
+            and -len(versions) <= position < len(versions)
+        ):
+            return versions[position]
+        if request.of_versions and len(versions) > 1:
+            said = {word for words in self.scorer.readings.values() for word in words}
+            return max(reversed(versions), key=lambda version: len(said & holds(version)))
+        return entry.item
+
+
+def _times(entry: Entry) -> list[float]:
+    return [version.at.timestamp() for version in entry.versions[:-1]] + [entry.at]
+
+
+def _first_written(entry: Entry) -> tuple[float, int]:
+    return _times(entry)[0], entry.key

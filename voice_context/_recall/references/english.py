@@ -1,0 +1,136 @@
+"""What the resolver knows of English. Nothing here is about any one subject."""
+
+from voice_context._records import ItemType, Status
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+DETERMINERS = _set("the that this those these my our your his her their a an any which")
+# After a noun, these go on to say which one is meant.
+LINKS = _set(
+    "to about on for with without where that which who of from regarding re in at by called named"
+)
+PLACEHOLDERS = _set("one ones thing things item stuff bit piece something anything whatever")
+NEGATIONS = _set("not except excluding besides")
+FILLERS = _set("um umm uh uhh uhm er erm ah hm hmm mm oh please")
+
+FUNCTION_WORDS = (
+    DETERMINERS
+    | LINKS
+    | PLACEHOLDERS
+    | NEGATIONS
+    | _set("""
+    i me mine myself we us you yours he him she it its they them there here what when why how whose
+    whom am is are was were be been being do does did doing done have has had having can cannot
+    could will would shall should may might must let lets and or but if so then than as because
+    while whether into onto over under up down out off back through around round again away along
+    across after before between within until since no yes yeah yep nope okay ok right well like
+    just very really quite rather too also even ever never still yet already only actually basically
+    maybe perhaps probably exactly roughly approximately all some each every both either other
+    another else much many more most less enough such same somewhere anywhere everything nothing
+    someone anyone somebody anybody now currently moment earlier recently ago way kind sort kinda
+    gonna wanna gotta gimme lemme hey hi hello thanks thank sorry wait hang hold alright anyway
+    though instead once whole about get gets got getting go goes going went gone come comes came
+    coming want wanted need needs needed know think thought mean meant guess suppose supposed say
+    says said saying tell telling told give gave show read reading hear see look looking bring pull
+    put take make made find remind remember repeat recap happen happened happening talk talking
+    talked mention mentions mentioned
+""")
+)
+
+# Requests and comments that are usually about an item, not in it: they count only when they match.
+INCIDENTAL = _set("""
+    open close send print save share play walk run check add change edit tweak fix update rewrite
+    revise shorten lengthen soften tighten polish trim cut swap move remove delete copy finish start
+    continue keep use try work turn end help ask explain describe summarise summarize discuss
+    prepare create prefer listen sound seem feel call grab fetch load switch return revisit skip
+    good bad fine great nice ready long short longer shorter better quick quickly little lot big
+    small new old loud aloud slowly sure wrong time day today detail status news outcome answer
+    number people place part point line word wording tone text version stand happy manage sorted
+    figure cost set side found wrote written write writing drafted anymore later
+""")
+
+TYPE_NOUNS: dict[str, ItemType] = {
+    **dict.fromkeys(_set("draft drafts document doc"), "draft"),
+    **dict.fromkeys(_set("result results task tasks job finding findings lookup"), "result"),
+    **dict.fromkeys(_set("action actions todo"), "action"),
+}
+# Verbs only hint at a type.
+TYPE_VERBS: dict[str, ItemType] = {
+    **dict.fromkeys(_set("write wrote written writing drafted drafting composed"), "draft"),
+    **dict.fromkeys(
+        _set("found find looked finished completed came told reported checked ran learned"),
+        "result",
+    ),
+}
+
+# Sorts of writing. Those on one line can stand for each other.
+SORTS = [
+    line.split()
+    for line in """
+    email mail message letter note reply response
+    post tweet thread blog article caption announcement
+    note memo notes minutes
+    report summary writeup overview analysis
+    list checklist
+    plan schedule agenda itinerary timetable outline
+    proposal pitch application
+    speech toast talk script
+    slides deck presentation
+    contract agreement
+    invoice bill
+    ad advert advertisement listing flyer poster
+    guide instructions manual
+    invitation invite
+    newsletter bulletin
+    essay paper
+    form
+    spec specification
+    """.strip().splitlines()
+]
+
+# Any of these asks what is waiting on the person.
+PENDING = (
+    r"pending|outstanding|waiting|awaiting|queued|unfinished|todo|on my plate|on my end"
+    r"|(?:left|remaining|still|next) (?:for (?:me|us) )?to do|what (?:is )?(?:still )?left"
+    r"|(?:supposed|meant) to|(?:i|we) (?:still )?(?:need|have|had|got) to(?= do\b| $)"
+    r"|needs? (?:my|me|from me|doing)|(?:wanted|want|need|needed|asked) me to|from me"
+    r"|for me to|still (?:open|need|have to)|(?:should|must) i (?:be )?do(?:ing)?|my attention"
+)
+# What people are asked to do. With nothing else said, these too mean the pending action.
+ACTION_VERBS = _set("paste review approve approval confirm confirmation sign signoff")
+
+STATUS_WORDS: dict[str, tuple[Status, ...]] = {
+    **dict.fromkeys(
+        _set("cancelled canceled cancel scrapped scrap dropped abandoned ditched binned shelved"),
+        ("cancelled", "closed"),
+    ),
+    **dict.fromkeys(_set("closed archived"), ("closed",)),
+    **dict.fromkeys(_set("finished completed pasted approved confirmed"), ("done", "closed")),
+    **dict.fromkeys(_set("superseded replaced"), ("superseded",)),
+}
+
+# Positions count from the oldest; negative ones from the newest.
+ORDINALS = {
+    **{
+        word: n
+        for place, words in enumerate(
+            [
+                "first 1st oldest earliest original initial older",
+                *("second 2nd", "third 3rd", "fourth 4th", "fifth 5th", "sixth 6th"),
+                *("seventh 7th", "eighth 8th", "ninth 9th", "tenth 10th"),
+            ]
+        )
+        for word, n in dict.fromkeys(words.split(), place).items()
+    },
+    **dict.fromkeys(_set("last latest newest recent newer current"), -1),
+    **dict.fromkeys(_set("previous prior penultimate preceding"), -2),
+}
+
+# What recognition writes for a letter or digit that ends a name: "draft be", "reviewer to".
+LABELS = {
+    **{"a": "a", "ay": "a", "be": "b", "bee": "b", "see": "c", "sea": "c", "dee": "d"},
+    **{"one": "1", "won": "1", "to": "2", "too": "2", "for": "4"},
+}

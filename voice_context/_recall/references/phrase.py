@@ -1,0 +1,215 @@
+"""What a phrase asks for: describing words, sort, order, time, status and exclusions."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from voice_context._recall.references import english
+from voice_context._recall.references.times import When, take_time
+from voice_context._recall.references.words import PAUSE, joined, split, stem
+from voice_context._records import ItemType
+
+Known = Callable[[str], bool]
+
+SORTS = frozenset(stem(word) for group in english.SORTS for word in group)
+_INCIDENTAL = frozenset(map(stem, english.INCIDENTAL))
+_ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
+_MOST_WORDS = 60
+
+_NEWEST = r"(?:very |most )?(?:last|latest|newest|recent|current)"
+_PENDING = re.compile(rf"\b(?:{english.PENDING})\b")
+_VERSION = re.compile(r"\b(?:version|v|revision) (?:number )?(\d{1,4}|one)\b")
+# Each way of counting back becomes one word, which `_POSITIONS` knows.
+_COUNTING_BACK = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (rf"\b(?:second|2nd|next) (?:to |from )?(?:the )?{_NEWEST}\b", "previous"),
+        (rf"\b(?:third|3rd) (?:to |from )?(?:the )?{_NEWEST}\b", "antepenultimate"),
+        (r"\blast (\w+ )?but one\b", r"previous \1"),
+        (
+            rf"\bnot (?:the {_NEWEST}|this|that) (\w+) (?:, |but )*the one before\b.*",
+            r"previous \1",
+        ),
+        (
+            rf"\b(\w+) (?:just |right )?before (?:(?:the )?{_NEWEST}|that|this|,|$)(?: one)?",
+            r"previous \1",
+        ),
+        (r"\b(?:earlier|old) (?=version|one\b|draft)", "older "),
+    ]
+]
+_POSITIONS = english.ORDINALS | {"antepenultimate": -3}
+_RELATIVE = re.compile(r"\b(?:just |right )?(before|after) (?=(?:the|that|my|we|you) )")
+_EXCLUSION = re.compile(
+    r"\b(?:not|except(?: for)?|excluding|besides|(?:other|rather) than|instead of|apart from) "
+    r"((?:the|that|this|my|for|to|about|from|version|draft) .*?)(?= , | but | the other|$"
+    r"|(?<=\bone) the )"
+)
+
+
+@dataclass
+class Term:
+    word: str
+    place: int
+    describing: bool = True
+    """False for a word that is only said about the item: "make the post *shorter*"."""
+    named: bool = False
+    """In a noun phrase, so that it cannot be dismissed as a misheard scrap."""
+    qualifies: list[int] = field(default_factory=list)
+    """The places of the words that it narrows down: "*spring* newsletter", "email to *Ana*"."""
+
+    @property
+    def is_sort(self) -> bool:
+        return stem(self.word) in SORTS
+
+
+@dataclass
+class Request:
+    words: list[str]
+    terms: list[Term] = field(default_factory=list)
+    type: ItemType | None = None
+    hint: ItemType | None = None
+    head: Term | None = None
+    """The sort that was asked for: "the *email*"."""
+    pointed: bool = False
+    """Whether there is a noun such as "the draft" or "that one" to go by."""
+    position: int | None = None
+    version: int | None = None
+    of_versions: bool = False
+    when: When | None = None
+    pending: bool = False
+    other: bool = False
+    excluded: list["Request"] = field(default_factory=list)
+    beside: "tuple[int, Request] | None" = None
+    """-1 or 1, and the item that the wanted one came before or after."""
+
+    @property
+    def description(self) -> list[Term]:
+        return [term for term in self.terms if term.describing and term is not self.head]
+
+
+def parse(phrase: str, now: datetime, known: Known) -> Request:
+    """`known` says whether an item holds a word, which tells "first aid" from "first draft"."""
+    text = " ".join([word for word in split(phrase) if word not in english.FILLERS][:_MOST_WORDS])
+    for pattern, replacement in _COUNTING_BACK:
+        text = pattern.sub(replacement, text)
+    excluded = [_clause(clause, now, known) for clause in _EXCLUSION.findall(text)]
+    text = _EXCLUSION.sub(PAUSE, text)
+    request = _clause(text, now, known)
+    if found := _RELATIVE.search(text):
+        wanted = _clause(text[: found.start()], now, known)
+        if not wanted.description and (wanted.pointed or wanted.hint or not wanted.terms):
+            request = wanted
+            step = -1 if found[1] == "before" else 1
+            request.beside = step, _clause(text[found.end() :], now, known)
+    request.excluded = excluded
+    return request
+
+
+def _clause(text: str, now: datetime, known: Known) -> Request:
+    when, text = take_time(text, now)
+    text, pending = _PENDING.subn(PAUSE, text)
+    words = text.split()
+    request = Request(words, when=when, pending=bool(pending), other="other" in words)
+    if found := _VERSION.search(text):
+        request.version = 1 if found[1] == "one" else int(found[1])
+    request.of_versions = not {"version", "revision"}.isdisjoint(words)
+    head = None
+    for place, word in enumerate(words):
+        before, after = words[place - 1] if place else "", _at(words, place + 1)
+        request.hint = request.hint or english.TYPE_VERBS.get(word)
+        label = english.LABELS.get(word)
+        if (
+            label
+            and _is_content(before)
+            and _ends_name(word, after)
+            and known(joined(before, label))
+        ):
+            words[place] = label
+            request.terms.append(Term(label, place))
+        elif word in _POSITIONS and (_is_noun(after) or not known(joined(word, after))):
+            request.position = _POSITIONS[word] if request.position is None else request.position
+            if head is None and _is_content(after) and not _is_noun(_at(words, place + 2)):
+                head = place + 1
+        elif _is_noun(word):
+            request.type = request.type or english.TYPE_NOUNS.get(word)
+            if stem(word) in SORTS:
+                request.terms.append(Term(word, place))
+            if (head is None or head == place - 1) and _is_definite(words, place):
+                head = place
+        elif _is_content(word) and not (word in english.TYPE_VERBS and not known(stem(word))):
+            incidental = stem(word) in _INCIDENTAL or word in english.TYPE_VERBS
+            request.terms.append(Term(word, place, describing=not incidental))
+    _link(request, head)
+    if request.description and all(stem(t.word) in _ACTION_VERBS for t in request.description):
+        request.hint = "action"
+    return request
+
+
+def _link(request: Request, head: int | None) -> None:
+    """Work out which words narrow down which, from where they stand."""
+    words, terms = request.words, {term.place: term for term in request.terms}
+    for place, term in terms.items():
+        start = place
+        while start - 1 in terms:
+            start -= 1
+        opener = words[start - 1] if start else ""
+        term.named = opener in english.DETERMINERS or opener in english.LINKS
+        if term.named and place + 1 in terms:
+            term.qualifies.append(place + 1)
+    if head is None:
+        return
+    request.pointed = True
+    start, end = head, head
+    while start - 1 in terms:
+        start -= 1
+        terms[start].describing = terms[start].describing or words[head] not in english.PLACEHOLDERS
+    after = _at(words, head + 1)
+    courtesy = _at(words, head + 2) in ("me", "us")
+    if (after in english.LINKS and not courtesy) or after.endswith("ing") or after.isdecimal():
+        end = len(words)
+        link = next((terms[at] for at in range(head + 1, head + 4) if at in terms), None)
+        if link and head in terms:
+            link.qualifies.append(head)
+    elif after in ("i", "we", "you") or words[head] in english.PLACEHOLDERS:
+        end = len(words)
+    elif head + 1 in terms and (len(after) == 1 or after in ("v", "version")):
+        end = head + 2
+    if head in terms and (terms[head].is_sort or request.position is not None):
+        request.head = terms[head]
+    if words[head] not in english.PLACEHOLDERS or request.position is not None or request.when:
+        for place, term in terms.items():
+            term.describing = term.describing and start <= place <= end
+
+
+def _at(words: list[str], place: int) -> str:
+    return words[place] if place < len(words) else ""
+
+
+def _is_content(word: str) -> bool:
+    return word not in ("", PAUSE) and word not in english.FUNCTION_WORDS
+
+
+def _is_noun(word: str) -> bool:
+    if word in english.TYPE_NOUNS or word in english.PLACEHOLDERS:
+        return True
+    return _is_content(word) and stem(word) in SORTS and not word.endswith(("ed", "ly"))
+
+
+def _is_definite(words: list[str], place: int) -> bool:
+    while place and (
+        _is_content(words[place - 1]) or words[place - 1] in ("very", "most", "other")
+    ):
+        place -= 1
+    if place and words[place - 1] in ("a", "an"):
+        return words[place] not in english.PLACEHOLDERS
+    return not place or words[place - 1] in english.DETERMINERS or words[place - 1] == PAUSE
+
+
+def _ends_name(word: str, after: str) -> bool:
+    """ "To" and "for" are nearly always themselves."""
+    return (
+        after in ("", PAUSE)
+        or word not in ("to", "for", "a")
+        or (word == "a" and not _is_content(after))
+    )
