@@ -341,3 +341,20 @@ def test_the_stand_in_is_strict(message):
     assert call.closed is None
     call.receive(json.dumps(message))
     assert call.closed.code == 1007
+
+
+def test_words_spoken_over_the_model_stay_together():
+    wire = Wire()
+    for content in (
+        {"inputTranscription": {"text": "Paste the draft."}},
+        {"outputTranscription": {"text": "Pasting"}},
+        {"inputTranscription": {"text": " No, do not"}},
+        {"outputTranscription": {"text": " it now"}},
+        {"interrupted": True},
+        {"turnComplete": True},
+        {"inputTranscription": {"text": " send it."}},
+    ):
+        wire.provider({"serverContent": content})
+    wire.take(wire.machine.finish())
+    said = [text for _, text, _ in wire.said]
+    assert said == ["Paste the draft.", "Pasting it now", "No, do not send it."]

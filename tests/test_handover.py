@@ -50,5 +50,5 @@ def test_long_talk_keeps_to_the_budget_with_the_action_and_the_newest_turn(ctx):
     ["Goodbye!", "Talk to you later.", "That's all for today.", "Please end the call.", "再见。"],
 )
 def test_farewells_go_and_the_rest_stays(farewell):
-    kept = "Take care of the bypass, that is all we changed."
+    kept = "I see you took the bypass, that is all we changed. Take care of it, or sign off on it."
     assert without_farewells(f"{kept} {farewell}") == kept

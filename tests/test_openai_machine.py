@@ -420,3 +420,41 @@ def test_the_apps_own_errors_reach_it(fields, code):
     wire.settle()
     [error] = [event["error"] for event in wire.events("error")]
     assert (error["code"], error["event_id"]) == (code, wire.sent[-1]["event_id"])
+
+
+@pytest.mark.parametrize(
+    "simplify",
+    [
+        lambda event: event.get("response", {}).pop("metadata", None),
+        lambda event: event.get("response", {}).pop("status", None),
+        lambda event: event.get("response", {}).pop("output", None),
+        lambda event: event.get("response", {}).update(conversation_id=None),
+        lambda event: event["type"] == "response.created" and event.update(type="other"),
+        lambda event: event["type"].endswith("speech_stopped") and event.update(type="other"),
+    ],
+)
+def test_a_provider_that_leaves_out_what_is_optional(simplify):
+    wire = Wire(script(OURS, "The paste."))
+    from_provider = wire.machine.from_provider
+
+    def plainer(frame):
+        simplify(event := json.loads(frame))
+        return from_provider(json.dumps(event))
+
+    wire.machine.from_provider = plainer
+    wire.app_hears = wire.seen.append
+    wire.provider.say("What is pending?")
+    wire.settle()
+    assert len(wire.replies()) == 1
+    assert OURS.name not in json.dumps(wire.seen)
+    assert wire.said[-1].text == "The paste."
+
+
+def test_our_update_is_refused_without_its_event_id():
+    machine = OpenAIRealtime(Memory(declarations=[tool(OURS.name)], now=lambda: 0))
+    machine.from_provider('{"type": "session.created", "session": {}}')
+    machine.from_app('{"type": "session.update", "session": {}}')
+    [problem] = machine.from_provider('{"type": "error", "error": {"param": "session.tools"}}')
+    assert isinstance(problem, Problem)
+    updated = '{"type": "session.updated", "session": {}}'
+    assert machine.from_provider(updated) == [ToApp(updated)]

@@ -106,7 +106,7 @@ voice-context is serving {directory}
 
   Status    {announcement.url if on_terminal else announcement.url.partition("?")[0]}
   JSON-RPC  {announcement.rpc_url}
-  Tokens    {directory / "sidecar.json"}{"" if on_terminal else " (parsed, it is `sidecar` below)"}
+  Tokens    {directory / "sidecar.json"}{"" if on_terminal else " (below, `sidecar` is its JSON)"}
 
 To give a voice app a memory, point its SDK at the relay:
 

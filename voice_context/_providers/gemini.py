@@ -57,7 +57,6 @@ class GeminiLive(Machine):
         self._prompted_at: float | None = None
         # The provider has input from us or the app, and has not begun to reply to it.
         self._owes_reply = False
-        self._briefing: str | None = None
 
     def from_app(self, frame: Frame) -> list[Effect]:
         self._sent += 1
@@ -68,7 +67,7 @@ class GeminiLive(Machine):
         if isinstance(setup := get(message, "setup"), dict):
             injection, changed = self._setup(setup), True
         elif isinstance(update := get(message, "contextUpdate"), dict):
-            changed = self._context_update(update)
+            injection, changed = self._context_update(update)
         elif isinstance(responses := get(message, "toolResponse", "functionResponses"), list):
             ours = self._calls.app_answered(objects(responses))
             responses += ours
@@ -92,21 +91,22 @@ class GeminiLive(Machine):
             self.memory.resumed(handle)
             return None
         self._seeding = bool(get(setup, "historyConfig", "initialHistoryInClientContent"))
+        return self._brief(setup)
+
+    def _brief(self, holder: Json) -> Injection | None:
         if injection := self.memory.injection():
-            self._briefing = injection.text
-            _add_instruction(setup, injection.text)
+            _add_instruction(holder, injection.text)
         return injection
 
-    def _context_update(self, update: Json) -> bool:
-        """Each field replaces the setup's, and with it what we added there."""
-        changed = False
-        if isinstance(tools := update.get("tools"), dict):
+    def _context_update(self, update: Json) -> tuple[Injection | None, bool]:
+        """Each part of an update replaces the whole, ours included."""
+        injection, tools = None, update.get("tools")
+        if isinstance(tools, dict):
             self._calls.declare(tools, blocking=self._can.must_ask_to_block)
-            changed = True
-        if self._briefing and get(update, "systemInstruction") is not None:
-            _add_instruction(update, self._briefing)
-            changed = True
-        return changed
+        if get(update, "systemInstruction") is not None:
+            self.memory.forgotten()
+            injection = self._brief(update)
+        return injection, bool(injection) or isinstance(tools, dict)
 
     def _app_input(self, message: Json) -> None:
         realtime, content = get(message, "realtimeInput"), get(message, "clientContent")
@@ -159,7 +159,10 @@ class GeminiLive(Machine):
 
     def _content(self, content: Json) -> list[Effect]:
         if "modelTurn" in content or "outputTranscription" in content:
-            self._replying()
+            self._prompted()  # Without transcripts, a reply is our only sign of speech.
+            # A transcript can trail its turn's end, so it must not leave us waiting for another.
+            self._generating |= "modelTurn" in content
+            self._owes_reply = False
         if "inputTranscription" in content or "interimInputTranscription" in content:
             self._prompted()
         interrupted = self._transcript.is_interrupted or content.get("interrupted")
@@ -170,11 +173,6 @@ class GeminiLive(Machine):
             if interrupted:
                 self._prompted()  # The user is talking right now.
         return self._transcript.hear(content)
-
-    def _replying(self) -> None:
-        if not self._generating:
-            self._prompted()  # Without transcripts, a reply is our only sign of speech.
-        self._generating, self._owes_reply = True, False
 
     def _filtered(self, frame: Frame) -> list[Effect]:
         message = parse(frame) or {}

@@ -11,9 +11,9 @@ class Transcript:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._prompt = self._spoken = self._written = ""
-        # Heard since the model's last output: the end of the prompt, or the user breaking in.
+        # Heard during the reply: the end of the prompt, or the user breaking in.
         self._undecided = ""
-        self._prompt_finished = self.is_interrupted = False
+        self._prompt_finished = self._prompt_is_late = self.is_interrupted = False
         self._prompt_at = self._heard_at = 0.0
         self._reply_at: float | None = None
 
@@ -32,10 +32,10 @@ class Transcript:
         spoken = get(content, "outputTranscription", "text") or ""
         if parts or spoken:
             if self._reply_at is None:
-                self._reply_at = self._memory.now()
+                self._reply_at, self._prompt_is_late = self._memory.now(), not self._prompt
             self._spoken += spoken
             self._written += "".join(p.get("text") or "" for p in parts if not p.get("thought"))
-            if not self.is_interrupted:
+            if self._prompt_is_late and not self.is_interrupted:
                 self._settle()
         self.is_interrupted |= bool(content.get("interrupted"))
         return self._exchange() if get(content, "turnComplete") else []

@@ -65,6 +65,8 @@ class Memory:
     injection: Callable[[], Injection | None] = lambda: None
     """Ask only at a moment when it can be sent."""
     note_speech: Callable[[], None] = lambda: None
+    forgotten: Callable[[], None] = lambda: None
+    """The briefing has been overwritten, so the next injection must be another."""
     resumed: Callable[[str], None] = lambda handle: None
     """The connection continues the one that was given this handle."""
     is_suspect: Callable[[str], bool] = lambda model: False

@@ -79,6 +79,9 @@ class OpenAIRealtime(Machine):
         if type in ("session.created", "session.updated"):
             return self._session_event(event, frame)
 
+        if self._responses.is_aside(event):
+            return [ToApp(frame)]
+        self._responses.notice(event)
         effects = self._transcript.hear(event, transcribing=self._session.is_transcribing)
         if "input_audio_transcription" in type and self._session.hides_transcripts:
             return effects
@@ -100,11 +103,14 @@ class OpenAIRealtime(Machine):
             return [*own, *self._inject(), ToApp(frame)]
         if self._session.updated(event):
             return []
-        return [ToApp(encode(event, frame) if self._session.disguise(event) else frame)]
+        shown = encode(event, frame) if self._session.disguise(event) else frame
+        late = [] if self._session.exists else self._session.created(event)
+        return [*(ToProvider(encode(update)) for update in late), ToApp(shown)]
 
     def _error(self, event: Json, frame: Frame) -> list[Effect]:
         error = dig(event, "error")
-        self._session.refused(error)
+        if id := self._session.refused(error):
+            error = {**error, "event_id": id}
         claimed, effects = self._responses.refused(error)
         if claimed:
             return effects

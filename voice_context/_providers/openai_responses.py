@@ -24,6 +24,7 @@ from voice_context._records import Json
 
 _ROUNDS = 4  # Of our calls in one reply; after them the model has to speak.
 _PATIENCE_SECONDS = 5  # For a response that has been asked for, or should follow speech.
+_IN_RESPONSE = ("response.output_item.added", "response.output_item.done", "response.done")
 _BUSY = "conversation_already_has_active_response"
 
 
@@ -40,6 +41,7 @@ class _Reply:
     output: list[Json] = field(default_factory=list)
     usage: Json = field(default_factory=dict)
     skipped: set[int] = field(default_factory=set)
+    own_items: dict[object, Json] = field(default_factory=dict)
     rounds: int = 0
     cancelled: bool = False
     done: Json | None = None
@@ -65,6 +67,8 @@ class Responses:
         self._speaking = False
         self._own_creates: deque[object] = deque(maxlen=_ROUNDS)  # Not yet started or refused.
         self._own_cancel = ""
+        self._asides_requested = 0
+        self._asides: deque[object] = deque(maxlen=100)  # Responses outside the conversation.
         self._tag = new_id()  # A metadata key: nothing else tells whose request a response is for.
 
     @property
@@ -74,6 +78,30 @@ class Responses:
     @property
     def is_quiet(self) -> bool:
         return self._reply is None and self._expected_at is None
+
+    def is_aside(self, event: Json) -> bool:
+        """Whether the event is part of a response that the app asked for out of band."""
+        response = dig(event, "response")
+        if event.get("type") == "response.created" and self._asides_requested:
+            others_running = self._reply and not self._reply.asked
+            if response.get("conversation_id", "") is None or others_running:
+                self._asides_requested -= 1
+                self._asides.append(response.get("id"))
+        id = event.get("response_id") or response.get("id")
+        return id is not None and id in self._asides
+
+    def notice(self, event: Json) -> None:
+        """Take up a response whose start we missed, so that its calls are still answered."""
+        reply, id = self._reply, event.get("response_id") or dig(event, "response").get("id")
+        if id is None or event.get("type") not in _IN_RESPONSE:
+            return
+        if reply is None:
+            self._reply = _Reply(id, id, {}, self._session.app_tools, None)
+            self._requested = self._expected_at = None
+        elif reply.asked:
+            self._own_creates.clear()
+            reply.current_id, reply.done, reply.asked = id, None, None
+            reply.rounds += 1
 
     def claims(self, item: Json) -> bool:
         """Whether the model is calling one of our tools."""
@@ -85,6 +113,8 @@ class Responses:
     def skip(self, event: Json) -> None:
         if self._reply and event.get("response_id") == self._reply.current_id:
             self._reply.skipped.add(event.get("output_index", 0))
+            if event.get("type") == "response.output_item.done":
+                self._reply.own_items[event["item"].get("id")] = event["item"]
 
     def app_creates(self, event: Json, frame: Frame) -> list[Effect]:
         options = dict(dig(event, "response"))
@@ -97,6 +127,7 @@ class Responses:
             event["response"]["tools"] = tools + self._session.ours_beside(tools)
             frame = encode(event, frame)
         if options.get("conversation") == "none":
+            self._asides_requested += 1
             return [ToProvider(frame)]
         if options.get("tools") is None:
             options.pop("tools", None)
@@ -127,11 +158,11 @@ class Responses:
         match event.get("type"):
             case "input_audio_buffer.speech_started":
                 self._speaking = True
-            case "input_audio_buffer.speech_stopped":
+            case "input_audio_buffer.speech_stopped" | "input_audio_buffer.committed":
                 self._speaking, self._expected_at = False, self._memory.now()
-            case "input_audio_buffer.committed":
-                self._expected_at = self._memory.now()
-            case "response.created" if response.get("conversation_id", "") is not None:
+            case "input_audio_buffer.cleared":
+                self._speaking = False
+            case "response.created":
                 return self._started(event, frame)
             case "response.done" if reply and response.get("id") == reply.current_id:
                 return self._ended(reply, event, frame, hidden)
@@ -145,6 +176,8 @@ class Responses:
     def _started(self, event: Json, frame: Frame) -> list[Effect]:
         reply, response = self._reply, event["response"]
         id, tag = response.get("id"), dig(response, "metadata").get(self._tag)
+        if not response.get("metadata") and reply and reply.asked and self._expected_at is None:
+            tag = reply.asked[0]  # Not every provider echoes metadata, and nobody else has asked.
         if tag in self._own_creates:
             self._own_creates.remove(tag)
         if reply and reply.asked and reply.asked[0] == tag:
@@ -176,6 +209,7 @@ class Responses:
         response = event["response"]
         output = objects(response.get("output"))
         ours = [item for item in output if item.get("id") in hidden or self.claims(item)]
+        ours, reply.own_items = ours or list(reply.own_items.values()), {}
         if not ours and not reply.rounds:
             return [ToApp(frame), *self.release()]
         reply.output += [item for item in output if item not in ours]
@@ -183,7 +217,7 @@ class Responses:
         reply.skipped = set()
         response.update(id=reply.id, output=list(reply.output), usage=reply.usage or None)
         response["metadata"], reply.done = reply.metadata, event
-        if not ours or response.get("status") != "completed":
+        if not ours or response.get("status") not in ("completed", None):
             return self.release()
         reply.calls = ours
         return [CallTools([(call["name"], call.get("arguments")) for call in ours])]
@@ -231,17 +265,23 @@ class Responses:
 
     def tick(self) -> list[Effect]:
         overdue = self._memory.now() - _PATIENCE_SECONDS
-        if self._expected_at is not None and self._expected_at < overdue and not self._held_creates:
-            self._requested = self._expected_at = None
         reply = self._reply
+        if self._expected_at is not None and self._expected_at < overdue:
+            if self._held_creates:
+                self._expected_at = self._memory.now()
+                return self._release_creates()
+            self._requested = self._expected_at = None
         return self.release() if reply and reply.asked and reply.asked[1] < overdue else []
 
     def release(self) -> list[Effect]:
         """The reply is over for the app."""
         reply, self._reply = self._reply, None
-        creates, self._held_creates = self._held_creates, []
         done: list[Effect] = [ToApp(encode(reply.done))] if reply and reply.done else []
-        return done + [ToProvider(frame) for frame in creates]
+        return done + self._release_creates()
+
+    def _release_creates(self) -> list[Effect]:
+        creates, self._held_creates = self._held_creates, []
+        return [ToProvider(frame) for frame in creates]
 
 
 def _sum(first: Json, second: Json) -> Json:

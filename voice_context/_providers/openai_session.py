@@ -23,7 +23,7 @@ def tool_names(tools: object) -> set[str]:
 class SessionConfig:
     def __init__(self, memory: Memory, event: Callable[[str, Json], Json]) -> None:
         self._memory, self._event = memory, event
-        self.is_conversation = False
+        self.exists = self.is_conversation = False
         """Not so before the session exists, nor for one that only transcribes."""
         self.is_transcribing = False
         self.speech_interrupts = True
@@ -45,7 +45,7 @@ class SessionConfig:
 
     def created(self, event: Json) -> list[Json]:
         """The updates that we send first."""
-        session = dig(event, "session")
+        session, self.exists = dig(event, "session"), True
         self.is_conversation = session.get("type", "realtime") == "realtime" and (
             "transcription" not in str(session.get("object"))
         )
@@ -91,14 +91,15 @@ class SessionConfig:
         self._expected = expected or []
         return expected is None
 
-    def refused(self, error: Json) -> None:
-        """A refused update gets no `session.updated`."""
+    def refused(self, error: Json) -> object:
+        """A refused update gets no `session.updated`. Returns its event id, if it was one."""
         id = error.get("event_id")
-        if id or str(error.get("param")).startswith("session"):
-            for entry in self._unanswered:
-                if entry[0] == id:
-                    self._unanswered.remove(entry)
-                    return
+        nameless = not id and str(error.get("param")).startswith("session")
+        for entry in self._unanswered:
+            if nameless or (id and entry[0] == id):
+                self._unanswered.remove(entry)
+                return entry[0]
+        return None
 
     def disguise(self, event: Json) -> bool:
         """Show the session as the app set it. Returns whether it changed."""

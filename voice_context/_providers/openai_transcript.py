@@ -25,9 +25,8 @@ class Transcript:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._slots: dict[str, _Slot] = {}
-        self._typed: tuple[str, _Slot] | None = None
+        self._typed: dict[str, _Slot] = {}  # The last item, if the user typed it.
         self._detected = False
-        self._aside: set[object] = set()  # Responses outside the conversation: nobody hears them.
 
     def hear(self, event: Json, *, transcribing: bool) -> list[Effect]:
         type, id, now = event.get("type"), str(event.get("item_id")), self._memory.now()
@@ -39,7 +38,7 @@ class Transcript:
             case "input_audio_buffer.committed":
                 if not self._detected:  # The app does its own turn detection.
                     self._memory.note_speech()
-                self._detected, self._typed = False, None
+                self._detected, self._typed = False, {}
                 if transcribing:
                     self._slots.setdefault(id, _Slot("user", now))
             case "conversation.item.input_audio_transcription.completed":
@@ -53,26 +52,22 @@ class Transcript:
                 if id not in self._slots:
                     return [CutOff(id)]  # Generation outruns playback.
                 self._slots[id].interrupted = True
-            case "response.created" if response.get("conversation_id", "") is None:
-                self._aside.add(response.get("id"))
             case "response.created" if self._typed:
                 # Only text that prompts a reply is new: apps also upload their old history.
-                self._slots[self._typed[0]], self._typed = self._typed[1], None
+                self._slots, self._typed = self._slots | self._typed, {}
                 self._memory.note_speech()
-            case "response.done" if response.get("id") in self._aside:
-                self._aside.remove(response.get("id"))
             case "response.done":
                 self._replied(response, now)
-            case _ if type in _TEXT_DELTAS and event.get("response_id") not in self._aside:
+            case _ if type in _TEXT_DELTAS:
                 self._slots.setdefault(id, _Slot("assistant", now)).text += str(event.get("delta"))
         return self.ready()
 
     def _added(self, item: Json, now: float) -> None:
         if item.get("role") == "user":
             text = " ".join(filter(None, (p.get("text") for p in objects(item.get("content")))))
-            self._typed = (str(item.get("id")), _Slot("user", now, text, True)) if text else None
+            self._typed = {str(item.get("id")): _Slot("user", now, text, True)} if text else {}
         elif item.get("role") == "assistant":
-            self._typed = None
+            self._typed = {}
 
     def _replied(self, response: Json, now: float) -> None:
         for item in objects(response.get("output")):

@@ -52,6 +52,7 @@ class CallMemory:
             now=lambda: self._store.clock().timestamp(),
             injection=self._injection,
             note_speech=injector.note_speech,
+            forgotten=injector.reset,
             resumed=lambda handle: injector._continue(shared.resumable.get(handle)),
             is_suspect=shared.is_suspect,
             transcribe=shared.transcribe,

@@ -14,8 +14,9 @@ TURNS = 12
 _TURN_CHARS = 220
 # Told that the last call ended in "bye", models hang up; a warning does not stop them.
 _FAREWELL = re.compile(
-    r"\b(?:(?:good\W?)?bye+|good\W?night|farewell|take care(?! of)|cheerio|sign(?:ing)? off"
-    r"|(?:see|catch) (?:you|ya)|(?:talk|speak|chat)(?: to you| with you)? (?:later|soon|tomorrow)"
+    r"\b(?:(?:good\W?)?bye+|good\W?night|farewell|take care(?! of)|cheerio|sign(?:ing)? off(?! on)"
+    r"|(?:see|catch) (?:you|ya)(?= (?:later|soon|then|around|next|tomorrow|on|at|in)\b|\W*$)"
+    r"|(?:talk|speak|chat)(?: to you| with you)? (?:later|soon|tomorrow)"
     r"|hang(?:ing)? up|(?:end|ending|leave|close|stop) (?:the|this|our) (?:call|session|chat)"
     r"|that(?:.s| is|.ll be| will be) (?:all|it|everything)(?= for|,|\W*$)|disconnect\W*$"
     r"|we(?:.re| are) (?:all )?done(?= here| for|\W*$)|(?:gotta|got to|have to) (?:go|run)\W*$"
