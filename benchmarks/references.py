@@ -197,6 +197,8 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as past:
         write_history(past, 1000)
+        with VoiceContext(past, semantic=arguments.semantic) as ctx:
+            ctx.recent_context(about="the tax return")  # Embeds the history once, for every copy.
         for path in arguments.files:
             report(path, arguments.semantic, arguments.errors, past)
     if not arguments.no_speed:

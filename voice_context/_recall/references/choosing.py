@@ -9,12 +9,18 @@ from voice_context._recall.references import english
 from voice_context._recall.references.index import Entry, Index, age_order, holds
 from voice_context._recall.references.phrase import Request
 from voice_context._recall.references.scoring import Fit, Scorer, is_pending
+from voice_context._recall.references.words import stem
 from voice_context._records import Item
 
 Similar = Callable[[Request], dict[Entry, float]]
 
-ENOUGH = 0.45  # The score below which nothing is claimed.
+ENOUGH = 0.5  # The score below which nothing is claimed.
+SIMILAR = 0.3
+LEAD = 0.05
 MARGIN = 0.3  # Scores closer than this are a tie.
+
+
+_REACH = 150  # How many items to look through for one of a sort.
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,8 @@ class Match:
 def decide(request: Request, index: Index, similar: Similar) -> Match:
     choice = _Choice(request, index, similar)
     chosen = choice.chosen()
-    guesses = [*chosen[:3], *(fit.entry for fit in choice.fits[:6])]
+    fits = sorted(choice.fits, key=lambda fit: fit.resemblance, reverse=True)
+    guesses = [*chosen[:3], *(fit.entry for fit in fits[:6])]
     items = [choice.version(entry) for entry in list(dict.fromkeys(guesses))[:3]]
     return Match("ambiguous" if len(chosen) > 1 else "match" if chosen else "none", items)
 
@@ -52,6 +59,8 @@ class _Choice:
         if request.pending or (request.hint == "action" and not self._by_status()):
             if (waiting := self._waiting(described)) is not None:
                 return waiting
+        if not described and (asked := self._asked_to_do()):
+            return asked
         if request.description and described:
             return self._pick(described, bare=False)
         counted = request.position is not None or request.when is not None
@@ -66,28 +75,29 @@ class _Choice:
     def _described(self) -> list[Entry]:
         fits = self.fits
         if when := self.request.when:
-            timely = [
-                f for f in fits if any(when.distance(t) <= when.slack for t in _times(f.entry))
-            ]
+            timely = [f for f in fits if min(map(when.distance, _times(f.entry))) <= when.slack]
             # A time may be part of the subject instead: "last month's open rate".
-            fits = [f for f in fits if f in timely or (f.complete and len(f.matched) > 1)]
-            if timely and timely[0].complete:
+            literal = fits and fits[0].complete and len(fits[0].matched) > 1
+            if not literal or (timely and timely[0].complete):
                 fits = timely
-        if not fits or fits[0].score < ENOUGH:
-            return []
-        return [fit.entry for fit in fits if self._ties(fits[0], fit)]
+        if fits and fits[0].score >= ENOUGH:
+            best, recent = fits[0], self.scorer.recent
+            rivals = [fit for fit in fits if fit.entry in recent or best.entry not in recent]
+            return [fit.entry for fit in rivals if best.score - fit.score < MARGIN]
+        fits = sorted(fits, key=lambda fit: fit.meant, reverse=True)
+        if fits and fits[0].meant >= SIMILAR:
+            return [fit.entry for fit in fits if fits[0].meant - fit.meant < LEAD]
+        return []
 
-    def _ties(self, best: Fit, fit: Fit) -> bool:
-        recent = self.scorer.recent
-        if best.entry in recent and fit.entry not in recent:
-            return False
-        if best.score - fit.score < MARGIN:
-            return True
-        # Where both have every word, a model's preference is no reason to be sure.
-        if not (best.complete and fit.complete and fit.matched and fit.matched >= best.matched):
-            return False
-        score = self.scorer.fit
-        return score(best.entry, None).score - score(fit.entry, None).score < MARGIN
+    def _asked_to_do(self) -> list[Entry]:
+        """The pending action, if its kind was said: "the form is open, what am I *pasting*?"."""
+        if any(term.specific for term in self.request.description) or self.request.pointed:
+            return []
+        verbs = {stem(term.word) for term in self.request.description if not term.named}
+        return [e for e in self._pending() if stem(str(e.item.fields.get("kind"))) in verbs]
+
+    def _pending(self) -> list[Entry]:
+        return list(islice(filter(is_pending, reversed(self.index.actions)), 1))
 
     def _by_status(self) -> bool:
         return any(term.word in english.STATUS_WORDS for term in self.request.terms)
@@ -95,7 +105,7 @@ class _Choice:
     def _waiting(self, described: list[Entry]) -> list[Entry] | None:
         """The pending action, or None if the words turn out to be about something else."""
         request = self.request
-        pending = list(islice(filter(is_pending, reversed(self.index.timeline)), 1))
+        pending = self._pending()
         if pending and pending[0] in described:
             return pending
         if request.hint == "action":
@@ -110,10 +120,13 @@ class _Choice:
         """The items that a bare "the draft" or "the email" can mean, recent ones if any."""
         request, head = self.request, self.request.head
         wanted = request.type or (None if head else request.hint)
-        pools = [self.index.timeline] if request.when else [self.recent, self.index.timeline]
+        if request.when:
+            pools = [list(dict.fromkeys(self.index.around(request.when.end, _REACH) + self.recent))]
+        elif head:
+            pools = [self.recent, [fit.entry for fit in self.fits]]
+        else:
+            pools = [self.recent, self.index.timeline[-_REACH:], list(self.index.actions)]
         for pool in pools:
-            if head and pool is self.index.timeline:
-                pool = [fit.entry for fit in self.fits]
             pool = [e for e in pool if wanted in (None, e.item.type) and e not in self.excluded]
             if head:
                 strengths = {entry: self.scorer.strength(head, entry) for entry in pool}
@@ -178,16 +191,19 @@ class _Choice:
         return [entry for entry in pool if age_order(entry) > mark][:1]
 
     def _ruled_out(self, clause: Request) -> list[Entry]:
-        if not clause.terms and not clause.type:
+        if not clause.terms:
+            # "Not the latest, the one before" has already been counted.
             if clause.position is None or self.request.position is not None:
                 return []
+            clause.type = clause.type or self.request.type
         if clause.of_versions and not clause.description:
             return []
-        if clause.position is not None and not clause.terms:
-            clause.type = clause.type or self.request.type
         for term in clause.terms:
             term.describing = True
-        return _Choice(clause, self.index, lambda _: {}).chosen()
+        choice = _Choice(clause, self.index, lambda _: {})
+        if clause.position is not None or not clause.terms:
+            return choice.chosen()
+        return choice.chosen() + [fit.entry for fit in choice.fits if fit.complete]
 
     def version(self, entry: Entry) -> Item:
         """The latest version, unless another was asked for."""

@@ -48,7 +48,7 @@ INCIDENTAL = _set("""
     prepare create prefer listen sound seem feel call grab fetch load switch return revisit skip
     good bad fine great nice ready long short longer shorter better quick quickly little lot big
     small new old loud aloud slowly sure wrong time day today detail status news outcome answer
-    number people place part point line word wording tone text version stand happy manage sorted
+    number people place part point line word wording tone version revision final stand happy manage sorted
     figure cost set side found wrote written write writing drafted anymore later
 """)
 
@@ -72,7 +72,8 @@ SORTS = [
     for line in """
     email mail message letter note reply response
     post tweet thread blog article caption announcement
-    note memo notes minutes
+    note memo
+    text message sms
     report summary writeup overview analysis
     list checklist
     plan schedule agenda itinerary timetable outline
@@ -102,14 +103,21 @@ PENDING = (
 # What people are asked to do. With nothing else said, these too mean the pending action.
 ACTION_VERBS = _set("paste review approve approval confirm confirmation sign signoff")
 
+# The first status is what the word says; a second is what it can loosely mean.
 STATUS_WORDS: dict[str, tuple[Status, ...]] = {
     **dict.fromkeys(
         _set("cancelled canceled cancel scrapped scrap dropped abandoned ditched binned shelved"),
         ("cancelled", "closed"),
     ),
-    **dict.fromkeys(_set("closed archived"), ("closed",)),
+    **dict.fromkeys(_set("closed archived"), ("closed", "done")),
     **dict.fromkeys(_set("finished completed pasted approved confirmed"), ("done", "closed")),
     **dict.fromkeys(_set("superseded replaced"), ("superseded",)),
+}
+# Longer ways of saying those.
+STATUS_PHRASES = {
+    "cancelled": r"call(?:ed)? off|decided (?:against|not to)|gave up on|threw (?:out|away)",
+    "finished": r"already (?:did|do|done|finish)|(?:ticked|checked|crossed) off|dealt with",
+    "closed": r"put away|did (?:we|i|you) close",
 }
 
 # Positions count from the oldest; negative ones from the newest.

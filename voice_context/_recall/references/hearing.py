@@ -12,9 +12,14 @@ from voice_context._recall.references.words import PAUSE, joined, sound, stem
 
 Readings = dict[str, float]
 
+FAINT = 0.3
+"""A likeness this weak counts only beside a word that was heard clearly."""
+
+_FAINT_LIKENESS = 0.66
 _SYNONYM = 0.7
 _SOUND_ALIKE = 0.85
-_LEAST_LIKENESS = 0.76
+_LEAST_LIKENESS = 0.72
+_PER_MISSING_LETTER = 0.03  # Short words are alike by chance.
 
 
 def readings(request: Request, index: Index, recent: list[Entry]) -> dict[int, Readings]:
@@ -25,7 +30,9 @@ def readings(request: Request, index: Index, recent: list[Entry]) -> dict[int, R
     unheard = set()
     for term in request.terms:
         word = stem(term.word)
-        found[term.place] = dict.fromkeys(SYNONYMS.get(word, ()), _SYNONYM)
+        # Someone who uses an item's own word hardly means another item's synonym for it.
+        strength = _SYNONYM if word not in nearby and term.describing else _SYNONYM / 2
+        found[term.place] = dict.fromkeys(SYNONYMS.get(word, ()), strength)
         if word not in nearby and term.describing and not term.is_sort:
             unheard.add(term.place)
             _merge(found[term.place], _alike(word, index, spellings))
@@ -53,12 +60,15 @@ def _alike(word: str, index: Index, spellings: list[str]) -> Readings:
     """Recent words may be roughly alike. Among all the others, too many would be by chance."""
     if len(word) < 3 or not sound(word):
         return {}
-    close = process.extract(word, spellings, scorer=fuzz.ratio, score_cutoff=55, limit=8)
+    close = process.extract(word, spellings, scorer=fuzz.ratio, score_cutoff=45, limit=8)
     alike = {}
     for other in {other for other, _, _ in close} | index.by_sound.get(sound(word), set()):
         likeness = (fuzz.ratio(word, other) + fuzz.ratio(sound(word), sound(other))) / 200
-        if likeness >= _LEAST_LIKENESS and other != word:
+        least = _LEAST_LIKENESS + _PER_MISSING_LETTER * max(7 - min(len(word), len(other)), 0)
+        if likeness >= least and other != word:
             alike[other] = _SOUND_ALIKE * likeness
+        elif likeness >= _FAINT_LIKENESS and other != word:
+            alike[other] = FAINT * likeness
     return alike
 
 

@@ -49,6 +49,7 @@ class Index:
         self.postings: dict[str, dict[Entry, None]] = {}
         """The entries that hold a stem, in the order of writing."""
         self.by_sound: dict[str, set[str]] = defaultdict(set)
+        self.actions: dict[Entry, None] = {}
         self._keys = 0
 
     def put(self, versions: list[Item]) -> Entry | None:
@@ -66,11 +67,16 @@ class Index:
                 for word in _stems(text):
                     words[word] = max(weight, words.get(word, 0))
         name = split(item.title[:_MOST_CHARS]) if item.type == "draft" else []
-        name = [w for w in name if _counts(w) and w not in english.TYPE_NOUNS]
+        name[-1:] = [english.LABELS[w] if w in ("a", "one") else w for w in name[-1:]]
+        name = [
+            w for w in name if (_counts(w) or w == name[-1] == "a") and w not in english.TYPE_NOUNS
+        ]
         self._keys += 1
         entry = Entry(self._keys, versions, item.at.timestamp(), words, frozenset(map(stem, name)))
         self.by_id[item.id] = self.by_key[entry.key] = entry
         insort(self.timeline, entry, key=age_order)
+        if item.type == "action":
+            self.actions[entry] = None
         for word in words:
             if word not in self.postings and sound(word):
                 self.by_sound[sound(word)].add(word)
@@ -80,12 +86,18 @@ class Index:
     def remove(self, id: str) -> None:
         if entry := self.by_id.pop(id, None):
             del self.by_key[entry.key]
+            self.actions.pop(entry, None)
             del self.timeline[bisect_left(self.timeline, age_order(entry), key=age_order)]
             for word in entry.words:
                 del self.postings[word][entry]
 
     def knows(self, word: str) -> bool:
         return bool(self.postings.get(word))
+
+    def around(self, at: float, count: int) -> list[Entry]:
+        """Up to `count` entries on each side of a time."""
+        middle = bisect_left(self.timeline, (at, 0), key=age_order)
+        return self.timeline[max(middle - count, 0) : middle + count]
 
     def recent(self) -> list[Entry]:
         """The current stretch of work, oldest first: since the last break, or else one day."""

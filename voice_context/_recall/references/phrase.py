@@ -14,6 +14,9 @@ Known = Callable[[str], bool]
 
 SORTS = frozenset(stem(word) for group in english.SORTS for word in group)
 _INCIDENTAL = frozenset(map(stem, english.INCIDENTAL))
+_STATUS_PHRASES = [
+    (re.compile(rf"\b(?:{p})\b"), word) for word, p in english.STATUS_PHRASES.items()
+]
 _ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
 _MOST_WORDS = 60
 
@@ -41,10 +44,12 @@ _COUNTING_BACK = [
 _POSITIONS = english.ORDINALS | {"antepenultimate": -3}
 _RELATIVE = re.compile(r"\b(?:just |right )?(before|after) (?=(?:the|that|my|we|you) )")
 _EXCLUSION = re.compile(
-    r"\b(?:not|except(?: for)?|excluding|besides|(?:other|rather) than|instead of|apart from) "
-    r"((?:the|that|this|my|for|to|about|from|version|draft) .*?)(?= , | but | the other|$"
-    r"|(?<=\bone) the )"
+    r"\b(?:except(?: for)?|excluding|besides|(?:other|rather) than|instead of|apart from"
+    r"|(?<=\bone )without|(?:(?<=, )|(?<=but ))not(?! sure)"
+    r"|not(?= (?:the|that|this|my|for|to|about|from|version|draft|mention|have)\b)) "
+    r"([^,]+?)(?= ,| but | the other|$|(?<=\bone) the )"
 )
+_CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 
 
 @dataclass
@@ -55,6 +60,8 @@ class Term:
     """False for a word that is only said about the item: "make the post *shorter*"."""
     named: bool = False
     """In a noun phrase, so that it cannot be dismissed as a misheard scrap."""
+    specific: bool = False
+    """A proper name, or something whose existence is in question: "is there *a florist*?"."""
     qualifies: list[int] = field(default_factory=list)
     """The places of the words that it narrows down: "*spring* newsletter", "email to *Ana*"."""
 
@@ -84,6 +91,11 @@ class Request:
     """-1 or 1, and the item that the wanted one came before or after."""
 
     @property
+    def text(self) -> str:
+        """What was said, without fillers, times and exclusions."""
+        return " ".join(word for word in self.words if word != PAUSE)
+
+    @property
     def description(self) -> list[Term]:
         return [term for term in self.terms if term.describing and term is not self.head]
 
@@ -91,7 +103,7 @@ class Request:
 def parse(phrase: str, now: datetime, known: Known) -> Request:
     """`known` says whether an item holds a word, which tells "first aid" from "first draft"."""
     text = " ".join([word for word in split(phrase) if word not in english.FILLERS][:_MOST_WORDS])
-    for pattern, replacement in _COUNTING_BACK:
+    for pattern, replacement in _COUNTING_BACK + _STATUS_PHRASES:
         text = pattern.sub(replacement, text)
     excluded = [_clause(clause, now, known) for clause in _EXCLUSION.findall(text)]
     text = _EXCLUSION.sub(PAUSE, text)
@@ -103,6 +115,13 @@ def parse(phrase: str, now: datetime, known: Known) -> Request:
             step = -1 if found[1] == "before" else 1
             request.beside = step, _clause(text[found.end() :], now, known)
     request.excluded = excluded
+    names = split(" ".join(_CAPITALISED.findall(phrase)))
+    for term in request.terms:
+        if term.word in names and not term.is_sort:
+            term.specific = True
+            term.describing |= request.head is not None and term.place == request.head.place + 1
+        if term.word.isdecimal() and known(joined("task", term.word)):
+            term.describing = True
     return request
 
 
@@ -137,9 +156,8 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
                 request.terms.append(Term(word, place))
             if (head is None or head == place - 1) and _is_definite(words, place):
                 head = place
-        elif _is_content(word) and not (word in english.TYPE_VERBS and not known(stem(word))):
-            incidental = stem(word) in _INCIDENTAL or word in english.TYPE_VERBS
-            request.terms.append(Term(word, place, describing=not incidental))
+        elif _is_content(word):
+            request.terms.append(Term(word, place, describing=not _is_incidental(word)))
     _link(request, head)
     if request.description and all(stem(t.word) in _ACTION_VERBS for t in request.description):
         request.hint = "action"
@@ -155,22 +173,26 @@ def _link(request: Request, head: int | None) -> None:
             start -= 1
         opener = words[start - 1] if start else ""
         term.named = opener in english.DETERMINERS or opener in english.LINKS
+        term.specific = opener in ("a", "an", "any")
         if term.named and place + 1 in terms:
             term.qualifies.append(place + 1)
+        link = place + 1
+        if _at(words, link) in ("to", "for", "on", "about", "from"):
+            link += 2 if _at(words, link + 1) in english.DETERMINERS else 1
+            if link in terms and term.named:
+                terms[link].qualifies.append(place)
     if head is None:
         return
     request.pointed = True
     start, end = head, head
     while start - 1 in terms:
         start -= 1
-        terms[start].describing = terms[start].describing or words[head] not in english.PLACEHOLDERS
+
     after = _at(words, head + 1)
-    courtesy = _at(words, head + 2) in ("me", "us")
+    courtesy = _at(words, head + 2) in ("me", "us", "say", "make", "be")
     if (after in english.LINKS and not courtesy) or after.endswith("ing") or after.isdecimal():
         end = len(words)
-        link = next((terms[at] for at in range(head + 1, head + 4) if at in terms), None)
-        if link and head in terms:
-            link.qualifies.append(head)
+
     elif after in ("i", "we", "you") or words[head] in english.PLACEHOLDERS:
         end = len(words)
     elif head + 1 in terms and (len(after) == 1 or after in ("v", "version")):
@@ -188,6 +210,17 @@ def _at(words: list[str], place: int) -> str:
 
 def _is_content(word: str) -> bool:
     return word not in ("", PAUSE) and word not in english.FUNCTION_WORDS
+
+
+def _is_incidental(word: str) -> bool:
+    if word in english.STATUS_WORDS and word not in english.TYPE_VERBS:
+        return False
+    derived = word.endswith(("ion", "ions", "ment", "ments", "er", "ers", "al"))  # "Discussion".
+    return (
+        word in english.INCIDENTAL
+        or word in english.TYPE_VERBS
+        or (stem(word) in _INCIDENTAL and not derived)
+    )
 
 
 def _is_noun(word: str) -> bool:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from voice_context._errors import StoreError
 from voice_context._recall.references.choosing import Match, decide
 from voice_context._recall.references.index import Entry, Index, text_of
-from voice_context._recall.references.phrase import Request, parse
-from voice_context._recall.references.words import PAUSE
+from voice_context._recall.references.phrase import parse
+
 from voice_context._records import Item, Window
 from voice_context._store import catalogue
 from voice_context._store.journal import Journal
@@ -36,7 +36,7 @@ class Resolver:
             vectors, index = self._vectors, self._index
             wanted = bool(request.description) or (bool(request.terms) and not request.pointed)
         # Outside the lock: a patient caller may wait for the model, and must hold up no other.
-        near = vectors.similarities(_gist(request), patient=patient) if vectors and wanted else None
+        near = vectors.similarities(request.text, patient=patient) if vectors and wanted else None
         with self._lock:
             similar: dict[Entry, float] = {}
             if near is not None:
@@ -87,10 +87,3 @@ class Resolver:
     def _put(self, versions: list[Item]) -> None:
         if (entry := self._index.put(versions)) and self._vectors is not None:
             self._vectors.add(entry.key, text_of(entry.item))
-
-
-def _gist(request: Request) -> str:
-    """From the first to the last word that matters: "could you read me" is no part of it."""
-    places = [term.place for term in request.description or request.terms]
-    places += [request.head.place] if request.head else []
-    return " ".join(word for word in request.words[min(places) : max(places) + 1] if word != PAUSE)

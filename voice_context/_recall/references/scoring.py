@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from voice_context._recall.references import english
-from voice_context._recall.references.hearing import readings
+from voice_context._recall.references.hearing import FAINT, readings
 from voice_context._recall.references.index import Entry, Index
 from voice_context._recall.references.phrase import Request, Term
 
@@ -16,15 +16,21 @@ SORT = 0.5  # What a word such as "email" is worth.
 INCIDENTAL = 0.4  # What a word is worth that does not describe the item.
 MISSING = 0.15  # The cost of a describing word that the item lacks,
 CONTRADICTING = 1.1  # and of one that narrows down a word that it has: "the *spring* newsletter".
+MISSING_OF_FEW = 0.3
+SPECIFIC = 0.6
+WORDS = 0.05
+CONTRADICTED = 0.4
+SHARED = 0.2
 WHOLE_NAME = 0.6
 WRONG_TYPE = 0.6
 HINTED_TYPE = 0.15
 OLD = 0.45  # The cost of lying before the current stretch of work,
 OLD_MISSING = 0.5  # where so much has been said that a partial fit means little.
-MEANING = 4.0  # For each unit of cosine similarity above that of unrelated texts.
-UNRELATED = 0.2
-OLD_UNRELATED = 0.4
+MEANING = 1.5  # For each unit of cosine similarity above that of unrelated texts.
+UNRELATED = 0.35
+OLD_UNRELATED = 0.25
 
+_CLEAR = 0.75  # The strength of a word that is the item's own, not just like it.
 _PER_WORD = 25
 
 
@@ -32,6 +38,10 @@ _PER_WORD = 25
 class Fit:
     entry: Entry
     score: float
+    meant: float
+    """The same by meaning, for when words settle nothing."""
+    resemblance: float
+    """What it has in common with the phrase, whatever speaks against it. Orders the guesses."""
     matched: frozenset[int]
     """The places of the terms that the item has."""
     complete: bool
@@ -76,8 +86,9 @@ class Scorer:
         for word, strength in self.readings[term.place].items():
             if word in entry.words:
                 best = max(best, strength * entry.words[word])
-        if item.type != "result" and item.status in english.STATUS_WORDS.get(term.word, ()):
-            return 1
+        statuses = english.STATUS_WORDS.get(term.word, ())
+        if item.type != "result" and item.status in statuses:
+            best = max(best, 1 if item.status == statuses[0] else 0.6)
         if item.version > 1 and term.word == str(self.request.version):
             return float(int(term.word) <= item.version)
         return best
@@ -85,22 +96,39 @@ class Scorer:
     def fit(self, entry: Entry, similarity: float | None) -> Fit:
         request, old = self.request, entry not in self.recent
         strengths = {term.place: self.strength(term, entry) for term in request.terms}
-        matched = frozenset(place for place, strength in strengths.items() if strength)
+        clear = {t.place for t in request.terms if t.describing and strengths[t.place] >= _CLEAR}
+        matched = frozenset(
+            place
+            for place, strength in strengths.items()
+            if strength > FAINT or (strength and clear & {place - 1, place + 1})
+        )
         score = sum(self.weights[place] * strengths[place] for place in matched)
         named = bool(entry.name) and entry.name <= self._said(matched)
         if named and (len(entry.name) > 1 or request.description):
             score += WHOLE_NAME
         missing = [t for t in request.terms if t.describing and t.place not in matched]
+        exact = {place for place in matched if strengths[place] >= _CLEAR}
+        doubt = OLD_MISSING if old else MISSING if len(matched) > 1 else MISSING_OF_FEW
+        contradicted = False
         for term in missing:
-            contradicts = term.word.isdecimal() or not matched.isdisjoint(term.qualifies)
-            score -= CONTRADICTING if contradicts else OLD_MISSING if old else MISSING
+            if term.word.isdecimal() or exact.intersection(term.qualifies):
+                score, contradicted = score - CONTRADICTING, True
+            else:
+                score -= max(doubt, SPECIFIC * term.specific) * (SORT if term.is_sort else 1)
         if request.type and entry.item.type != request.type:
             score -= WRONG_TYPE
         if entry.item.type == request.hint or (request.pending and is_pending(entry)):
             score += HINTED_TYPE
+        score -= OLD * old
+        resemblance = WORDS * sum(self.weights[at] * strengths[at] for at in strengths)
+        resemblance += (similarity or 0) - OLD_UNRELATED * old
+        meant = -math.inf
         if similarity is not None:
-            score += MEANING * (similarity - (OLD_UNRELATED if old and missing else UNRELATED))
-        return Fit(entry, score - OLD * old, matched, not missing)
+            meant = resemblance - CONTRADICTED * contradicted
+            meant -= SHARED * bool(exact and any(term.specific for term in missing))
+            if missing:
+                score += MEANING * (similarity - UNRELATED)
+        return Fit(entry, score, meant, resemblance, matched, not missing)
 
     def _said(self, places: Iterable[int]) -> set[str]:
         return {word for place in places for word in self.readings[place]}

@@ -23,7 +23,7 @@ staff employee team worker colleague crew
 boss manager supervisor
 hire recruit candidate applicant vacancy
 resume cv
-quit resign resignation leave
+quit resign resignation
 meeting call appointment standup
 book reserve reservation
 cancel terminate unsubscribe

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 _UNITS = {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "day": 86_400}
 _UNITS |= {"week": 7 * 86_400, "fortnight": 14 * 86_400, "month": 30 * 86_400, "year": 31_536_000}
 _AMOUNTS = {"a": 1, "an": 1, "one": 1, "couple": 2, "few": 3, "several": 4}
-_AMOUNTS_OF_ONE = {"half": 0.5, "quarter": 0.25}
+_AMOUNTS_OF_ONE = {"half": 0.5, "quarter": 0.25, "quarters": 0.25}
 _DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _HOURS = {"morning": (0, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (17, 29)}
 

@@ -20,6 +20,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
+        (r"\b(that|which|who) (\w+)n['’]t\b", r"\1 \2 not"),
         (r"(?:\bca|\bwo)?n['’]t\b", ""),  # "Wasn't there…" excludes nothing.
         (r"['’](?:s|re|ve|ll|d|m)\b", ""),
         (r"(?<=\d),(?=\d{3})", ""),
