@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from voice_context._recall.references import english
 from voice_context._recall.references.index import Entry, Index, age_order, holds
 from voice_context._recall.references.phrase import Request
-from voice_context._recall.references.scoring import Fit, Scorer, is_pending
+from voice_context._recall.references.scoring import Scorer
 from voice_context._recall.references.words import stem
 from voice_context._records import Item
 
 Similar = Callable[[Request], dict[Entry, float]]
 
 ENOUGH = 0.5  # The score below which nothing is claimed.
-SIMILAR = 0.3
-LEAD = 0.05
+SIMILAR = 0.3  # The resemblance that will do instead, given a model,
+SIMILAR_DESPITE = 0.8  # and the same where a word speaks against it.
+LEAD = 0.05  # Resemblances closer than this are a tie.
 MARGIN = 0.3  # Scores closer than this are a tie.
 
 
@@ -46,8 +46,9 @@ class _Choice:
         self.scorer = Scorer(request, index, self.recent)
         self.excluded = {entry for clause in request.excluded for entry in self._ruled_out(clause)}
         near = similar(request) if request.description or not request.pointed else {}
+        self.by_meaning = bool(near)
         entries = (self.scorer.candidates() | near.keys()) - self.excluded
-        self.fits = [self.scorer.fit(entry, near.get(entry)) for entry in entries]
+        self.fits = [self.scorer.fit(entry, near.get(entry, 0)) for entry in entries]
         self.fits.sort(key=lambda fit: (round(fit.score, 6), age_order(fit.entry)), reverse=True)
 
     def chosen(self) -> list[Entry]:
@@ -56,19 +57,20 @@ class _Choice:
         if request.beside:
             return self._beside(*request.beside)
         described = self._described()
-        if request.pending or (request.hint == "action" and not self._by_status()):
-            if (waiting := self._waiting(described)) is not None:
-                return waiting
+        if request.pending and (waiting := self._waiting(described)) is not None:
+            return waiting
+        if request.hint == "action" and (asked := [e for e in described if e.pending]):
+            return asked
         if not described and (asked := self._asked_to_do()):
             return asked
         if request.description and described:
             return self._pick(described, bare=False)
         counted = request.position is not None or request.when is not None
-        if request.description and (not counted or any(t.named for t in request.description)):
+        if request.description and (not counted or self._has_subject()):
             return []
         if counted or request.head or request.type or request.excluded:
             return self._pick(self._of_sort(), bare=True)
-        if described or request.terms:
+        if described or (request.terms and not request.hint):
             return described
         return self._pick(self._of_sort(), bare=True) if request.pointed or request.hint else []
 
@@ -78,16 +80,22 @@ class _Choice:
             timely = [f for f in fits if min(map(when.distance, _times(f.entry))) <= when.slack]
             # A time may be part of the subject instead: "last month's open rate".
             literal = fits and fits[0].complete and len(fits[0].matched) > 1
-            if not literal or (timely and timely[0].complete):
+            if (timely and timely[0].complete) or (not literal and not self._has_subject()):
                 fits = timely
         if fits and fits[0].score >= ENOUGH:
             best, recent = fits[0], self.scorer.recent
             rivals = [fit for fit in fits if fit.entry in recent or best.entry not in recent]
             return [fit.entry for fit in rivals if best.score - fit.score < MARGIN]
-        fits = sorted(fits, key=lambda fit: fit.meant, reverse=True)
-        if fits and fits[0].meant >= SIMILAR:
-            return [fit.entry for fit in fits if fits[0].meant - fit.meant < LEAD]
-        return []
+        fits = sorted(fits, key=lambda fit: fit.resemblance, reverse=True)
+        if not (self.by_meaning and fits):
+            return []
+        # If the nearest is another of the same kind, the second nearest is no better an answer.
+        if fits[0].resemblance < (SIMILAR_DESPITE if fits[0].contradicted else SIMILAR):
+            return []
+        return [fit.entry for fit in fits if fits[0].resemblance - fit.resemblance < LEAD]
+
+    def _has_subject(self) -> bool:
+        return any(term.named for term in self.request.description)
 
     def _asked_to_do(self) -> list[Entry]:
         """The pending action, if its kind was said: "the form is open, what am I *pasting*?"."""
@@ -97,10 +105,7 @@ class _Choice:
         return [e for e in self._pending() if stem(str(e.item.fields.get("kind"))) in verbs]
 
     def _pending(self) -> list[Entry]:
-        return list(islice(filter(is_pending, reversed(self.index.actions)), 1))
-
-    def _by_status(self) -> bool:
-        return any(term.word in english.STATUS_WORDS for term in self.request.terms)
+        return list(islice((entry for entry in reversed(self.index.actions) if entry.pending), 1))
 
     def _waiting(self, described: list[Entry]) -> list[Entry] | None:
         """The pending action, or None if the words turn out to be about something else."""

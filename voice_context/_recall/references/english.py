@@ -12,6 +12,10 @@ DETERMINERS = _set("the that this those these my our your his her their a an any
 LINKS = _set(
     "to about on for with without where that which who of from regarding re in at by called named"
 )
+# After these, "to" or "on" says where a thing goes, not which thing it is.
+TRANSFERS = _set("send forward add attach move copy paste save upload change switch translate turn")
+# A question that starts so usually asks for a fact, which is a result's to give.
+QUESTIONS = _set("how did when who why is are was were has have do does")
 PLACEHOLDERS = _set("one ones thing things item stuff bit piece something anything whatever")
 NEGATIONS = _set("not except excluding besides")
 FILLERS = _set("um umm uh uhh uhm er erm ah hm hmm mm oh please")
@@ -50,6 +54,8 @@ INCIDENTAL = _set("""
     small new old loud aloud slowly sure wrong time day today detail status news outcome answer
     number people place part point line word wording tone version revision final stand happy manage sorted
     figure cost set side found wrote written write writing drafted anymore later
+    screen printer clipboard inbox folder file minute sec
+    share forward attach upload
 """)
 
 TYPE_NOUNS: dict[str, ItemType] = {
@@ -99,6 +105,8 @@ PENDING = (
     r"|(?:supposed|meant) to|(?:i|we) (?:still )?(?:need|have|had|got) to(?= do\b| $)"
     r"|needs? (?:my|me|from me|doing)|(?:wanted|want|need|needed|asked) me to|from me"
     r"|for me to|still (?:open|need|have to)|(?:should|must) i (?:be )?do(?:ing)?|my attention"
+    r"|(?:i|we) have not (?:yet )?(?:done|dealt with|finished|got(?:ten)? (?:a?round )?to)"
+    r"|my (?:input|approval|turn|decision)|in the queue|loose ends?|next step|what is next"
 )
 # What people are asked to do. With nothing else said, these too mean the pending action.
 ACTION_VERBS = _set("paste review approve approval confirm confirmation sign signoff")
@@ -122,23 +130,37 @@ STATUS_PHRASES = {
 
 # Positions count from the oldest; negative ones from the newest.
 ORDINALS = {
-    **{
-        word: n
-        for place, words in enumerate(
-            [
-                "first 1st oldest earliest original initial older",
-                *("second 2nd", "third 3rd", "fourth 4th", "fifth 5th", "sixth 6th"),
-                *("seventh 7th", "eighth 8th", "ninth 9th", "tenth 10th"),
-            ]
-        )
-        for word, n in dict.fromkeys(words.split(), place).items()
-    },
-    **dict.fromkeys(_set("last latest newest recent newer current"), -1),
-    **dict.fromkeys(_set("previous prior penultimate preceding"), -2),
+    word: position
+    for position, words in {
+        0: "first 1st oldest earliest original initial older former",
+        1: "second 2nd",
+        2: "third 3rd",
+        3: "fourth 4th",
+        4: "fifth 5th",
+        5: "sixth 6th",
+        6: "seventh 7th",
+        7: "eighth 8th",
+        8: "ninth 9th",
+        9: "tenth 10th",
+        -1: "last latest newest recent newer current latter",
+        -2: "previous prior penultimate preceding",
+        -3: "antepenultimate",
+    }.items()
+    for word in words.split()
 }
 
 # What recognition writes for a letter or digit that ends a name: "draft be", "reviewer to".
 LABELS = {
-    **{"a": "a", "ay": "a", "be": "b", "bee": "b", "see": "c", "sea": "c", "dee": "d"},
-    **{"one": "1", "won": "1", "to": "2", "too": "2", "for": "4"},
+    "a": "a",
+    "ay": "a",
+    "be": "b",
+    "bee": "b",
+    "see": "c",
+    "sea": "c",
+    "dee": "d",
+    "one": "1",
+    "won": "1",
+    "to": "2",
+    "too": "2",
+    "for": "4",
 }

@@ -1,5 +1,6 @@
 """Which stored words each spoken word may have been, and how surely."""
 
+from bisect import bisect_left
 from itertools import pairwise
 
 from rapidfuzz import fuzz, process
@@ -15,8 +16,9 @@ Readings = dict[str, float]
 FAINT = 0.3
 """A likeness this weak counts only beside a word that was heard clearly."""
 
-_FAINT_LIKENESS = 0.66
-_SYNONYM = 0.7
+_FAINT_LIKENESS = 0.7
+_SYNONYM = 0.74
+_RELATIVE = 0.7
 _SOUND_ALIKE = 0.85
 _LEAST_LIKENESS = 0.72
 _PER_MISSING_LETTER = 0.03  # Short words are alike by chance.
@@ -36,6 +38,7 @@ def readings(request: Request, index: Index, recent: list[Entry]) -> dict[int, R
         if word not in nearby and term.describing and not term.is_sort:
             unheard.add(term.place)
             _merge(found[term.place], _alike(word, index, spellings))
+            _merge(found[term.place], dict.fromkeys(_relatives(word, spellings), _RELATIVE))
         found[term.place][word] = 1
     for place, (first, second) in enumerate(pairwise(request.words)):
         places = [at for at in (place, place + 1) if at in found]
@@ -67,9 +70,17 @@ def _alike(word: str, index: Index, spellings: list[str]) -> Readings:
         least = _LEAST_LIKENESS + _PER_MISSING_LETTER * max(7 - min(len(word), len(other)), 0)
         if likeness >= least and other != word:
             alike[other] = _SOUND_ALIKE * likeness
-        elif likeness >= _FAINT_LIKENESS and other != word:
+        elif other != word and (likeness >= _FAINT_LIKENESS or sound(other) == sound(word)):
             alike[other] = FAINT * likeness
     return alike
+
+
+def _relatives(word: str, spellings: list[str]) -> list[str]:
+    """Longer words that start with this one: "photo" and "photographer"."""
+    if len(word) < 5 or not word.isalpha():
+        return []
+    start = bisect_left(spellings, word)
+    return [other for other in spellings[start : start + 5] if other.startswith(word)]
 
 
 def _merge(into: Readings, more: Readings) -> None:

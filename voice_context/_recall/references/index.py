@@ -32,6 +32,10 @@ class Entry:
     def item(self) -> Item:
         return self.versions[-1]
 
+    @property
+    def pending(self) -> bool:
+        return self.item.type == "action" and self.item.status == "active"
+
 
 def text_of(item: Item) -> str:
     names = [name for name in FIELDS[item.type] if name not in ("path", "task_id", "kind")]

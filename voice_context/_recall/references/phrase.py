@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from rapidfuzz import fuzz, process
+
 from voice_context._recall.references import english
 from voice_context._recall.references.times import When, take_time
 from voice_context._recall.references.words import PAUSE, joined, split, stem
@@ -18,12 +20,13 @@ _STATUS_PHRASES = [
     (re.compile(rf"\b(?:{p})\b"), word) for word, p in english.STATUS_PHRASES.items()
 ]
 _ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
+_COMMON_NOUNS = ("draft", "result", "email")
 _MOST_WORDS = 60
 
 _NEWEST = r"(?:very |most )?(?:last|latest|newest|recent|current)"
 _PENDING = re.compile(rf"\b(?:{english.PENDING})\b")
 _VERSION = re.compile(r"\b(?:version|v|revision) (?:number )?(\d{1,4}|one)\b")
-# Each way of counting back becomes one word, which `_POSITIONS` knows.
+# Each way of counting back becomes one word, which `english.ORDINALS` knows.
 _COUNTING_BACK = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -35,13 +38,16 @@ _COUNTING_BACK = [
             r"previous \1",
         ),
         (
-            rf"\b(\w+) (?:just |right )?before (?:(?:the )?{_NEWEST}|that|this|,|$)(?: one)?",
+            rf"\b(\w+) (?:just |right )?before (?:(?:the )?{_NEWEST}|that|this|it|,|$)(?: one)?",
             r"previous \1",
         ),
-        (r"\b(?:earlier|old) (?=version|one\b|draft)", "older "),
+        (r"\b(?:the earlier|(?:earlier|old)(?= version| one\b| draft))", "the older"),
+        (r"\bthe later\b", "the newer"),
+        (r"\bof (?:the|those|these) [2-9]\b", ""),
+        (r"\b(you|we|i|that|what) just (?=\w)", r"\1 latest , "),
     ]
 ]
-_POSITIONS = english.ORDINALS | {"antepenultimate": -3}
+
 _RELATIVE = re.compile(r"\b(?:just |right )?(before|after) (?=(?:the|that|my|we|you) )")
 _EXCLUSION = re.compile(
     r"\b(?:except(?: for)?|excluding|besides|(?:other|rather) than|instead of|apart from"
@@ -49,7 +55,7 @@ _EXCLUSION = re.compile(
     r"|not(?= (?:the|that|this|my|for|to|about|from|version|draft|mention|have)\b)) "
     r"([^,]+?)(?= ,| but | the other|$|(?<=\bone) the )"
 )
-_CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
+_CAPITALISED = re.compile(r"(?<=[a-z] )[A-Z][a-z]+")
 
 
 @dataclass
@@ -76,6 +82,8 @@ class Request:
     terms: list[Term] = field(default_factory=list)
     type: ItemType | None = None
     hint: ItemType | None = None
+    leaning: ItemType | None = None
+    """The type that the form of the sentence suggests. Weaker still than a hint."""
     head: Term | None = None
     """The sort that was asked for: "the *email*"."""
     pointed: bool = False
@@ -128,7 +136,7 @@ def parse(phrase: str, now: datetime, known: Known) -> Request:
 def _clause(text: str, now: datetime, known: Known) -> Request:
     when, text = take_time(text, now)
     text, pending = _PENDING.subn(PAUSE, text)
-    words = text.split()
+    words = _mended(text.split(), known)
     request = Request(words, when=when, pending=bool(pending), other="other" in words)
     if found := _VERSION.search(text):
         request.version = 1 if found[1] == "one" else int(found[1])
@@ -146,8 +154,8 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
         ):
             words[place] = label
             request.terms.append(Term(label, place))
-        elif word in _POSITIONS and (_is_noun(after) or not known(joined(word, after))):
-            request.position = _POSITIONS[word] if request.position is None else request.position
+        elif word in english.ORDINALS and (_is_noun(after) or not known(joined(word, after))):
+            request.position = _counted(request.position, english.ORDINALS[word])
             if head is None and _is_content(after) and not _is_noun(_at(words, place + 2)):
                 head = place + 1
         elif _is_noun(word):
@@ -159,6 +167,9 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
         elif _is_content(word):
             request.terms.append(Term(word, place, describing=not _is_incidental(word)))
     _link(request, head)
+    request.leaning = "result" if english.QUESTIONS.intersection(words[:2]) else None
+    if any(term.is_sort for term in request.terms) or "one" in words:
+        request.leaning = "draft"
     if request.description and all(stem(t.word) in _ACTION_VERBS for t in request.description):
         request.hint = "action"
     return request
@@ -168,18 +179,23 @@ def _link(request: Request, head: int | None) -> None:
     """Work out which words narrow down which, from where they stand."""
     words, terms = request.words, {term.place: term for term in request.terms}
     for place, term in terms.items():
-        start = place
+        start, end = place, place + 1
         while start - 1 in terms:
             start -= 1
+        while end in terms:
+            end += 1
         opener = words[start - 1] if start else ""
         term.named = opener in english.DETERMINERS or opener in english.LINKS
         term.specific = opener in ("a", "an", "any")
-        if term.named and place + 1 in terms:
-            term.qualifies.append(place + 1)
-        link = place + 1
-        if _at(words, link) in ("to", "for", "on", "about", "from"):
-            link += 2 if _at(words, link + 1) in english.DETERMINERS else 1
-            if link in terms and term.named:
+        if not term.named:
+            continue
+        term.qualifies += range(place + 1, end)
+        moved = not english.TRANSFERS.isdisjoint(words[:start]) and not term.is_sort
+        if _at(words, end) in (
+            ("about", "from") if moved else ("to", "for", "on", "about", "from")
+        ):
+            link = end + (2 if _at(words, end + 1) in english.DETERMINERS else 1)
+            if link in terms:
                 terms[link].qualifies.append(place)
     if head is None:
         return
@@ -190,10 +206,13 @@ def _link(request: Request, head: int | None) -> None:
 
     after = _at(words, head + 1)
     courtesy = _at(words, head + 2) in ("me", "us", "say", "make", "be")
-    if (after in english.LINKS and not courtesy) or after.endswith("ing") or after.isdecimal():
-        end = len(words)
-
-    elif after in ("i", "we", "you") or words[head] in english.PLACEHOLDERS:
+    if (
+        (after in english.LINKS and not courtesy)
+        or after.endswith("ing")
+        or after.isdecimal()
+        or after in ("i", "we", "you")
+        or words[head] in english.PLACEHOLDERS
+    ):
         end = len(words)
     elif head + 1 in terms and (len(after) == 1 or after in ("v", "version")):
         end = head + 2
@@ -202,6 +221,27 @@ def _link(request: Request, head: int | None) -> None:
     if words[head] not in english.PLACEHOLDERS or request.position is not None or request.when:
         for place, term in terms.items():
             term.describing = term.describing and start <= place <= end
+
+
+def _counted(before: int | None, position: int) -> int:
+    """ "Skip the newest, give me the previous one": the newest is only where counting starts."""
+    return position if before in (None, -1) else before or 0
+
+
+def _mended(words: list[str], known: Known) -> list[str]:
+    """Undo two slips of recognition: "that raft" for a sort, and "the Paris 1" for "one"."""
+    mended = []
+    for place, word in enumerate(words):
+        before = words[place - 1] if place else ""
+        if word == "1" and not known(joined(before, word)) and before not in ("v", "version"):
+            word = "one"
+        elif _is_content(word) and not (
+            known(stem(word)) or _is_noun(word) or _is_incidental(word)
+        ):
+            like = process.extractOne(word, _COMMON_NOUNS, scorer=fuzz.ratio, score_cutoff=80)
+            word = like[0] if like else word
+        mended.append(word)
+    return mended
 
 
 def _at(words: list[str], place: int) -> str:
@@ -240,9 +280,7 @@ def _is_definite(words: list[str], place: int) -> bool:
 
 
 def _ends_name(word: str, after: str) -> bool:
-    """ "To" and "for" are nearly always themselves."""
-    return (
-        after in ("", PAUSE)
-        or word not in ("to", "for", "a")
-        or (word == "a" and not _is_content(after))
-    )
+    """Whether a word that sounds like a label is one: "draft A, please", not "a bit"."""
+    if word == "a":
+        return not _is_content(after) and after not in english.PLACEHOLDERS
+    return word not in ("to", "for") or after in ("", PAUSE)

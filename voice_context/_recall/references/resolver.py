@@ -9,7 +9,6 @@ from voice_context._errors import StoreError
 from voice_context._recall.references.choosing import Match, decide
 from voice_context._recall.references.index import Entry, Index, text_of
 from voice_context._recall.references.phrase import parse
-
 from voice_context._records import Item, Window
 from voice_context._store import catalogue
 from voice_context._store.journal import Journal
@@ -29,9 +28,8 @@ class Resolver:
 
     def resolve(self, phrase: str, *, patient: bool = True) -> Match:
         """With `patient` off, the embedding model is used only as far as it is ready."""
-        window = self._store.window()
         with self._lock:
-            self._catch_up(window)
+            self._catch_up(self._store.window())
             request = parse(phrase, self._store.clock(), self._index.knows)
             vectors, index = self._vectors, self._index
             wanted = bool(request.description) or (bool(request.terms) and not request.pointed)
@@ -55,13 +53,13 @@ class Resolver:
         """What the journal holds for each item that a direct edit has changed."""
 
     def _catch_up(self, window: Window) -> None:
-        if window is self._window:
-            return
-        for id, versions in self._unadopted.items():
-            self._put(versions) if versions else self._index.remove(id)
-        self._unadopted = {}
         with suppress(StoreError), self._store.reading() as journal:  # The window reports a fault.
+            if window is self._window and journal.generation() == self._generation:
+                return
+            self._undo_edits()
             self._read(journal)
+            if journal.stamp()[0] != window.revision and window.from_journal:
+                return  # A writer has just adopted whatever this window held.
         for item in (*window.ended, *window.items):
             entry = self._index.by_id.get(item.id)
             versions = entry.versions if entry else []
@@ -69,6 +67,14 @@ class Resolver:
                 self._unadopted.setdefault(item.id, versions)
                 self._put([*(v for v in versions if v.version < item.version), item])
         self._window = window
+
+    def _undo_edits(self) -> None:
+        while self._unadopted:
+            id, versions = self._unadopted.popitem()
+            if versions:
+                self._put(versions)
+            else:
+                self._index.remove(id)
 
     def _read(self, journal: Journal) -> None:
         if (generation := journal.generation()) != self._generation:

@@ -116,11 +116,49 @@ polite gentle soft
 firm stern blunt harsh
 easy simple basic beginner
 hard difficult tough advanced
+duplicate twice double repeated
+unhappy angry upset annoyed complaint
+noise loud noisy volume
+leak drip flood damp
+clean tidy mess dust dirt
+stock inventory supplies
+donor donation supporter fundraising charity
+sponsor backer funder grant
+guest attendee visitor participant
+audience listener viewer reader follower
+venue hall location room
+flower florist bouquet
+plumber plumbing pipe drain tap
+builder contractor construction renovation
+vet veterinarian animal
+tax vat duty
+insurance premium cover
+bank account savings
+permit licence license permission consent
+baby parental maternity paternity newborn
+wedding marriage bride groom
+neighbour neighbor
+landlord letting tenant
+teacher tutor instructor
+reference referee recommendation
+citation bibliography
+goal target objective
+risk hazard danger safety
+rota roster shift
+advert marketing campaign
+logo brand branding
+biography bio profile
+transcript transcription subtitles
+available free vacant
+start begin kickoff
+move relocate removal
+accessible accessibility disabled
+clothes clothing shirt uniform
 """
 
 
 def _related(groups: list[list[str]]) -> dict[str, set[str]]:
-    related = defaultdict(set)
+    related: dict[str, set[str]] = defaultdict(set)
     for group in groups:
         for word in group:
             related[stem(word)].update(map(stem, group))

@@ -21,6 +21,8 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"\b(that|which|who) (\w+)n['’]t\b", r"\1 \2 not"),
+        (r"\b(i|we) haven['’]t\b", r"\1 have not"),
+        (r"\bwhat['’]s\b", "what is"),
         (r"(?:\bca|\bwo)?n['’]t\b", ""),  # "Wasn't there…" excludes nothing.
         (r"['’](?:s|re|ve|ll|d|m)\b", ""),
         (r"(?<=\d),(?=\d{3})", ""),

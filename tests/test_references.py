@@ -1,0 +1,205 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from voice_context._recall.references import Resolver
+
+
+@pytest.fixture
+def resolver(ctx):
+    return Resolver(ctx._store, None)
+
+
+@pytest.fixture
+def ask(resolver):
+    def ask(phrase):
+        """The title that matched, the set of titles that tied, or None."""
+        match = resolver.resolve(phrase)
+        assert len(match.items) <= 3
+        if match.status == "ambiguous":
+            return {item.title for item in match.items[:2]}
+        return match.items[0].title if match.status == "match" else None
+
+    return ask
+
+
+@pytest.fixture
+def day(ctx, clock):
+    for minutes, name, summary in [
+        (300, "Landlord Email", "Asks Corin to repair the boiler"),
+        (200, "Launch Post A", "Announces the bakery, playful tone"),
+        (190, "Launch Post B", "Announces the bakery, formal tone"),
+        (90, "Café Menü", "Soups and sandwiches"),
+        (70, "東京旅行の計画", "Three days"),
+        (20, "Email to Philippa", "Moves the workshop to June"),
+        (10, "First Aid Checklist", "Plasters and bandages"),
+    ]:
+        ctx.add_draft(name, summary, at=clock.ago(minutes=minutes))
+    ctx.add_result("Guesthouse booked", task_id="task-1046", at=clock.ago(minutes=120))
+    ctx.add_result("Upgraded Postgres", task_id="task-1052", at=clock.ago(minutes=30))
+
+
+CASES = {
+    "Um, can you read me that landlord email again?": "Landlord Email",
+    "the one about boilers": "Landlord Email",
+    "launch post A": "Launch Post A",
+    "open launch post be": "Launch Post B",
+    "the email to Filippa": "Email to Philippa",
+    "the land lord one": "Landlord Email",
+    "is the guest house sorted?": "Guesthouse booked",
+    "the cafe menu": "Café Menü",
+    "東京旅行": "東京旅行の計画",
+    "task ten forty-six": "Guesthouse booked",
+    "task one oh five two": "Upgraded Postgres",
+    "task one thousand and forty six": "Guesthouse booked",
+    "the email": "Email to Philippa",
+    "make the post a bit shorter": "Launch Post B",
+    "that result": "Upgraded Postgres",
+    "what you just wrote": "First Aid Checklist",
+    "the first draft": "Landlord Email",
+    "the first aid checklist": "First Aid Checklist",
+    "the second post": "Launch Post B",
+    "the previous draft": "Email to Philippa",
+    "the result before the last one": "Guesthouse booked",
+    "the draft after the landlord email": "Launch Post A",
+    "the one from an hour and a half ago": "Café Menü",
+    "the result from a couple of hours ago": "Guesthouse booked",
+    "the launch post, not the formal one": "Launch Post A",
+    "the email that isn't to Philippa": "Landlord Email",
+    "the one announcing the bakery": {"Launch Post A", "Launch Post B"},
+    "the email to Osric": None,
+    "the Redis upgrade": None,
+    "task ten forty-seven": None,
+    "the ninth draft": None,
+    "the one from three weeks ago": None,
+    "what's pending?": None,
+    "": None,
+}
+
+
+def test_ways_of_referring(day, ask):
+    assert {phrase: ask(phrase) for phrase in CASES} == CASES
+
+
+def test_nothing_recorded(resolver, state):
+    match = resolver.resolve("the draft")
+    assert (match.status, match.items) == ("none", [])
+    assert not state.exists()
+
+
+def test_none_still_offers_the_nearest_guess(day, resolver):
+    match = resolver.resolve("the Redis upgrade")
+    assert (match.status, match.items[0].title) == ("none", "Upgraded Postgres")
+
+
+def test_status_is_followed_as_it_changes(ctx, resolver, ask):
+    ctx.set_pending("Order a dough mixer")
+    assert ask("anything waiting on me?") == "Order a dough mixer"
+    ctx.clear_pending(outcome="cancelled")
+    ctx.add_result("Oven repaired")
+    assert ask("anything waiting on me?") is None
+    assert ask("the thing we called off") == "Order a dough mixer"
+    assert resolver.resolve("the dough mixer").items[0].status == "cancelled"
+
+
+def test_versions_are_one_candidate(ctx, clock, resolver):
+    for minutes, summary in [(30, "Opens with a storm"), (20, "Opens with a joke"), (10, "Brief")]:
+        draft = ctx.add_draft("Intro Script", summary, at=clock.ago(minutes=minutes))
+    for phrase, version in {
+        "the intro script": 3,
+        "the one with the storm": 3,
+        "the first version of the intro script": 1,
+        "version two of the intro": 2,
+        "the previous version of the script": 2,
+        "the version with the joke": 2,
+    }.items():
+        match = resolver.resolve(phrase)
+        assert match.status == "match", phrase
+        assert [(item.id, item.version) for item in match.items] == [(draft.id, version)], phrase
+
+
+def test_recent_items_win_ties_and_old_ones_are_still_found(ctx, clock, ask):
+    ctx.add_draft("Old Rent Email", "Disputes the rent", at=clock.ago(days=40))
+    ctx.add_draft("Wedding Toast", "For Mirela", at=clock.ago(days=30))
+    ctx.add_draft("Note to Agent", "Asks about the rent", at=clock.ago(hours=1))
+    assert ask("the one about the rent") == "Note to Agent"
+    assert ask("the first draft") == "Note to Agent"
+    assert ask("the wedding toast") == "Wedding Toast"
+
+
+def test_an_unadopted_edit_counts_until_it_is_undone(ctx, state, ask):
+    ctx.add_draft("Menu", "Soups")
+    file = state / "voice-session-context.json"
+    original = file.read_text("utf-8")
+    content = json.loads(original)
+    content["active_drafts"].append({"name": "Zoning Appeal"})
+    file.write_text(json.dumps(content), "utf-8")
+    assert ask("the zoning appeal") == "Zoning Appeal"
+    file.write_text(original, "utf-8")
+    assert ask("the zoning appeal") is None
+    file.write_text(json.dumps(content), "utf-8")
+    assert ask("the zoning appeal") == "Zoning Appeal"
+    ctx.add_result("Adopts the edit")
+    assert ask("the zoning appeal") == "Zoning Appeal"
+
+
+def test_the_index_starts_again_after_a_deletion(ctx, ask):
+    draft = ctx.add_draft("Secret Plan", "A surprise party")
+    for n in range(3):
+        ctx.add_draft(f"Filler {n}")
+    assert ask("the surprise party") == "Secret Plan"
+    with ctx._store.recording() as journal:
+        journal.db.execute("DELETE FROM items WHERE id = ?", (draft.id,))
+        journal.db.execute("UPDATE state SET generation = generation + 1")
+    assert ask("the surprise party") is None
+
+
+class FakeSemantic:
+    """Finds every phrase similar to the one text that holds `word`."""
+
+    def __init__(self, word):
+        self.word, self.scores = word, {}
+
+    def new_index(self):
+        return self
+
+    def add(self, key, text):
+        self.scores[key] = 0.6 if self.word in text else 0.05
+
+    def similarities(self, query, patient):
+        return self
+
+    def of(self, key):
+        return self.scores.get(key)
+
+    def top(self, n):
+        return sorted(self.scores.items(), key=lambda pair: -pair[1])[:n]
+
+
+def test_meaning_finds_a_paraphrase_but_does_not_overrule_words(ctx, day):
+    resolver = Resolver(ctx._store, FakeSemantic("boiler"))
+    match = resolver.resolve("the one about having no hot water")
+    assert (match.status, match.items[0].title) == ("match", "Landlord Email")
+    assert resolver.resolve("the cafe menu").items[0].title == "Café Menü"
+    assert resolver.resolve("the email to Osric").status == "none"
+
+
+def test_resolving_while_others_write(ctx, ask):
+    def write_and_ask(n):
+        ctx.add_result(f"Batch {n}", task_id=f"task-{700 + n}")
+        return ask(f"task {700 + n}")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(write_and_ask, range(12))) == [f"Batch {n}" for n in range(12)]
+
+
+CUES = "the not one before after first last version two hundred oh half hours ago , draft email ²"
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(st.text(st.characters()) | st.lists(st.sampled_from(CUES.split())).map(" ".join))
+def test_any_string_is_a_phrase(day, resolver, phrase):
+    assert resolver.resolve(phrase).status in ("match", "ambiguous", "none")
