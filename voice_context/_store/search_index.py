@@ -123,9 +123,13 @@ def holding(
     )
 
 
-def count(db: sqlite3.Connection, forms: Sequence[str]) -> int:
-    query = "SELECT count(*) FROM search_words WHERE search_words MATCH ?"
-    return int(db.execute(query, (_expression([forms]),)).fetchone()[0])
+def seq_of(db: sqlite3.Connection, key: int) -> int:
+    return int(db.execute("SELECT seq FROM search_documents WHERE key = ?", (key,)).fetchone()[0])
+
+
+def last_in_thread(db: sqlite3.Connection, key: int) -> int:
+    query = "SELECT max(key) FROM search_documents WHERE key < ?"
+    return int(db.execute(query, ((key // STRIDE + 1) * STRIDE,)).fetchone()[0])
 
 
 def between(

@@ -1,0 +1,141 @@
+"""Search speed: python -m benchmarks.search LOCOMO_FOLDER [--mem0]
+
+benchmarks/locomo.py says what the folder holds and whose work it is. `--mem0` compares with mem0
+on one conversation, and needs the packages mem0ai and fastembed.
+"""
+
+import argparse
+import itertools
+import os
+import re
+import sqlite3
+import tempfile
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from statistics import mean
+
+from benchmarks import locomo
+from benchmarks.common import medians
+from voice_context import Turn, VoiceContext
+from voice_context._recall.search.english import STOP_WORDS
+from voice_context._store.journal import new_id
+
+
+def compare(questions, *searches):
+    """Each search's median milliseconds and recall@10. A search returns LoCoMo's ids."""
+    recalls = [mean(locomo.recall(s(q), evidence) for q, evidence in questions) for s in searches]
+    timed = [
+        lambda search=search, asked=itertools.cycle(questions): search(next(asked)[0])  # noqa: B008
+        for search in searches
+    ]
+    times = medians(*timed, rounds=len(questions))
+    return [(seconds * 1e3, recall) for seconds, recall in zip(times, recalls, strict=True)]
+
+
+def history(target, others, size):
+    """The target conversation once, in the middle of copies of the others.
+
+    The copies take the target's speakers, as one person's history has the same voices throughout.
+    """
+    copies = (
+        turn
+        | {
+            "dia_id": None,
+            "session": f"{number}-{turn['session']}",
+            "speaker": target.speakers[other.speakers.index(turn["speaker"])],
+            "at": turn["at"] + timedelta(days=number),
+        }
+        for number, other in enumerate(itertools.cycle(others))
+        for turn in other.turns
+    )
+    filler = list(itertools.islice(copies, max(size - len(target.turns), 0)))
+    return filler[: len(filler) // 2] + target.turns + filler[len(filler) // 2 :]
+
+
+def at_size(folder, target, others, size):
+    turns, labels = history(target, others, size), {}
+
+    def ours(question):
+        return [labels[hit.id] for hit in ctx.search(question)]
+
+    def plain(question):
+        keywords = [word for word in re.findall(r"\w+", question.lower()) if word not in STOP_WORDS]
+        query = "SELECT label, text FROM plain WHERE plain MATCH ? ORDER BY rank LIMIT 10"
+        return [row[0] for row in db.execute(query, (" OR ".join(f'"{w}"' for w in keywords),))]
+
+    with VoiceContext(folder / "state") as ctx, closing(sqlite3.connect(folder / "plain.db")) as db:
+        with ctx._store.recording() as journal:
+            for turn in turns:
+                details = {name: turn[name] for name in ("text", "session", "speaker", "at")}
+                stored = journal.put_turn(Turn(id=new_id("turn"), role="user", **details))
+                labels[stored.id] = turn["dia_id"]
+        with db:
+            db.execute(
+                "CREATE VIRTUAL TABLE plain USING fts5 (label UNINDEXED, text, tokenize = porter)"
+            )
+            db.executemany("INSERT INTO plain VALUES (:dia_id, :text)", turns)
+        return compare(target.questions, ours, plain)
+
+
+def against_mem0(folder, conversation):
+    os.environ |= {"MEM0_TELEMETRY": "False", "ORT_DISABLE_TELEMETRY": "1"}
+    os.environ["MEM0_DIR"] = str(folder / "mem0")
+    from mem0 import Memory
+
+    from voice_context._recall.embedder import Embedder
+
+    class MiniLM:
+        model = Embedder("Xenova/all-MiniLM-L6-v2")
+
+        def embed(self, text, memory_action=None):
+            return self.model.embed(text).tolist()
+
+    unused = {"provider": "openai", "config": {"api_key": "never-called"}}
+    vectors = {"path": str(folder / "qdrant"), "embedding_model_dims": 384}
+    memory = Memory.from_config(
+        {
+            "llm": unused,
+            "embedder": unused,
+            "vector_store": {"provider": "qdrant", "config": vectors},
+            "history_db_path": str(folder / "history.db"),
+        }
+    )
+    memory.embedding_model = MiniLM()
+    for turn in conversation.turns:
+        text, label = f"{turn['speaker']}: {turn['text']}", {"label": turn["dia_id"]}
+        memory.add(text, user_id="person", metadata=label, infer=False)
+
+    def ours(question):
+        return [labels[hit.id] for hit in ctx.search(question)]
+
+    def theirs(question):
+        found = memory.search(question, top_k=10, filters={"user_id": "person"})
+        return [hit["metadata"]["label"] for hit in found["results"]]
+
+    with VoiceContext(folder / "state") as ctx:
+        labels = locomo.record(ctx, conversation)
+        return compare(conversation.questions, ours, theirs)
+
+
+def report(turns, rival, ours, theirs):
+    print(
+        f"{turns:>9,} turns  {ours[0]:.2f} ms, recall@10 {ours[1]:.3f}  {rival} {theirs[0]:.2f} ms,"
+        f" recall@10 {theirs[1]:.3f}  {theirs[0] / ours[0]:.1f}x faster"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--mem0", action="store_true")
+    parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000, 100_000])
+    arguments = parser.parse_args()
+    *others, target = locomo.load(arguments.folder)
+    if arguments.mem0:
+        with tempfile.TemporaryDirectory() as temporary:
+            report(len(target.turns), "mem0", *against_mem0(Path(temporary), target))
+    else:
+        for size in arguments.turns:
+            with tempfile.TemporaryDirectory() as temporary:
+                report(size, "FTS5 OR", *at_size(Path(temporary), target, others, size))
