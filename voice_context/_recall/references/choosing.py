@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from voice_context._recall.references.english import STATUS_WORDS
 from voice_context._recall.references.index import Entry, Index, age_order, holds
 from voice_context._recall.references.phrase import Request
 from voice_context._recall.references.scoring import Scorer
@@ -63,7 +64,7 @@ class _Choice:
             return asked
         if not described and (asked := self._asked_to_do()):
             return asked
-        if request.description and described:
+        if described and (request.description or request.of_versions):
             return self._pick(described, bare=False)
         counted = request.position is not None or request.when is not None
         if request.description and (not counted or self._has_subject()):
@@ -170,7 +171,7 @@ class _Choice:
             return entries[::-1]
         # "Does the email mention the boiler?" is about the email that does.
         said = {f.entry: f.matched for f in self.fits}
-        named = {term.place for term in request.terms if term.named}
+        named = {term.place for term in request.terms if term.named or term.word in STATUS_WORDS}
         newest = sorted(
             entries,
             key=lambda e: (

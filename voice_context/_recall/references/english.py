@@ -52,10 +52,9 @@ INCIDENTAL = _set("""
     prepare create prefer listen sound seem feel call grab fetch load switch return revisit skip
     good bad fine great nice ready long short longer shorter better quick quickly little lot big
     small new old loud aloud slowly sure wrong time day today detail status news outcome answer
-    number people place part point line word wording tone version revision final stand happy manage sorted
-    figure cost set side found wrote written write writing drafted anymore later
-    screen printer clipboard inbox folder file minute sec
-    share forward attach upload
+    number people place part point line word wording tone version revision final stand happy manage
+    sorted figure cost set side found wrote written write writing drafted anymore later screen
+    printer clipboard inbox folder file minute sec share forward attach upload
 """)
 
 TYPE_NOUNS: dict[str, ItemType] = {
@@ -107,6 +106,7 @@ PENDING = (
     r"|for me to|still (?:open|need|have to)|(?:should|must) i (?:be )?do(?:ing)?|my attention"
     r"|(?:i|we) have not (?:yet )?(?:done|dealt with|finished|got(?:ten)? (?:a?round )?to)"
     r"|my (?:input|approval|turn|decision)|in the queue|loose ends?|next step|what is next"
+    r"|what do (?:i|we) (?:still )?(?:need|have) to|on my (?:todo )?list|on hold"
 )
 # What people are asked to do. With nothing else said, these too mean the pending action.
 ACTION_VERBS = _set("paste review approve approval confirm confirmation sign signoff")
@@ -123,7 +123,7 @@ STATUS_WORDS: dict[str, tuple[Status, ...]] = {
 }
 # Longer ways of saying those.
 STATUS_PHRASES = {
-    "cancelled": r"call(?:ed)? off|decided (?:against|not to)|gave up on|threw (?:out|away)",
+    "cancelled": r"call(?:ed)? off|decided? (?:against|not to)|gave up on|threw (?:out|away)",
     "finished": r"already (?:did|do|done|finish)|(?:ticked|checked|crossed) off|dealt with",
     "closed": r"put away|did (?:we|i|you) close",
 }

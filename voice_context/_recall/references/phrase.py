@@ -24,6 +24,7 @@ _COMMON_NOUNS = ("draft", "result", "email")
 _MOST_WORDS = 60
 
 _NEWEST = r"(?:very |most )?(?:last|latest|newest|recent|current)"
+_NOUNS = "|".join([*english.TYPE_NOUNS, *(word for group in english.SORTS for word in group)])
 _PENDING = re.compile(rf"\b(?:{english.PENDING})\b")
 _VERSION = re.compile(r"\b(?:version|v|revision) (?:number )?(\d{1,4}|one)\b")
 # Each way of counting back becomes one word, which `english.ORDINALS` knows.
@@ -38,6 +39,11 @@ _COUNTING_BACK = [
             r"previous \1",
         ),
         (
+            rf"\bnot (the [^,]*?\b({_NOUNS})) (?:, |but )*the one (before|after)\b.*",
+            r"the \2 \3 \1",
+        ),
+        (r"\bnot (the [^,]+?) (?:, |but )*the one (before|after)\b.*", r"the one \2 \1"),
+        (
             rf"\b(\w+) (?:just |right )?before (?:(?:the )?{_NEWEST}|that|this|it|,|$)(?: one)?",
             r"previous \1",
         ),
@@ -51,7 +57,7 @@ _COUNTING_BACK = [
 _RELATIVE = re.compile(r"\b(?:just |right )?(before|after) (?=(?:the|that|my|we|you) )")
 _EXCLUSION = re.compile(
     r"\b(?:except(?: for)?|excluding|besides|(?:other|rather) than|instead of|apart from"
-    r"|(?<=\bone )without|(?:(?<=, )|(?<=but ))not(?! sure)"
+    r"|(?<=\bone )without|(?:(?<=, )|(?<=but |hat |was )|(?<=is ))not(?! sure)"
     r"|not(?= (?:the|that|this|my|for|to|about|from|version|draft|mention|have)\b)) "
     r"([^,]+?)(?= ,| but | the other|$|(?<=\bone) the )"
 )
@@ -118,7 +124,8 @@ def parse(phrase: str, now: datetime, known: Known) -> Request:
     request = _clause(text, now, known)
     if found := _RELATIVE.search(text):
         wanted = _clause(text[: found.start()], now, known)
-        if not wanted.description and (wanted.pointed or wanted.hint or not wanted.terms):
+        vague = not wanted.description and (wanted.pointed or wanted.hint or not wanted.terms)
+        if vague and not wanted.pending:
             request = wanted
             step = -1 if found[1] == "before" else 1
             request.beside = step, _clause(text[found.end() :], now, known)
@@ -156,7 +163,8 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
             request.terms.append(Term(label, place))
         elif word in english.ORDINALS and (_is_noun(after) or not known(joined(word, after))):
             request.position = _counted(request.position, english.ORDINALS[word])
-            if head is None and _is_content(after) and not _is_noun(_at(words, place + 2)):
+            noun = _is_content(after) and after not in ("version", "revision")
+            if head is None and noun and not _is_noun(_at(words, place + 2)):
                 head = place + 1
         elif _is_noun(word):
             request.type = request.type or english.TYPE_NOUNS.get(word)
@@ -204,21 +212,22 @@ def _link(request: Request, head: int | None) -> None:
     while start - 1 in terms:
         start -= 1
 
-    after = _at(words, head + 1)
-    courtesy = _at(words, head + 2) in ("me", "us", "say", "make", "be")
-    if (
-        (after in english.LINKS and not courtesy)
-        or after.endswith("ing")
-        or after.isdecimal()
-        or after in ("i", "we", "you")
-        or words[head] in english.PLACEHOLDERS
-    ):
+    after, placeholder = _at(words, head + 1), words[head] in english.PLACEHOLDERS
+    linked = after in english.LINKS and _at(words, head + 2) not in (
+        "me",
+        "us",
+        "say",
+        "make",
+        "be",
+    )
+    clause = after in ("i", "we", "you") or after.endswith("ing")
+    if linked or clause or placeholder or after.isdecimal():
         end = len(words)
-    elif head + 1 in terms and (len(after) == 1 or after in ("v", "version")):
+    elif head + 1 in terms and (len(after) == 1 or after == "version"):
         end = head + 2
     if head in terms and (terms[head].is_sort or request.position is not None):
         request.head = terms[head]
-    if words[head] not in english.PLACEHOLDERS or request.position is not None or request.when:
+    if not placeholder or request.position is not None or request.when:
         for place, term in terms.items():
             term.describing = term.describing and start <= place <= end
 

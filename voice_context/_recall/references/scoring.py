@@ -12,6 +12,7 @@ from voice_context._recall.references.phrase import Request, Term
 # The score. One telling word is worth about 1.
 SORT = 0.5  # A word such as "email".
 INCIDENTAL = 0.4  # A word that does not describe the item.
+STATUS = 1.4  # Being cancelled says more than mentioning the word.
 WHOLE_NAME = 0.6
 HINTED_TYPE = 0.15
 WRONG_TYPE = 0.6
@@ -78,14 +79,14 @@ class Scorer:
         return Fit(entry, score, resemblance, matched, not missing, contradicted)
 
     def strength(self, term: Term, entry: Entry) -> float:
-        """From 0 to 1: how surely the item has this word."""
+        """How surely the item has this word: 1 if it is in the title as said."""
         item, best = entry.item, 0.0
         for word, strength in self.readings[term.place].items():
             if word in entry.words:
                 best = max(best, strength * entry.words[word])
         statuses = english.STATUS_WORDS.get(term.word, ())
         if item.type != "result" and item.status in statuses:
-            best = max(best, 1 if item.status == statuses[0] else 0.6)
+            best = max(best, STATUS if item.status == statuses[0] else STATUS / 2)
         if item.version > 1 and term.word == str(self.request.version):
             return float(int(term.word) <= item.version)
         return best
