@@ -1,7 +1,8 @@
-"""Search speed: python -m benchmarks.search LOCOMO_FOLDER [--mem0]
+"""Search speed: python -m benchmarks.search LOCOMO_FOLDER [--mem0 [onnx]]
 
 benchmarks/locomo.py says what the folder holds and whose work it is. `--mem0` compares with mem0
-on one conversation, and needs the packages mem0ai and fastembed.
+on one conversation, and needs mem0ai, sentence-transformers (not with `onnx`), spacy with its
+en_core_web_sm, and fastembed for mem0's keyword search.
 """
 
 import argparse
@@ -78,30 +79,39 @@ def at_size(folder, target, others, size):
         return compare(target.questions, ours, plain)
 
 
-def against_mem0(folder, conversation):
+class OnnxMiniLM:
+    """Our embedder, in the shape that mem0 calls."""
+
+    def __init__(self):
+        from voice_context._recall.embedder import Embedder
+
+        self.model = Embedder("Xenova/all-MiniLM-L6-v2")
+
+    def embed(self, text, memory_action=None):
+        return self.model.embed(text).tolist()
+
+    def embed_batch(self, texts, memory_action=None):
+        return [self.embed(text) for text in texts]
+
+
+def against_mem0(folder, conversation, onnx):
     os.environ |= {"MEM0_TELEMETRY": "False", "ORT_DISABLE_TELEMETRY": "1"}
     os.environ["MEM0_DIR"] = str(folder / "mem0")
     from mem0 import Memory
 
-    from voice_context._recall.embedder import Embedder
-
-    class MiniLM:
-        model = Embedder("Xenova/all-MiniLM-L6-v2")
-
-        def embed(self, text, memory_action=None):
-            return self.model.embed(text).tolist()
-
+    model = {"model": "sentence-transformers/all-MiniLM-L6-v2"}
     unused = {"provider": "openai", "config": {"api_key": "never-called"}}
     vectors = {"path": str(folder / "qdrant"), "embedding_model_dims": 384}
     memory = Memory.from_config(
         {
             "llm": unused,
-            "embedder": unused,
+            "embedder": unused if onnx else {"provider": "huggingface", "config": model},
             "vector_store": {"provider": "qdrant", "config": vectors},
             "history_db_path": str(folder / "history.db"),
         }
     )
-    memory.embedding_model = MiniLM()
+    if onnx:
+        memory.embedding_model = OnnxMiniLM()
     for turn in conversation.turns:
         text, label = f"{turn['speaker']}: {turn['text']}", {"label": turn["dia_id"]}
         memory.add(text, user_id="person", metadata=label, infer=False)
@@ -128,13 +138,14 @@ def report(turns, rival, ours, theirs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--mem0", action="store_true")
+    parser.add_argument("--mem0", nargs="?", const="torch", choices=["torch", "onnx"])
     parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     arguments = parser.parse_args()
     *others, target = locomo.load(arguments.folder)
     if arguments.mem0:
         with tempfile.TemporaryDirectory() as temporary:
-            report(len(target.turns), "mem0", *against_mem0(Path(temporary), target))
+            results = against_mem0(Path(temporary), target, arguments.mem0 == "onnx")
+            report(len(target.turns), "mem0", *results)
     else:
         for size in arguments.turns:
             with tempfile.TemporaryDirectory() as temporary:

@@ -19,7 +19,7 @@ _REPLY = 0.3  # Of a question's score, for the turn that answers it.
 _THREAD = 0.6  # Of the best score in the same stretch of talk.
 _DATED = 0.2  # Of the best score of all, for being from the named days.
 _MEANING = 3.0  # Of the best score of all, for each unit of cosine above the floor.
-_COSINE_FLOOR = 0.2  # Unrelated texts reach this.
+_COSINE_FLOOR = 0.15  # Unrelated texts reach this.
 
 # Factors.
 _TELLS_WHEN = 1.6
