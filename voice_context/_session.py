@@ -27,8 +27,7 @@ class Session:
         self.injector = Injector(store, session=self.id, is_live=lambda: self._live)
         if self.owner:
             store.note("session_started", {"session": self.id})
-            if store.settings.semantic:
-                recall.warm_up()
+            recall.warm_up()
 
     def __enter__(self) -> Self:
         return self

@@ -55,7 +55,7 @@ def serve(
 
     from voice_context._sidecar.listener import load_tls
     from voice_context._sidecar.relay import RelayOptions
-    from voice_context._sidecar.server import running, stop_on_signals
+    from voice_context._sidecar.server import new_event_loop, running, stop_on_signals
 
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert too.")
@@ -85,7 +85,8 @@ def serve(
                 await stop.wait()
 
     log_as_a_service()
-    asyncio.run(run())
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(run())
 
 
 def _banner(directory: Path, announcement: "Announcement", relaying: "RelayOptions") -> str:

@@ -4,7 +4,13 @@ from bisect import bisect_right
 from collections.abc import Mapping
 
 from voice_context._providers.gemini_calls import Calls
-from voice_context._providers.gemini_frames import get, is_media_input, skim, spelling
+from voice_context._providers.gemini_frames import (
+    get,
+    is_media_input,
+    is_only_audio,
+    skim,
+    spelling,
+)
 from voice_context._providers.gemini_models import Capabilities, capabilities
 from voice_context._providers.gemini_transcript import Transcript
 from voice_context._providers.machine import (
@@ -57,6 +63,7 @@ class GeminiLive(Machine):
         self._prompted_at: float | None = None
         # The provider has input from us or the app, and has not begun to reply to it.
         self._owes_reply = False
+        self._is_streaming = False
 
     def from_app(self, frame: Frame) -> list[Effect]:
         self._sent += 1
@@ -139,6 +146,12 @@ class GeminiLive(Machine):
         self._prompted_at = self.memory.now()
 
     def from_provider(self, frame: Frame) -> list[Effect]:
+        if is_only_audio(frame):
+            if self._is_streaming:
+                return [ToApp(frame)]
+            self._is_streaming = True  # The first of a run tells us all that the rest would.
+        else:
+            self._is_streaming = False
         if (message := skim(frame)) is None:
             return [ToApp(frame)]
         self._set_up |= "setupComplete" in message

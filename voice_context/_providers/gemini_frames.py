@@ -10,6 +10,14 @@ from voice_context._records import Json
 _MEDIA_INPUT = re.compile(
     r'\s*\{\s*"realtime_?[iI]nput"\s*:\s*\{\s*"(?:audio|video|media_?[cC]hunks)"'
 )
+_MIME_TYPE = rb'"mimeType" : "[^"]*"'
+_AUDIO_HEAD = re.compile(
+    (
+        rb' \{ "serverContent" : \{ "modelTurn" : \{ "parts" : \[ \{ "inlineData" : \{ '
+        rb'(?:%b , )?"data" : "' % _MIME_TYPE
+    ).replace(b" ", rb"\s*")
+)
+_AUDIO_TAIL = re.compile(rb'"(?:\s*,\s*%b)?[\s\]}]*' % _MIME_TYPE.replace(b" ", rb"\s*"))
 _DATA = re.compile(rb'"data"\s*:\s*"')
 
 
@@ -32,6 +40,13 @@ def get(value: Any, *names: str) -> Any:
 def is_media_input(frame: Frame) -> bool:
     head = frame[:80]
     return bool(_MEDIA_INPUT.match(head if isinstance(head, str) else head.decode("latin-1")))
+
+
+def is_only_audio(frame: Frame) -> bool:
+    """Whether a server frame is one piece of audio and nothing else, as most are."""
+    data = frame if isinstance(frame, bytes) else frame.encode()
+    head = _AUDIO_HEAD.match(data)
+    return bool(head and _AUDIO_TAIL.fullmatch(data, max(data.find(b'"', head.end()), 0)))
 
 
 def skim(frame: Frame) -> Json | None:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import ssl
+import sys
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
@@ -92,6 +93,15 @@ def _tls_listener(port: int | None, beside: int, tls: ssl.SSLContext) -> Listene
         with suppress(VoiceContextError):
             return Listener("127.0.0.1", beside + 1, tls)
     return Listener("127.0.0.1", port or 0, tls, "--tls-port")
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    """uvloop pays for what the relay does to each frame. It has no build for Windows."""
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def stop_on_signals() -> asyncio.Event:
