@@ -1,0 +1,239 @@
+"""`init`, in temporary folders with a temporary home."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from voice_context import InputError, VoiceContext
+from voice_context._agents.hook.events import SUBSCRIPTIONS
+from voice_context._agents.setup.convention import convention
+from voice_context._agents.setup.jsontext import JsonText
+from voice_context._cli.app import app
+
+ALL = ("--claude", "--codex", "--gemini")
+THEIR_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint 'hook"}]}
+THEIRS = {"model": "é", "hooks": {"PostToolUse": [THEIR_HOOK]}}
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    for name in ("home", "blog"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "blog")
+    return tmp_path / "blog"
+
+
+def init(*arguments):
+    return CliRunner().invoke(app, ["init", *map(str, arguments)], catch_exceptions=False).output
+
+
+def put(name, content):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def load(name):
+    return json.loads(Path(name).read_bytes())
+
+
+def tree():
+    paths = (path for path in Path().rglob("*") if path.parts[0] not in ("state", ".git"))
+    return {str(path): path.is_file() and path.read_bytes() for path in paths}
+
+
+def git(*arguments):
+    return subprocess.run(["git", *arguments], check=True, capture_output=True, text=True).stdout
+
+
+def test_each_agent_gets_its_convention_hooks_and_server(root):
+    assert "/hooks" in init(*ALL)
+    for agent, name, timeout in [
+        ("claude", ".claude/settings.json", 15),
+        ("codex", ".codex/hooks.json", 15),
+        ("gemini", ".gemini/settings.json", 15_000),
+    ]:
+        hooks = load(name)["hooks"]
+        assert {event: g[0].get("matcher") for event, g in hooks.items()} == SUBSCRIPTIONS[agent]
+        assert {groups[0]["hooks"][0]["timeout"] for groups in hooks.values()} == {timeout}
+    for servers in (
+        load(".mcp.json")["mcpServers"],
+        load(".gemini/settings.json")["mcpServers"],
+        tomllib.loads(Path(".codex/config.toml").read_text())["mcp_servers"],
+    ):
+        assert servers["voice-context"]["args"][-3:] == ["mcp", "--dir", str(root / "state")]
+    assert all("When to write" in Path(f"{n}.md").read_text() for n in ("CLAUDE", "AGENTS"))
+    assert "Nothing to change" in init(*ALL)
+    init("--remove")
+    assert tree() == {}
+    assert (root / "state/journal.sqlite3").exists()
+
+
+def test_agents_are_detected(root, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(InputError, match="--claude, --codex or --gemini"):
+        init()
+    (root.parent / "home/.gemini").mkdir()
+    init()
+    assert set(tree()) == {"GEMINI.md", ".gemini", ".gemini/settings.json"}
+
+
+def test_a_dry_run_writes_nothing(root):
+    assert "Would create .mcp.json" in init("--claude", "--dry-run")
+    assert not list(root.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".claude/settings.json", json.dumps(THEIRS)),
+        (".claude/settings.json", json.dumps(THEIRS, indent="\t").replace("\n", "\r\n")),
+        (".claude/settings.json", json.dumps(THEIRS, indent=4).encode("utf-16")),
+        (".claude/settings.json", '{"hooks": null}'),
+        (".claude/settings.json", ""),
+        (".mcp.json", '\ufeff{\n  "mcpServers": {}\n}\n'),
+        (".gemini/settings.json", '// mine\n{\n  "url": "a://b" // why }\n  /* end */\n}'),
+        (".codex/config.toml", '# mine\r\n[mcp_servers.other]\r\ncommand = "x" # why'),
+        ("CLAUDE.md", "# Caf\xe9\r\n\r\nNo last newline".encode("cp1252")),
+        ("AGENTS.md", ""),
+    ],
+)
+def test_removal_gives_back_every_byte(name, content):
+    put(name, content)
+    Path(name).chmod(0o640)
+    before = tree()
+    init(*ALL)
+    assert tree()[name] != before[name]
+    assert Path(name).stat().st_mode & 0o777 == 0o640
+    assert "Nothing to change" in init(*ALL)
+    init(*ALL, "--project", "renamed")
+    init("--remove")
+    assert tree() == before
+
+
+def test_later_edits_survive_an_update_and_removal():
+    put(".claude/settings.json", json.dumps(THEIRS))
+    init("--claude", "--gemini")
+    settings = load(".claude/settings.json")
+    assert settings["hooks"]["PostToolUse"][0] == THEIR_HOOK
+    settings["hooks"]["Stop"][0]["hooks"].append({"command": "beep"})
+    put(".claude/settings.json", json.dumps(settings, indent=2))
+    put("CLAUDE.md", Path("CLAUDE.md").read_text() + "Use tabs.\n")
+    gemini = Path(".gemini/settings.json")
+    put(gemini, gemini.read_text().replace('"timeout"', '// slow disk\n"timeout"', 1))
+    init("--claude", "--gemini", "--project", "renamed")
+    init("--remove")
+    hooks = load(".claude/settings.json")["hooks"]
+    assert hooks == {**THEIRS["hooks"], "Stop": [{"hooks": [{"command": "beep"}]}]}
+    assert Path("CLAUDE.md").read_text() == "Use tabs.\n"
+    assert "// slow disk" in gemini.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".gemini/settings.json", '{"a": '),
+        (".mcp.json", "[]"),
+        (".codex/hooks.json", '{"hooks": []}'),
+        (".codex/config.toml", "model = "),
+        ("GEMINI.md", "<!-- voice-context: end -->\n"),
+    ],
+)
+def test_one_bad_file_means_that_nothing_is_written(name, content):
+    put(name, content)
+    before = tree()
+    with pytest.raises(InputError, match=re.escape(name)):
+        init(*ALL)
+    assert tree() == before
+    assert not Path("state").exists()
+
+
+def test_the_users_own_servers_are_left_alone():
+    put(".mcp.json", '{"mcpServers": {"voice-context": {"command": "mine"}}}')
+    put(".codex/config.toml", 'mcp_servers = {other = {command = "x"}}')
+    before = tree()
+    assert init(*ALL).count("Skipped the MCP entry") == 2
+    assert before.items() <= tree().items()
+
+
+def test_a_source_folder_called_state_is_not_taken():
+    put("state/reducer.js", "")
+    with pytest.raises(InputError, match="--dir"):
+        init("--claude")
+
+
+def test_linked_instructions_stay_linked():
+    put("AGENTS.md", "Ours\n")
+    Path("CLAUDE.md").symlink_to("AGENTS.md")
+    init(*ALL)
+    init("--remove", "--codex")
+    assert Path("AGENTS.md").read_text().count("When to write") == 1
+    init("--remove")
+    assert Path("CLAUDE.md").is_symlink()
+    assert Path("AGENTS.md").read_text() == "Ours\n"
+
+
+def test_local_leaves_git_nothing_to_report():
+    git("init")
+    for name in ("CLAUDE.md", "AGENTS.md", ".mcp.json", ".claude/settings.json"):
+        put(name, "{}")
+    Path("GEMINI.md").symlink_to("AGENTS.md")
+    git("add", ".")
+    before = tree(), git("status", "--porcelain"), Path(".git/info/exclude").read_text()
+    output = init(*ALL, "--local")
+    assert re.findall(r"in (\S+): git tracks it", output) == [".mcp.json", "AGENTS.md", "GEMINI.md"]
+    assert load(".claude/settings.local.json")["hooks"]
+    assert git("status", "--porcelain") == before[1]
+    assert "Nothing to change" in init(*ALL, "--local")
+    init("--remove")
+    assert (tree(), git("status", "--porcelain"), Path(".git/info/exclude").read_text()) == before
+
+
+def test_what_is_written_runs_from_anywhere_with_awkward_paths(tmp_path, monkeypatch):
+    odd = tmp_path / 'it\'s "my" $HOME'
+    odd.mkdir()
+    (odd / "voice-context").symlink_to(Path(sys.executable).with_name("voice-context"))
+    monkeypatch.setattr(sys, "argv", [str(odd / "voice-context")])
+    init("--claude", "--dir", odd / "shared")
+    assert "Nothing to change" in init("--claude")
+
+    def shell(command, input=""):
+        subprocess.run(command, shell=True, check=True, cwd=tmp_path, input=input, text=True)
+
+    shell(re.search(r"`(.* result .*)`", Path("CLAUDE.md").read_text())[1])
+    event = {"hook_event_name": "PermissionRequest", "tool_name": "Bash", "session_id": "s"}
+    hook = load(".claude/settings.json")["hooks"]["PermissionRequest"][0]["hooks"][0]
+    shell(hook["command"], json.dumps({**event, "tool_input": {"command": "make deploy"}}))
+    with VoiceContext(odd / "shared") as ctx:
+        reply = ctx.recent_context()
+    assert reply["last_results"][0]["project"] == reply["pending_action"]["project"] == "blog"
+
+
+def test_the_repositorys_own_convention_is_in_step():
+    assert (Path(__file__).parent.parent / "CLAUDE.md").read_text("utf-8") == convention()
+
+
+@given(
+    st.dictionaries(st.text('a/*"\\,}'), st.lists(st.text("/*,]")), min_size=1, max_size=4),
+    st.sampled_from([None, 0, 2, "\t"]),
+    st.sampled_from(["", " // c,\n", "/* ] */"]),
+)
+def test_json_edits_change_only_what_they_name(data, indent, comment):
+    text = json.dumps(data, indent=indent, separators=(f"{comment},{comment}", ":"))
+    document = JsonText(f"{text[:-1]}{comment}}}")
+    comments = document.text.count(comment.strip() or "\0")
+    document.set("new", value=[1])
+    for key in data:
+        document.append(key, value=2)
+        assert document.get(key) == [*data[key], 2]
+        document.delete(key)
+    assert document.data == {"new": [1]}
+    assert document.text.count(comment.strip() or "\0") == comments
