@@ -27,6 +27,8 @@ class AsyncVoiceContext:
         self.add_turn = writing(context.add_turn)
         self.pause = writing(context.pause)
         self.resume = writing(context.resume)
+        self.reset = writing(context.reset)
+        self.forget = writing(context.forget)
         self.close = writing(context.close)
         self.recent_context = reading(context.recent_context)
         self.search = reading(context.search)

@@ -13,6 +13,7 @@ from voice_context._recall.recall import Recall
 from voice_context._records import Event, Hit, HitType, Item, Json, Role, Turn
 from voice_context._session import Session
 from voice_context._settings import load_settings
+from voice_context._store.forgetting import Selection, forget
 from voice_context._store.store import Store
 from voice_context._store.watching import follow
 from voice_context._store.writer import Writer
@@ -154,6 +155,16 @@ class VoiceContext:
 
     def resume(self) -> None:
         self._writer.set_paused(False)
+
+    def reset(self) -> None:
+        """Empty the window: nothing older is injected again, but history stays searchable."""
+        self._writer.reset()
+
+    def forget(
+        self, id: str | None = None, *, session: str | None = None, before: datetime | None = None
+    ) -> int:
+        """Erase, for good, the records that fit all that is given. Returns how many."""
+        return forget(self._store, Selection(id, session, before))
 
     @property
     def paused(self) -> bool:

@@ -12,6 +12,7 @@ Status = Literal["active", "done", "cancelled", "superseded", "closed"]
 HitType = Literal["turn", "draft", "action", "result"]
 Role = Literal["user", "assistant"]
 
+APPROVAL = "approval"
 SECTIONS: dict[ItemType, str] = {
     "draft": "active_drafts",
     "action": "pending_action",
@@ -47,6 +48,16 @@ class Item:
     def title(self) -> str:
         """A draft's name, an action's `what`, a result's subject."""
         return title_of(self.type, self.fields)
+
+    @property
+    def captured(self) -> bool:
+        """Whether a hook recorded it, rather than someone on purpose."""
+        return self.fields.get("captured") is True
+
+    @property
+    def is_approval(self) -> bool:
+        """Whether it is a coding agent's permission request, which only overlays other actions."""
+        return self.captured and self.fields.get("kind") == APPROVAL
 
     def to_json(self) -> Json:
         known = {"type": self.type, "status": self.status, "version": self.version}

@@ -19,11 +19,17 @@ _SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def decode(data: bytes, *, partial: bool = False) -> str:
-    """Read text as editors save it. `partial` allows it to stop inside a character."""
+def encoding_of(data: bytes) -> str | None:
+    """UTF-16 or UTF-32, if the first four bytes show it."""
     encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
     if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return encoding
+
+
+def decode(data: bytes, *, partial: bool = False) -> str:
+    """Read text as editors save it. `partial` allows it to stop inside a character."""
+    encoding = encoding_of(data)
     try:
         text = codecs.getincrementaldecoder(encoding or "utf-8")().decode(data, final=not partial)
     except UnicodeDecodeError:

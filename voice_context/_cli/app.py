@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from voice_context._cli import demo, doctor, reading, serve, voice, writing
+from voice_context._cli import demo, doctor, hook, init, mcp, reading, serve, upkeep, voice, writing
 from voice_context._cli.common import DirOption, leading_directory
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start here": [demo.demo, serve.serve],
+    "Start here": [demo.demo, init.init, serve.serve],
     "Write": [
         writing.draft,
         writing.close,
@@ -19,8 +19,9 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         writing.result,
     ],
     "Read": [reading.recent, reading.search, reading.watch],
-    "Voice": [voice.pause, voice.resume],
-    "Upkeep": [doctor.doctor],
+    "Voice": [voice.pause, voice.resume, upkeep.reset],
+    "Run by coding agents": [hook.hook, mcp.mcp],
+    "Upkeep": [doctor.doctor, upkeep.export, upkeep.import_, upkeep.forget],
 }
 
 app = typer.Typer(
@@ -31,7 +32,7 @@ app = typer.Typer(
 )
 for heading, commands in _COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=heading)(command)
+        app.command(command.__name__.rstrip("_"), rich_help_panel=heading)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -28,10 +28,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 leading_directory: ContextVar[Path | None] = ContextVar("leading_directory", default=None)
 
 
-def open_context(directory: Path | None) -> "VoiceContext":
+def open_context(directory: Path | None, project: str | None = None) -> "VoiceContext":
     from voice_context import VoiceContext
 
-    return VoiceContext(directory or leading_directory.get())
+    return VoiceContext(directory or leading_directory.get(), project=project)
 
 
 def read_time(text: str) -> datetime:

@@ -28,6 +28,7 @@ At = Annotated[
 ]
 Source = Annotated[str | None, typer.Option(help="Who is writing.")]
 Key = Annotated[str | None, typer.Option(help="A repeat with the same key records nothing.")]
+Project = Annotated[str | None, typer.Option(help="A label, where projects share a directory.")]
 FullText = Annotated[str | None, typer.Option(help="The full text, or - to read standard input.")]
 ActionId = Annotated[str | None, typer.Option(help="Only if this action is the pending one.")]
 
@@ -40,11 +41,12 @@ def draft(
     at: At = None,
     source: Source = None,
     key: Key = None,
+    project: Project = None,
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
     """Record a draft, or a new version of one."""
-    with open_context(directory) as ctx:
+    with open_context(directory, project) as ctx:
         item = ctx.add_draft(name, summary, path, _given(text), at=at, source=source, key=key)
     _confirm("Draft" if item.version == 1 else f"Draft, version {item.version}", item, as_json)
 
@@ -54,11 +56,12 @@ def close(
     at: At = None,
     source: Source = None,
     key: Key = None,
+    project: Project = None,
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
     """Take a draft out of the active list. History keeps it."""
-    with open_context(directory) as ctx:
+    with open_context(directory, project) as ctx:
         item = ctx.close_draft(name, at=at, source=source, key=key)
     _confirm("Closed", item, as_json)
 
@@ -70,11 +73,12 @@ def pending(
     at: At = None,
     source: Source = None,
     key: Key = None,
+    project: Project = None,
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
     """Set the pending action. It supersedes the last one."""
-    with open_context(directory) as ctx:
+    with open_context(directory, project) as ctx:
         item = ctx.set_pending(what, kind, where, at=at, source=source, key=key)
     _confirm("Pending" if item.status == "active" else item.status.capitalize(), item, as_json)
 
@@ -84,11 +88,12 @@ def done(
     at: At = None,
     source: Source = None,
     key: Key = None,
+    project: Project = None,
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
     """Mark the pending action as done."""
-    with open_context(directory) as ctx:
+    with open_context(directory, project) as ctx:
         item = ctx.clear_pending("done", id, at=at, source=source, key=key)
     _confirm_ending(item, id, as_json)
 
@@ -98,11 +103,12 @@ def cancel(
     at: At = None,
     source: Source = None,
     key: Key = None,
+    project: Project = None,
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
     """Mark the pending action as cancelled."""
-    with open_context(directory) as ctx:
+    with open_context(directory, project) as ctx:
         item = ctx.clear_pending("cancelled", id, at=at, source=source, key=key)
     _confirm_ending(item, id, as_json)
 
@@ -114,11 +120,12 @@ def result(
     at: At = None,
     source: Source = None,
     key: Key = None,
+    project: Project = None,
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
     """Record finished work."""
-    with open_context(directory) as ctx:
+    with open_context(directory, project) as ctx:
         item = ctx.add_result(subject, task_id, _given(text), at=at, source=source, key=key)
     _confirm("Result", item, as_json)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from voice_context._limits import STALE_SECONDS
 from voice_context._records import (
     SECTIONS,
     Event,
@@ -60,6 +61,12 @@ def identity_of(type: ItemType, fields: Json) -> str:
     return name or value_digest(fields)
 
 
+def rank_of(item: Item) -> float:
+    """Who gets a place in the window: the newest, but a deliberate entry until it is stale."""
+    head_starts = 2 if item.is_approval else 0 if item.captured else 1
+    return item.at.timestamp() + head_starts * STALE_SECONDS
+
+
 def as_item(row: tuple[Any, ...]) -> Item:
     id, type, status, at, fields, source, version = row
     return Item(
@@ -106,6 +113,9 @@ class Journal:
         """Differs once anything has been deleted, so that indexes in memory start again."""
         return int(self.db.execute("SELECT generation FROM state").fetchone()[0])
 
+    def start_generation(self) -> None:
+        self.db.execute("UPDATE state SET generation = random()")
+
     def paused(self) -> bool:
         return bool(self.stamp()[1])
 
@@ -125,10 +135,12 @@ class Journal:
 
     def shown(self, type: ItemType, size: int) -> list[Item]:
         size = 1 if type == "action" else size
-        return self.items("shown AND type = ? ORDER BY at DESC, row DESC LIMIT ?", type, size)[::-1]
+        best = "SELECT row FROM items WHERE shown AND type = ? ORDER BY rank DESC, row DESC LIMIT ?"
+        return self.items(f"row IN ({best}) ORDER BY at, row", type, size)
 
-    def pending(self) -> Item | None:
-        return next(iter(self.shown("action", 1)), None)
+    def active_actions(self) -> list[Item]:
+        """The pending action first, then any that approvals overlay."""
+        return self.items("shown AND type = 'action' ORDER BY rank DESC, row DESC")
 
     def ended(self) -> tuple[Item, ...]:
         return tuple(self.items("ended_in IS NOT NULL ORDER BY ended_in DESC LIMIT 20"))
@@ -190,12 +202,12 @@ class Journal:
         shown = item.status == ("done" if item.type == "result" else "active")
         self.db.execute(
             f"INSERT INTO items ({ITEM_COLUMNS}, identity, text, shown, changed_at, "
-            "changed_in_file, latest, written_in) "
-            "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, revision + 1 FROM state",
+            "changed_in_file, rank, latest, written_in) "
+            "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, revision + 1 FROM state",
             (
                 *(item.id, item.type, item.status, item.at.timestamp(), dumps(item.fields)),
                 *(item.source, item.version, identity_of(item.type, item.fields), text, shown),
-                *(item.at.timestamp(), in_file),
+                *(item.at.timestamp(), in_file, rank_of(item)),
             ),
         )
         search_index.add_item(self.db, item, text)
@@ -219,11 +231,20 @@ class Journal:
         self._log_item(retired, at)
         return retired
 
+    def retire_all(self, at: datetime) -> None:
+        self.db.execute(
+            "UPDATE items SET shown = 0, changed_at = ?, changed_in_file = 0, "
+            "status = iif(type = 'result', status, 'closed'), "
+            "ended_in = iif(type = 'result', NULL, (SELECT revision + 1 FROM state)) WHERE shown",
+            (at.timestamp(),),
+        )
+        self.start_generation()  # No event names each item, so indexes must start again.
+
     def hide_overflow(self, type: ItemType, size: int) -> None:
         """Keep what has been pruned from moving up into a gap that an editor made on purpose."""
         self.db.execute(
             "UPDATE items SET shown = 0 WHERE row IN (SELECT row FROM items "
-            "WHERE shown AND type = ? ORDER BY at DESC, row DESC LIMIT -1 OFFSET ?)",
+            "WHERE shown AND type = ? ORDER BY rank DESC, row DESC LIMIT -1 OFFSET ?)",
             (type, size),
         )
 

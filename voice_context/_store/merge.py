@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from voice_context._records import FIELDS, Item, ItemType, Json, Status, Window
-from voice_context._store.journal import Journal, identity_of, value_digest
+from voice_context._store.journal import Journal, identity_of, rank_of, value_digest
 from voice_context._store.parsing import Edit, Entry
 
 _SECOND = timedelta(seconds=1)
@@ -30,6 +30,9 @@ class Merge:
         for item, status in self.removed:
             journal.retire(item, status, self.at, in_file=True)
         for item in self.written:
+            if item.type == "action" and item.status == "active" and item.version == 1:
+                for overlaid in journal.active_actions():
+                    journal.retire(overlaid, "superseded", self.at)
             journal.put(item, in_file=True)
         if self.changes:
             journal.set_extras(self.extras)
@@ -42,7 +45,8 @@ class Merge:
         gone = {item.id for item, _ in self.removed} | {item.id for item in self.written}
         items = [item for item in window.items if item.id not in gone]
         items += [i for i in self.written if i.status == "active" or i.type == "result"]
-        items.sort(key=lambda item: item.at)
+        items.sort(key=rank_of)
+        kept = [i for type in FIELDS for i in [i for i in items if i.type == type][-size:]]
         totals = dict(window.totals)
         for item in self.written:
             totals[item.type] = totals.get(item.type, 0) + (item.version == 1)
@@ -51,7 +55,7 @@ class Merge:
             window,
             updated_at=self.at if newest else window.updated_at,
             dated=self.dated if newest else window.dated,
-            items=tuple(i for t in FIELDS for i in [i for i in items if i.type == t][-size:]),
+            items=tuple(sorted(kept, key=lambda item: item.at)),
             totals=totals,
             ended=(*(replace(i, status=status) for i, status in self.removed), *window.ended),
             extras=self.extras,

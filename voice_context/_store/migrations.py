@@ -19,6 +19,7 @@ MIGRATIONS: list[list[str]] = [
             identity TEXT NOT NULL,
             latest INTEGER NOT NULL,
             shown INTEGER NOT NULL,
+            rank REAL NOT NULL,
             written_in INTEGER NOT NULL,
             ended_in INTEGER,
             changed_at REAL NOT NULL,
@@ -26,7 +27,7 @@ MIGRATIONS: list[list[str]] = [
             text TEXT,
             UNIQUE (id, version)
         )""",
-        "CREATE INDEX items_shown ON items (type, at) WHERE shown",
+        "CREATE INDEX items_shown ON items (type, rank) WHERE shown",
         "CREATE INDEX items_identity ON items (type, identity)",
         "CREATE INDEX items_ended ON items (ended_in) WHERE ended_in IS NOT NULL",
         """CREATE TABLE turns (
@@ -63,9 +64,10 @@ MIGRATIONS: list[list[str]] = [
             paused INTEGER NOT NULL,
             totals TEXT NOT NULL,
             extras TEXT NOT NULL,
-            generation INTEGER NOT NULL
+            generation INTEGER NOT NULL,
+            talk_floor INTEGER NOT NULL
         )""",
-        "INSERT INTO state VALUES (0, NULL, 1, 0, '{}', '{}', random())",
+        "INSERT INTO state VALUES (0, NULL, 1, 0, '{}', '{}', random(), 0)",
         # search_index.py explains keys and threads.
         """CREATE TABLE search_documents (
             key INTEGER PRIMARY KEY,

@@ -40,13 +40,14 @@ def last_talk(journal: Journal, own: str, since: datetime, count: int) -> list[T
     """The closing turns of the latest conversation, unless that is someone's live one."""
     others = live(journal).keys() - {own}
     rows = journal.db.execute(
-        "SELECT session FROM (SELECT session, at, row FROM turns ORDER BY row DESC LIMIT ?) "
+        "SELECT session FROM (SELECT session, at, row FROM turns WHERE row > ? "
+        "ORDER BY row DESC LIMIT ?) "
         "WHERE at >= ? ORDER BY at DESC, row DESC",
-        (_LOOKED_AT, since.timestamp()),
+        (_floor(journal), _LOOKED_AT, since.timestamp()),
     )
     session = next((session for (session,) in rows.fetchall() if session not in others), None)
-    condition = "session = ? AND at >= ? ORDER BY at DESC, row DESC LIMIT ?"
-    return journal.turns(condition, session, since.timestamp(), count)[::-1]
+    condition = "session = ? AND at >= ? AND row > ? ORDER BY at DESC, row DESC LIMIT ?"
+    return journal.turns(condition, session, since.timestamp(), _floor(journal), count)[::-1]
 
 
 def neighbours(journal: Journal, turn: Turn, count: int) -> tuple[list[Turn], list[Turn]]:
@@ -60,3 +61,18 @@ def neighbours(journal: Journal, turn: Turn, count: int) -> tuple[list[Turn], li
         )
 
     return beside("<", "DESC")[::-1], beside(">", "ASC")
+
+
+def recent_turns(journal: Journal, since: datetime, count: int) -> list[Turn]:
+    """The last turns of every conversation, live ones too, in spoken order."""
+    turns = journal.turns("row > ? ORDER BY row DESC LIMIT ?", _floor(journal), count)[::-1]
+    return sorted((turn for turn in turns if turn.at >= since), key=lambda turn: turn.at)
+
+
+def set_aside_talk(journal: Journal) -> None:
+    """No briefing will draw on what has been said so far."""
+    journal.db.execute("UPDATE state SET talk_floor = (SELECT coalesce(max(row), 0) FROM turns)")
+
+
+def _floor(journal: Journal) -> int:
+    return int(journal.db.execute("SELECT talk_floor FROM state").fetchone()[0])

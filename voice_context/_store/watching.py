@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from voice_context._locate import STATE_FILE
 from voice_context._records import Event
+from voice_context._store.forgetting import apply_retention
 from voice_context._store.store import SIGNAL_FILE, Store
 
 # watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
@@ -42,6 +43,7 @@ def changes(store: Store, stop: threading.Event) -> Iterator[None]:
         yield
         with store.tolerating("A direct edit was not adopted"):
             store.catch_up()
+        apply_retention(store)
 
 
 def _signals(store: Store, stop: threading.Event) -> Iterator[object]:

@@ -11,8 +11,9 @@ from typing import TypeVar, cast
 from voice_context import _limits
 from voice_context._errors import InputError
 from voice_context._records import Item, ItemType, Json, Role, Status, Turn
-from voice_context._store import statefile
-from voice_context._store.journal import Journal, digest, new_id
+from voice_context._store import places, sessions, statefile
+from voice_context._store.forgetting import apply_retention
+from voice_context._store.journal import Journal, digest, identity_of, new_id
 from voice_context._store.store import Store
 from voice_context._text import checked_label, decode
 from voice_context._times import iso
@@ -56,16 +57,23 @@ class Writer:
     ) -> Item:
         if isinstance(path, os.PathLike):
             path = os.fspath(path)
+        name = self._clean.required("name", name, _limits.LABEL_CHARS)
         given = {
-            "name": self._clean.required("name", name, _limits.LABEL_CHARS),
+            "name": name,
             "summary": self._clean.optional("summary", summary),
             "path": self._clean.optional("path", path),
+            "captured": "",
         }
-        body = self._clean.body(self._read(str(path)) if text is None and path else text)
+        place = None
+        if text is None and path:
+            place, text = self._read(str(path))
+        body = self._clean.body(text)
 
         def write(journal: Journal, at: datetime) -> Item:
-            earlier = journal.draft(str(given["name"]))
-            draft = _item("draft", given, at, stamp, earlier)
+            earlier = self._same_draft(journal, name, place)
+            draft = self.item("draft", given, at, stamp, earlier)
+            if place:
+                places.remember(journal, place, draft)
             if not (earlier and _predates(stamp, earlier)):
                 return journal.put(draft, body)
             # It arrived late: keep it, but behind the newer version.
@@ -74,35 +82,56 @@ class Writer:
             journal.put(replace(earlier, version=draft.version + 1), newer_text)
             return replace(draft, status="superseded")
 
-        return self._once("add_draft", stamp, write)
+        return self.once("add_draft", stamp, write)
 
-    def _read(self, path: str) -> str | None:
+    def _same_draft(self, journal: Journal, name: str, place: Path | None) -> Item | None:
+        """The draft of this name, or the one that a hook made of this file."""
+        named = self._named(journal, name)
+        if place is None or (named and not named.captured):
+            return named
+        captured = places.draft_at(journal, place, self._store.directory.parent)
+        return captured if captured and captured.captured else None
+
+    def _named(self, journal: Journal, name: str) -> Item | None:
+        """Another project's draft of that name is another draft."""
+        project = self._store.settings.project
+        drafts = [
+            draft
+            for draft in journal.items(
+                "type = 'draft' AND identity = ? AND latest ORDER BY row DESC",
+                identity_of("draft", {"name": name}),
+            )
+            if not project or draft.fields.get("project") in (None, project)
+        ]
+        return min(drafts, key=lambda d: (d.status != "active", d.captured), default=None)
+
+    def _read(self, path: str) -> tuple[Path | None, str | None]:
+        """Where the file really is, and its text."""
         limit = 4 * (_limits.KEPT_TEXT_CHARS + 10_000)
         try:
             given = Path(path).expanduser()
-            found = statefile.read(given, limit) or statefile.read(
-                self._store.directory.parent / given, limit
-            )
+            place = given if given.exists() else self._store.directory.parent / given
+            found = statefile.read(place, limit)
             text = decode(found.content, partial=len(found.content) > limit) if found else None
             if text is not None and "\0" not in text:
-                return text
+                return place.resolve(), text
             reason = "is not a text file" if found else "does not exist"
         except (OSError, ValueError, RuntimeError) as error:
             reason = f"cannot be read ({error})"
         log.warning("%s", self._clean.masked(f"No text was copied, as {path!r} {reason}."))
-        return None
+        return None, None
 
     def close_draft(self, name: str, stamp: Stamp) -> Item:
         name = self._clean.required("name", name, _limits.LABEL_CHARS)
 
         def write(journal: Journal, at: datetime) -> Item:
-            draft = journal.draft(name) or journal.item(name)
+            draft = self._named(journal, name) or journal.item(name)
             if draft is None or draft.type != "draft":
                 names = ", ".join(repr(item.title) for item in journal.shown("draft", 10))
                 raise InputError(f"There is no draft named {name!r}. Active: {names or 'none'}.")
             return journal.retire(draft, "closed", at) if draft.status == "active" else draft
 
-        return self._once("close_draft", stamp, write)
+        return self.once("close_draft", stamp, write)
 
     def set_pending(self, what: str, kind: object, where: object, stamp: Stamp) -> Item:
         given = {
@@ -112,14 +141,14 @@ class Writer:
         }
 
         def write(journal: Journal, at: datetime) -> Item:
-            current = journal.pending()
-            if current and _predates(stamp, current):  # Of two actions the later one wins.
-                return journal.put(_item("action", given, at, stamp, status="superseded"))
-            if current:
-                journal.retire(current, "superseded", at)
-            return journal.put(_item("action", given, at, stamp))
+            action, others = self.item("action", given, at, stamp), journal.active_actions()
+            if any(_predates(stamp, other) for other in others):  # Of two, the later one wins.
+                return journal.put(replace(action, status="superseded"))
+            for other in others:
+                journal.retire(other, "superseded", at)
+            return journal.put(action)
 
-        return self._once("set_pending", stamp, write)
+        return self.once("set_pending", stamp, write)
 
     def clear_pending(self, outcome: Status, id: object, stamp: Stamp) -> Item | None:
         if outcome not in ("done", "cancelled"):
@@ -127,14 +156,12 @@ class Writer:
         wanted = None if id is None else checked_label("id", id)
 
         def write(journal: Journal, at: datetime) -> Item | None:
-            current = journal.pending()
-            if current is None or wanted not in (None, current.id):
-                return None
-            if wanted is None and _predates(stamp, current):
+            current = next((a for a in journal.active_actions() if wanted in (None, a.id)), None)
+            if current is None or (wanted is None and _predates(stamp, current)):
                 return None
             return journal.retire(current, outcome, at)
 
-        return self._once("clear_pending", stamp, write)
+        return self.once("clear_pending", stamp, write)
 
     def add_result(self, subject: str, task_id: object, text: object, stamp: Stamp) -> Item:
         given = {
@@ -144,9 +171,9 @@ class Writer:
         body = self._clean.body(text)
 
         def write(journal: Journal, at: datetime) -> Item:
-            return journal.put(_item("result", given, at, stamp, status="done"), body)
+            return journal.put(self.item("result", given, at, stamp), body)
 
-        return self._once("add_result", stamp, write)
+        return self.once("add_result", stamp, write)
 
     def spoken_text(self, text: object) -> str:
         return self._clean.optional("text", "" if text is None else text, _limits.TURN_CHARS) or ""
@@ -171,7 +198,9 @@ class Writer:
         with self._store.recording() as journal:
             if journal.paused():
                 return None
-            return _keyed(journal, "add_turn", stamp, journal.turn, lambda: journal.put_turn(turn))
+            kept = _keyed(journal, "add_turn", stamp, journal.turn, lambda: journal.put_turn(turn))
+        apply_retention(self._store)
+        return kept
 
     def mark_interrupted(self, id: str) -> None:
         with self._store.recording() as journal:
@@ -181,7 +210,34 @@ class Writer:
         with self._store.recording() as journal:
             journal.set_paused(paused, self._store.clock())
 
-    def _once(
+    def reset(self) -> None:
+        with self._store.writing() as journal:
+            now = self._store.clock()
+            journal.retire_all(now)
+            sessions.set_aside_talk(journal)
+            journal.touch(now)
+            journal.log("reset", now, {})
+
+    def item(
+        self, type: ItemType, given: Json, at: datetime, stamp: Stamp, earlier: Item | None = None
+    ) -> Item:
+        """A new item, or the next version of `earlier`. None keeps a field and "" clears it."""
+        given = {**given, "project": self._store.settings.project}
+        fields = dict(earlier.fields) if earlier else {}
+        fields |= {name: value for name, value in given.items() if value is not None}
+        return Item(
+            id=earlier.id if earlier else new_id(type),
+            type=type,
+            status="done" if type == "result" else "active",
+            at=at,
+            fields={
+                name: value for name, value in fields.items() if value != "" or name not in given
+            },
+            source=stamp.source,
+            version=earlier.version + 1 if earlier else 1,
+        )
+
+    def once(
         self, operation: str, stamp: Stamp, write: Callable[[Journal, datetime], Record]
     ) -> Record:
         with self._store.writing() as journal:
@@ -194,7 +250,9 @@ class Writer:
                     journal.touch(stamp.at or now)
                 return record
 
-            return _keyed(journal, operation, stamp, journal.item, write_and_touch)
+            record = _keyed(journal, operation, stamp, journal.item, write_and_touch)
+        apply_retention(self._store)
+        return record
 
 
 def _predates(stamp: Stamp, item: Item) -> bool:
@@ -218,25 +276,3 @@ def _keyed(
     record = write()
     journal.remember_key(key, getattr(record, "id", None))
     return record
-
-
-def _item(
-    type: ItemType,
-    given: Json,
-    at: datetime,
-    stamp: Stamp,
-    earlier: Item | None = None,
-    status: Status = "active",
-) -> Item:
-    """A new item, or the next version of `earlier`. None keeps a field and "" clears it."""
-    fields = dict(earlier.fields) if earlier else {}
-    fields |= {name: value for name, value in given.items() if value is not None}
-    return Item(
-        id=earlier.id if earlier else new_id(type),
-        type=type,
-        status=status,
-        at=at,
-        fields={name: value for name, value in fields.items() if value != "" or name not in given},
-        source=stamp.source,
-        version=earlier.version + 1 if earlier else 1,
-    )

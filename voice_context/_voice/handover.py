@@ -8,7 +8,7 @@ from voice_context._frame import quoted
 from voice_context._records import Turn
 from voice_context._text import sentences, shorten
 from voice_context._times import spoken_age
-from voice_context._voice.render import count_tokens
+from voice_context._tokens import count_tokens
 
 TURNS = 12
 _TURN_CHARS = 220

@@ -10,6 +10,7 @@ from voice_context._frame import extended
 from voice_context._records import Item, Turn, Window
 from voice_context._store import sessions
 from voice_context._store.store import Store
+from voice_context._tokens import count_tokens
 from voice_context._voice import handover, render
 from voice_context._voice.recent import outside_window
 
@@ -139,7 +140,7 @@ class Injector:
         whole = briefing or self._injection("briefing", window, [], now, lead=[], more=False)
         lines = handover.handover(self._earlier_talk, now, self._briefing_tokens - whole.tokens)
         text = extended(whole.text, lines)
-        return replace(whole, text=text, tokens=render.count_tokens(text)) if lines else briefing
+        return replace(whole, text=text, tokens=count_tokens(text)) if lines else briefing
 
     def _full(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
         lead = self._endings(window) if kind == "refresh" else []
@@ -153,6 +154,9 @@ class Injector:
     def _endings(self, window: Window) -> list[str]:
         """What the model was told that has since ended. A draft that was only pruned has not."""
         current = {item.id for item in window.items}
+        if window.pending and window.pending.is_approval:  # The action beneath it has not ended.
+            ended = {item.id for item in window.ended}
+            current |= {i.id for i in self._told.values() if i.type == "action"} - ended
         statuses = {item.id: item.status for item in window.ended}
         return [
             render.ending(item, statuses.get(item.id))
@@ -177,4 +181,4 @@ class Injector:
         settled = {item.id for item in (*window.items, *window.ended)}
         pruned = [i for i in self._told.values() if i.type == "draft" and i.id not in settled]
         covers = (*pruned[-_PRUNED_DRAFTS:], *window.items)
-        return Injection(kind, text, render.count_tokens(text), covers, self._offered)
+        return Injection(kind, text, count_tokens(text), covers, self._offered)

@@ -1,6 +1,5 @@
 """Words the window for a model, within a token budget. No I/O."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -9,19 +8,12 @@ from voice_context._frame import framed, quoted
 from voice_context._records import Item
 from voice_context._text import shorten
 from voice_context._times import spoken_age
+from voice_context._tokens import count_tokens
 
-# Each piece is about one token in common vocabularies. Real counts for English are a bit lower.
-_PIECES = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,2}|[0-9]{1,2}|[^\sA-Za-z0-9]")
 _WIDTHS = (240, 140, 80, 50)  # Characters for each field, tried in turn.
 _OUTCOMES = {"done": "done", "cancelled": "cancelled", "superseded": "replaced"}
 
 MORE = "More exists: call recent_context."
-
-
-def count_tokens(text: str) -> int:
-    """A cautious estimate: providers do not publish their voice models' tokenizers."""
-    wide = (len(text.encode(errors="replace")) - len(text)) // 4  # CJK and emoji cost more.
-    return max(len(_PIECES.findall(text)) + wide, -(-len(text) // 4))
 
 
 def in_priority(items: Sequence[Item]) -> list[Item]:
@@ -73,6 +65,8 @@ def _line(item: Item, now: datetime, width: int) -> str:
         details.append(f"version {item.version}")
     if item.source and width > _WIDTHS[-1] // 2:
         details.append(f"by {quoted(shorten(item.source, 30))}")
+    if item.fields.get("project"):
+        details.append(f"project {quoted(shorten(str(item.fields['project']), 30))}")
     when = ", ".join(details)
 
     title = quoted(shorten(item.title, width))

@@ -1,0 +1,1 @@
+"""Summaries of talk, the engine slot, and the budget for attempts."""
