@@ -18,7 +18,9 @@ class Session:
     Opening and closing one never waits for the disk, so both are safe on an event loop.
     """
 
-    def __init__(self, recall: Recall, id: str | None, *, owner: bool) -> None:
+    def __init__(
+        self, recall: Recall, id: str | None, *, owner: bool, engine: object = None
+    ) -> None:
         self.id = checked_label("session", id) if id is not None else f"call-{os.urandom(4).hex()}"
         self.owner = owner is True  # A truthy "false" from a config file must not open the gate.
         self._store = store = recall.store
