@@ -1,0 +1,73 @@
+"""The cost of one hook process, against its yardsticks: python -m benchmarks.hook"""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import fill, medians
+
+ROUNDS = 21
+JSON = "import json"
+PYDANTIC = "import pydantic\nclass Model(pydantic.BaseModel):\n    name: str"
+
+
+def compare(root, label, yardstick, make_event):
+    # An installed package has its bytecode, so this one must be allowed to write it.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    command = [Path(sysconfig.get_path("scripts"), "voice-context"), "hook", "claude"]
+    numbers = itertools.count()
+
+    def hook():
+        event = json.dumps({"session_id": "s", "cwd": str(root), **make_event(next(numbers))})
+        arguments = [*command, "--dir", root / "state"]
+        finished = subprocess.run(arguments, input=event.encode(), capture_output=True, env=env)
+        assert not finished.stderr, finished.stderr
+
+    def bare():
+        subprocess.run([sys.executable, "-c", yardstick], input=b"", capture_output=True, env=env)
+
+    ours, theirs = medians(hook, bare, rounds=ROUNDS)
+    against = "json" if yardstick == JSON else "pydantic"
+    print(f"{label:22}{ours * 1e3:6.0f} ms {ours / theirs:5.2f}x {against} ({theirs * 1e3:.0f} ms)")
+
+
+def tool(name, **arguments):
+    return {"hook_event_name": "PostToolUse", "tool_name": name, "tool_input": arguments}
+
+
+def stop(reply):
+    return {"hook_event_name": "Stop", "last_assistant_message": reply}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        fill(root / "state", 1000)
+        (root / "voice-context.toml").write_text('ignore_globs = ["old/"]')
+
+        def draft(n):
+            (root / "post.md").write_text(f"# Launch post\n\nTake {n}. " + "More words. " * 300)
+            return tool("Write", file_path="post.md")
+
+        idle = {
+            "read": tool("Read", file_path="post.md"),
+            "source edit": tool("Edit", file_path="app.py"),
+            "shell command": tool("Bash", command="pytest -q 2>&1 | tail"),
+            "shell redirect": tool("Bash", command="make > build.log"),
+            "prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Check the queue"},
+            "idle pass": stop("Checked the queue. No new tasks."),
+        }
+        for label, event in idle.items():
+            compare(root, label, JSON, lambda _, event=event: event)
+        compare(root, "result", PYDANTIC, lambda n: stop(f"Fixed bug {n}. All tests pass."))
+        compare(root, "draft", PYDANTIC, draft)
+        compare(root, "briefing", PYDANTIC, lambda _: {"hook_event_name": "SessionStart"})
+
+
+if __name__ == "__main__":
+    main()

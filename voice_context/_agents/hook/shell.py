@@ -1,0 +1,105 @@
+"""Reads enough of a shell command to tell what it wrote and copied. Nothing is run or expanded."""
+
+import os
+import re
+
+_HEREDOC = re.compile(
+    r"(?<!<)<<-?[ \t]*(['\"]?)\\?(\w+)\1([^\n]*)\n(.*?)^[ \t]*\2[ \t]*$", re.DOTALL | re.MULTILINE
+)
+_TOKEN = re.compile(
+    r"""\d?[<>]+&?|&>+|[|&]+|[;\n()]|\#.*|(?:'[^']*'|"(?:[^"\\]|\\[\s\S])*"|\\.|[^\s'"\\|&;<>()])+"""
+)
+_COPIERS = {"pbcopy", "wl-copy", "xclip", "xsel", "clip", "set-clipboard", "termux-clipboard-set"}
+_NOT_COPYING = {"-o", "-out", "--output", "-ob", "-bo", "--clear", "-h", "--help", "--version"}
+_LAUNCHERS = {"sudo", "env", "command", "uv", "run", "uvx", "pipx", "-m", "then", "do", "else", "{"}
+_COMMAND_CHARS = 200_000
+
+
+class Step:
+    """One simple command."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder  # Where earlier `cd`s have led.
+        self.words: list[str] = []
+        self.outputs: list[str] = []
+        self.text = ""  # What flows through it, if the command spells that out.
+        self.source = ""  # Or the file that does.
+
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.words[0]).lower().removesuffix(".exe") if self.words else ""
+
+    def copies(self) -> bool:
+        return self.program in _COPIERS and not _NOT_COPYING.intersection(self.words)
+
+    def ours(self) -> list[str] | None:
+        """The arguments, if it runs voice-context."""
+        words = self.words[2:] if self.program.startswith("python") else self.words
+        ours = words and os.path.basename(words[0]).startswith(("voice-context", "voice_context"))
+        return words[1:] if ours else None
+
+
+def steps(command: str) -> list[Step]:
+    bodies: list[str] = []
+
+    def lift(heredoc: re.Match[str]) -> str:
+        bodies.append(heredoc[4])
+        return f"<< {len(bodies) - 1} {heredoc[3]}"
+
+    command = _HEREDOC.sub(lift, command[:_COMMAND_CHARS].replace("\r\n", "\n"))
+    found, step = [], Step("")
+    tokens = iter([*_TOKEN.findall(command.replace("\\\n", " ")), ";"])
+    for token in tokens:
+        if token.lstrip("0123456789&").startswith(("<", ">")):
+            target = _unquoted(next(tokens, ""))
+            if token == "<<" and target.isdecimal() and int(target) < len(bodies):
+                step.text = bodies[int(target)]
+            elif token == "<<<":
+                step.text = _literal(target, bodies)
+            elif token == "<":
+                step.source = target
+            elif token in (">", ">>", "1>"):
+                step.outputs.append(target)
+        elif token[0] in "|&;\n()":
+            _finish(step, bodies)
+            found += [step] if step.words else []
+            last, step = step, Step(step.folder)
+            if last.program == "cd":
+                step.folder = os.path.join(last.folder, last.words[-1])
+            if token == "|" and last.program in ("echo", "printf", "cat", "tee", "get-content"):
+                step.text, step.source = last.text, last.source
+        elif token[0] != "#" and (step.words or not (token in _LAUNCHERS or "=" in token)):
+            step.words.append(_unquoted(token))
+    return found
+
+
+def _finish(step: Step, bodies: list[str]) -> None:
+    operands = [word for word in step.words[1:] if not re.fullmatch(r"--?[\w-]+", word)]
+    if step.program == "printf" and len(operands) > 1:
+        operands = operands[1:]  # The first is the format.
+    if step.program in ("echo", "printf", "wl-copy", "set-clipboard") and operands:
+        step.text = _literal(" ".join(operands).replace("\\n", "\n"), bodies)
+    elif step.program in ("cat", "get-content") and operands:
+        step.source = operands[0]
+    elif step.program == "xclip" and "." in step.words[-1]:
+        step.source = step.words[-1]
+    elif step.program == "tee":
+        step.outputs += operands
+
+
+def _literal(word: str, bodies: list[str]) -> str:
+    """The text, unless the shell would have put something else in its place."""
+    if (lifted := re.match(r"\$\(cat << (\d+)", word)) and int(lifted[1]) < len(bodies):
+        return bodies[int(lifted[1])]
+    return "" if re.search(r"\$[A-Za-z_({]", word) else word
+
+
+def _unquoted(word: str) -> str:
+    if not any(mark in word for mark in "'\"\\"):
+        return word
+    import shlex
+
+    try:
+        return "".join(shlex.split(word))
+    except ValueError:
+        return word
