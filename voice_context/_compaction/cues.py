@@ -1,0 +1,125 @@
+"""English wording that marks a sentence as worth keeping, or as small talk.
+
+Entries are lower case and without apostrophes. `_` joins up to three words; `^` is the start of
+a sentence or clause, and `$` its end.
+"""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+CHANGE = _words("""
+    ^_actually scratch_that ^_scratch ^_strike ^_belay never_mind nevermind second_thought
+    second_thoughts on_reflection my_mind_$ changed_my_mind change_my_mind changing_my_mind
+    changed_our_minds changed_his_mind changed_her_mind changed_their_minds change_of_plan
+    change_of_plans change_of_heart new_plan plans_changed rethought reconsidered instead_$
+    after_all no_longer anymore any_more_$ cancel cancelled canceled cancelling canceling
+    called_off call_off calling_off call_it_off is_off_$ are_off_$ its_off_$ thats_off_$
+    off_the_table scrap scrapped scrapping ^_drop dropping_the drop_that drop_it ^_forget
+    lets_forget lets_drop ^_ignore disregard undo revert reverted reverting ^_reverse reversed
+    reversing take_that_back take_it_back take_back fell_through fallen_through correction
+    overruled vetoed withdraw withdrawn withdrew retract ^_switch switching_to switch_to
+    switching_back ^_swap postpone postponed rescheduled reschedule hold_off on_hold shelve
+    shelved ^_abandon abandoning abandoned ^_ditch ditching ^_kill nix ^_skip not_happening
+    isnt_happening i_was_wrong i_misspoke make_that ^_change ^_stop ^_lets_not backed_out
+    pulled_out dropped_out backing_out pulling_out no_wait ^_wait_no dont_bother dont_do_that
+    thinking_again thought_better what_i_said i_said_earlier i_know_i been_moved has_changed
+""")
+# Too common to prove a change alone, but enough beside the subject of an earlier sentence.
+CONTRAST = _words("""
+    actually instead rather not no dont wont cant isnt arent doesnt never now moved moves moving
+    pushed changed switched dropped off out back turns_out replaces replaced again raised
+    lowered over stop stopped
+""")
+DECIDE = _words("""
+    decided decide decision agreed settled settles settle_on final chose chosen picked opted
+    go_with going_with went_with go_for going_for stick_with sticking_with stick_to it_is_$ wins
+    lets ^_well_use we_will we_ll i_will i_ll were_going we_are_going were_doing were_using
+    were_taking were_keeping were_not we_wont plan_is confirmed approved booked signed
+    locked lock_in green_light go_ahead sign_off ruled_out verdict from_now_on going_forward
+    promised promise committed commit stays goes_to goes_in goes_on goes_out gets will
+    im_taking im_going_to scheduled policy rule default official
+""")
+CONSTRAIN = _words("""
+    must mustnt has_to have_to needs_to need_to needs should shouldnt cannot cant_go no_more_than
+    at_most at_least no_later at_the_latest maximum minimum max cap capped ceiling limit budget
+    deadline due tops only ^_never ^_always ^_no ^_nobody ^_nothing ^_dont ^_do_not unless until
+    except without required requires mandatory allowed banned forbidden allergic make_sure
+    under per each before prefer prefers preferred preference id_rather rather_than instead_of
+    i_want we_want id_like ^_not please ^_remember remind in_charge responsible owns handles
+    handle handling takes_over taking_over assigned leads covers covering belongs goal_is
+""")
+OPEN = _words("""
+    undecided unresolved open_question still_open havent_decided not_decided not_sure_whether
+    whether still_need still_dont to_be_decided tbd up_in_the waiting_on waiting_for find_out
+    should_we shall_we shall_i should_i do_we are_we can_we who_will whos_going yet_$ pending
+""")
+ORDER = _words("""
+    add ask assign avoid book bring build buy call cap charge check count cut delete deploy do
+    email file finish fix get give go hire hold invite keep leave limit make mark meet merge
+    move name order pay pencil pick plan print publish push put raise remove rename renew reply
+    reserve route run save schedule sell send serve set ship sign split start store switch take
+    tell text track turn update use write
+""")
+ANSWER = _words("""
+    yes yeah yep no nope sure ok okay fine agreed deal correct neither both do go please
+""")
+POINTER = _words("it its that thats this those these them they he she one former latter")
+FILLER = _words("ok okay so and but um uh er oh well right alright then also look hmm just now")
+NUMBER = _words("""
+    two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred
+    thousand million dozen half percent third fourth fifth sixth seventh eighth ninth tenth
+    eleventh twelfth fifteenth twentieth thirtieth grand dollars euros pounds
+""")
+DATE = _words("""
+    monday tuesday wednesday thursday friday saturday sunday mondays tuesdays wednesdays
+    thursdays fridays saturdays sundays january february march april june july august september
+    october november december tomorrow tonight noon midnight oclock weekly monthly quarterly
+    quarter weekdays spring autumn
+""")
+FEELING = _words("""
+    wow awesome amazing great cool nice lovely wonderful fantastic beautiful gorgeous cute
+    incredible glad happy happiness proud excited exciting thrilled stoked grateful thankful
+    blessed lucky love loved loves loving enjoy enjoyed enjoying fun joy feel feels feeling
+    feelings felt thanks thank appreciate appreciated congrats congratulations sorry hope
+    hopefully hey hi hello bye goodbye haha lol inspiring inspired inspires inspiration passion
+    passionate journey dream dreams life lives heart soul support supportive encouragement
+    motivated motivation motivates rewarding fulfilling special favorite favourite fave
+    memories moments experience experiences peace peaceful calming relaxing relax tough
+    really super totally definitely truly such so_much sounds looks seems cant_wait wait_to
+    looking_forward good_luck take_care keep_it_up keep_up keep_going keep_pushing give_up
+    let_me_know talk_soon see_you how_are hows you_got_this means_a reminds reminder
+    believe difference positive strength together world kind_words keep_me no_matter
+    no_problem no_worries for_you
+""")
+STORY = _words("""
+    was had went got saw took made did met came found tried started been ago last yesterday
+    recently lately when since always sometimes my me your youre youve youll
+""")
+EVERYDAY = _words("""
+    a about above across after again against ago all almost along already also although always am
+    an and another any anyone anything anyway are around as ask at away back bad be because been
+    before being best better between big bit both bring but by call came can cant care cause
+    challenge chance change check come comes coming community could couldnt couple create day days
+    did didnt different do does doesnt doing done dont down during each easy else end enough
+    especially even ever every everyone everything family far few find finding first folks for
+    forward found friend friends from full get gets getting give gives go goal goals goes going
+    gonna good got gotta had hard has have havent having he hear help helped helpful helping
+    helps her here heres hes him his home how huge i id idea ideas if ill im important in into is
+    isnt it its ive just keep keeping keeps kids kind kinda know last lately later learn learning
+    let lets like little ll long look looking lot lots made make makes making many matter may
+    maybe me mean means might mind mine moment month months more most much must my myself need
+    needs never new next night no nope not nothing now of off often oh ok okay old on once one
+    ones only or other others our ours out over own part people perfect person photo pic picture
+    place plan plans play playing please pretty put quite ready real recently remember right said
+    same saw say see seeing seen share sharing she shes should show since small so some someone
+    something sometimes soon start started stay still stuff sure take taking talk talking tell
+    than that thats the their them then there theres these they theyre thing things think
+    thinking this those though thought through time times to today together too took tried true
+    try trying uh um up us use used very wanna want wanted was wasnt way ways we week weekend
+    weeks well went were weve what whatever whats when where which while who whole why will with
+    without wont work working works worth would ya yeah year years yep yes yet you youd youll
+    your youre yours yourself youve actually instead
+""")
