@@ -18,7 +18,7 @@ def test_only_a_recent_finished_conversation_is_drawn_on(ctx, clock):
         assert briefing(ctx) == ""
     assert 'The user said "Use the playful title."\n' in briefing(ctx)
     clock.advance(minutes=31)
-    assert briefing(ctx) == ""
+    assert "Where the talk stood" not in briefing(ctx)
 
 
 def test_a_session_whose_process_died_is_finished(ctx, state):

@@ -3,8 +3,10 @@ import json
 import pytest
 
 from tests.cli import run
+from tests.files import load, save
 from tests.sidecar import connected, in_process
 from voice_context import InputError
+from voice_context._voice.history import expand_history
 
 
 def test_about_finds_what_has_left_the_window_with_its_status(ctx, clock):
@@ -96,3 +98,33 @@ async def test_the_rpc_methods(ctx):
         reply = await client.call("recent_context", about="the email")
         [hit] = await client.call("search", query="boiler", type="draft")
     assert reply["match"]["items"][0]["id"] == hit["id"] == draft.id
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("Acme™", "acme"),
+        ("Johnʼs", "john"),
+        ("an e-mail", "email"),
+        ("It costs 1,200", "1200"),
+        ("Hello", "what did I just say"),
+        ("blah blah. " * 80 + "We run at 4417.", "running"),
+    ],
+)
+def test_the_excerpt_holds_what_was_asked_for(ctx, text, query):
+    ctx.add_turn("user", text)
+    [hit] = ctx.tools.call("search_history", {"query": query})["hits"]
+    assert text[-5:] in hit["text"]
+
+
+def test_the_tools_agree_about_an_edit_that_is_not_adopted_yet(ctx, state):
+    action = ctx.set_pending("Paste the post")
+    ctx.add_draft("Post", summary="Old", text="Body")
+    file = load(state) | {"pending_action": None}
+    file["active_drafts"][0]["summary"] = "New"
+    save(state, file)
+    assert ctx.search("paste")[0].status == "closed"
+    assert expand_history(ctx._recall, {"id": action.id})["status"] == "closed"
+    assert {"summary": "New", "text": "Body"}.items() <= expand_history(
+        ctx._recall, {"id": "post"}
+    ).items()

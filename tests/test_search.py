@@ -218,6 +218,9 @@ class Synonyms:
     def add(self, key, text):
         self.added.append((key, text))
 
+    def abandon(self):
+        pass
+
     def similarities(self, query, patient):
         near = {key: 0.8 if "physician" in text else 0.05 for key, text in self.added}
         ranked = sorted(near.items(), key=lambda pair: -pair[1])

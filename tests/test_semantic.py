@@ -75,3 +75,17 @@ VoiceContext(sys.argv[1], semantic=True).add_draft("A")
 print({"numpy", "onnxruntime"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code, state]).strip() == b"set()"
+
+
+def test_exiting_during_indexing_is_clean(state, model):
+    code = """
+import sys, time
+from voice_context import VoiceContext
+from voice_context._recall.semantic import Semantic
+index = Semantic(VoiceContext(sys.argv[1])._store).new_index()
+for key in range(5000):
+    index.add(key, f"a long text about number {key} " * 30)
+while index.similarities("text", patient=False) is None:
+    time.sleep(0.01)
+"""
+    assert subprocess.run([sys.executable, "-c", code, state], check=False).returncode == 0

@@ -27,6 +27,7 @@ class AsyncVoiceContext:
         self.add_turn = writing(context.add_turn)
         self.pause = writing(context.pause)
         self.resume = writing(context.resume)
+        self.compact = writing(context.compact)
         self.reset = writing(context.reset)
         self.forget = writing(context.forget)
         self.close = writing(context.close)

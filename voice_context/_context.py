@@ -2,12 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from voice_context._compaction.compactor import Compactor, nudge
 from voice_context._locate import find_state_directory
 from voice_context._recall.recall import Recall
 from voice_context._records import Event, Hit, HitType, Item, Json, Role, Turn
@@ -23,12 +24,14 @@ from voice_context._voice.tools import Tools
 
 if TYPE_CHECKING:
     from voice_context._aio import AsyncVoiceContext
+    from voice_context._compaction.engine import ContextEngine
 
 
 class VoiceContext:
     """One person's context, kept in one directory. Safe across threads and processes.
 
     Keyword arguments are settings, and outrank `VOICE_CONTEXT_*` and `voice-context.toml`.
+    `summariser` may also be your own function from a prompt and a token limit to a summary.
 
     Every writer takes `at` (an aware datetime, default now), `source` (who wrote it) and `key`
     (a repeat with the same key records nothing and returns the first record). A writer returns
@@ -40,11 +43,17 @@ class VoiceContext:
         directory: str | os.PathLike[str] | None = None,
         *,
         clock: Clock = utc_now,
+        engine: "ContextEngine | str | None" = None,
+        summariser: Callable[[str, int], str] | Json | None = None,
         **settings: Any,
     ) -> None:
         self.directory = Path(directory or find_state_directory()).expanduser().absolute()
+        custom = summariser if callable(summariser) else None
+        settings["summariser"] = None if custom else summariser
         self._store = Store(self.directory, load_settings(self.directory, settings), clock)
         self._writer = Writer(self._store)
+        self._engine, self._compactor = engine, Compactor(self._store, custom)
+        self._store.on_talk = self._compactor.note_turns
         self._recall = Recall(self._store)
         self.tools = Tools(self._recall)
 
@@ -56,6 +65,7 @@ class VoiceContext:
 
     def close(self) -> None:
         """Finish background recording and release the files. Later use reopens them."""
+        self._compactor.stop()
         self._store.close()
 
     @cached_property
@@ -156,6 +166,10 @@ class VoiceContext:
     def resume(self) -> None:
         self._writer.set_paused(False)
 
+    def compact(self) -> int:
+        """Summarise what is due now, rather than in the background. Returns how many it made."""
+        return self._compactor.run()
+
     def reset(self) -> None:
         """Empty the window: nothing older is injected again, but history stays searchable."""
         self._writer.reset()
@@ -195,7 +209,8 @@ class VoiceContext:
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
         """One live conversation. It is live from now until it is closed or its `with` ends."""
-        return Session(self._recall, id, owner=owner)
+        nudge(self._store)
+        return Session(self._recall, id, owner=owner, engine=self._engine)
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None

@@ -9,7 +9,7 @@ from voice_context._times import iso
 Json = dict[str, Any]
 ItemType = Literal["draft", "action", "result"]
 Status = Literal["active", "done", "cancelled", "superseded", "closed"]
-HitType = Literal["turn", "draft", "action", "result"]
+HitType = Literal["turn", "draft", "action", "result", "summary"]
 Role = Literal["user", "assistant"]
 
 APPROVAL = "approval"

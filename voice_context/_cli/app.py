@@ -18,7 +18,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         writing.cancel,
         writing.result,
     ],
-    "Read": [reading.recent, reading.search, reading.watch],
+    "Read": [reading.recent, reading.search, reading.history, reading.watch],
     "Voice": [voice.pause, voice.resume, upkeep.reset],
     "Run by coding agents": [hook.hook, mcp.mcp],
     "Upkeep": [doctor.doctor, upkeep.export, upkeep.import_, upkeep.forget],

@@ -14,7 +14,7 @@ from voice_context._cli.common import (
     print_line,
     read_time,
 )
-from voice_context._cli.wording import describe_event, describe_reply
+from voice_context._cli.wording import describe_event, describe_history_reply, describe_reply
 from voice_context._errors import StoreError
 from voice_context._records import HitType
 from voice_context._text import shorten
@@ -59,12 +59,32 @@ def search(
         print_json([hit.to_json() for hit in hits], indent=2)
         return
     for hit in hits:
-        who = hit.speaker or f"{hit.type}, {hit.status}"
+        who = hit.speaker or ", ".join(filter(None, (hit.type, hit.status)))
         print_line(
             f"{hit.at.astimezone():%Y-%m-%d %H:%M} {hit.id} ({who}) {shorten(hit.text, 300)}"
         )
     if not hits:
         print_line("Nothing was found.")
+
+
+def history(
+    id: Annotated[str | None, typer.Argument(help="A summary, turn or item to open.")] = None,
+    page: Annotated[int, typer.Option(min=1)] = 1,
+    as_json: JsonOption = False,
+    directory: DirOption = None,
+) -> None:
+    """Show the outline of all talk, or open one part of it."""
+    from voice_context._voice.history import expand_history
+    from voice_context._voice.outline import describe_history
+
+    with open_context(directory) as ctx:
+        arguments = {"id": id, "page": page}
+        reply = expand_history(ctx._recall, arguments) if id else describe_history(ctx._store)
+    if as_json:
+        print_json(reply, indent=2)
+    else:
+        for line in describe_history_reply(reply):
+            typer.echo(line)
 
 
 def watch(

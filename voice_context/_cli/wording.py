@@ -46,6 +46,31 @@ def describe_reply(reply: Json) -> Iterator[str]:
             yield printable(f"{prefix}{reply[key]}")
 
 
+def describe_history_reply(reply: Json) -> Iterator[str]:
+    """A `describe_history` or `expand_history` reply, line by line."""
+
+    def line(entry: Json) -> str:
+        about = entry.get("speaker") or f"{entry['age']}, {entry['turns']:,} turns"
+        return printable(f"{entry['id']} ({about}) {entry['text']}")
+
+    if "summaries" in reply:
+        yield from map(line, reply["summaries"])
+        if "last_turn" not in reply:
+            yield reply["note"]
+            return
+        yield f"{reply['turns_not_summarised']:,} turns are not summarised yet. The last turn:"
+        yield line(reply["last_turn"])
+        yield "Open any of these with `voice-context history ID`."
+        return
+    yield from map(line, reply.get("before", ()))
+    title = title_of(reply["type"], reply) if reply["type"] in FIELDS else reply.get("role", "")
+    yield printable(f"{reply['id']} ({reply['type']}, {reply['age']}) {title}")
+    yield from (f"  {printable(text)}" for text in reply.get("text", "").splitlines())
+    yield from map(line, [*reply.get("after", ()), *reply.get("sources", ())])
+    if "more" in reply:
+        yield f"Page {reply['page']} of {reply['pages']}. Add --page {reply['page'] + 1} for more."
+
+
 def _entry_lines(type: ItemType, entry: Json, lead: str = "") -> Iterator[str]:
     title, details = describe_item(type, entry)
     yield f"  {title} ({lead}{entry['age']}{', stale' if entry.get('stale') else ''})"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from voice_context import _limits
 from voice_context._errors import InputError
 from voice_context._records import Hit, HitType
+from voice_context._store import summaries
 from voice_context._store.store import Store
 from voice_context._text import checked
 
@@ -83,6 +84,8 @@ class Recall:
         session = self.store.cleaner.optional("session", session, _limits.LABEL_CHARS)
         if limit == 0:
             return []
+        if type == "summary":
+            return self._summaries(words, limit, since, until, session)
         return self._searcher.search(
             words,
             limit=limit,
@@ -92,6 +95,23 @@ class Recall:
             type=type,
             patient=patient,
         )
+
+    def _summaries(
+        self,
+        query: str,
+        limit: int,
+        since: datetime | None,
+        until: datetime | None,
+        session: str | None,
+    ) -> list[Hit]:
+        from voice_context._recall.search.question import parse
+
+        sought = list(parse(query, self.store.clock()).weights)
+        with self.store.reading() as journal:
+            nodes = summaries.matching(journal, sought, limit, since, until, session)
+        return [
+            Hit(id=n.id, type="summary", text=n.text, at=n.at, session=n.session) for n in nodes
+        ]
 
     def _words(self, name: str, text: object) -> str:
         """Any string is valid. Of a very long one, the start is used."""

@@ -4,13 +4,13 @@ A patient caller, such as a command, waits for the model and for a modest backlo
 not: it gets what is ready, and the rest is done in the background.
 """
 
+import atexit
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from voice_context._store import vectors
+from voice_context._store.background import Worker
 from voice_context._store.journal import digest
 from voice_context._store.store import Store
 
@@ -20,11 +20,20 @@ if TYPE_CHECKING:
 
 _PATIENT_SECONDS = 15
 _LIVE_SECONDS = 0.03
+_SLICE_SECONDS = 0.25
 _BATCH = 200
 
 _models: dict[str, "Embedder | str"] = {}  # Or why it is missing. Shared by every context.
 _loading = threading.Lock()
-_background = threading.Semaphore(1)  # However many contexts there are, they take one core.
+_worker: Worker[None] = Worker("indexing")  # However many contexts there are, they take one core.
+_exiting = threading.Event()
+
+
+@atexit.register
+def _stop() -> None:
+    """A thread that is inside the model when Python ends would abort the process."""
+    _exiting.set()
+    _worker.flush()
 
 
 class Semantic:
@@ -67,24 +76,33 @@ class Index:
         self._semantic = semantic
         self._waiting: list[tuple[int, str]] = []
         self._matrix: Matrix | None = None
-        self._embedding, self._behind = threading.Lock(), threading.Lock()
+        self._embedding, self._is_behind = threading.Lock(), False
 
     def add(self, key: int, text: str) -> None:
         self._waiting.append((key, text))
 
     def similarities(self, query: str, *, patient: bool = True) -> "Similarities | None":
         embedder = self._semantic.embedder(patient=patient)
-        if embedder and self._waiting and not self._behind.locked():
-            self._work(embedder, _PATIENT_SECONDS if patient else _LIVE_SECONDS, wait=patient)
+        if embedder and self._waiting:
+            waits = patient and not self._is_behind  # Once for each backlog is enough.
+            self._work(embedder, _PATIENT_SECONDS if waits else _LIVE_SECONDS, wait=waits)
+            self._is_behind = bool(self._waiting) and (waits or self._is_behind)
         if self._waiting and (embedder or self._semantic.name not in _models):
-            _in_background(self._behind, self._catch_up)
+            _worker.add(self._catch_up, None)
         matrix = self._matrix
         return matrix.compare(embedder.embed(query)) if embedder and matrix else None
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, _: list[None]) -> None:
         with self._semantic.store.tolerating("Semantic indexing stopped"):
-            while self._waiting and (embedder := self._semantic.embedder(patient=True)):
-                self._work(embedder, 1, wait=True)
+            embedder = None if _exiting.is_set() else self._semantic.embedder(patient=True)
+            if embedder and self._waiting:
+                self._work(embedder, _SLICE_SECONDS, wait=True)
+                _worker.add(self._catch_up, None)  # After any other index has had its turn.
+            else:
+                self._is_behind = False
+
+    def abandon(self) -> None:
+        self._waiting = []
 
     def _work(self, embedder: "Embedder", seconds: float, *, wait: bool) -> None:
         """Newest first, as that is what people ask about."""
@@ -102,8 +120,8 @@ class Index:
 
     def _batch(self, embedder: "Embedder", matrix: "Matrix", deadline: float) -> None:
         directory, model = self._semantic.store.directory, self._semantic.name
-        end = len(self._waiting)  # `add` may append meanwhile.
-        batch = self._waiting[max(end - _BATCH, 0) : end][::-1]
+        waiting, end = self._waiting, len(self._waiting)  # `add` may append meanwhile.
+        batch = waiting[max(end - _BATCH, 0) : end][::-1]
         digests = [digest(f"{model}\n{text}".encode()) for _, text in batch]
         known, done = vectors.load(directory, digests), 0
         new: dict[bytes, bytes] = {}
@@ -114,19 +132,6 @@ class Index:
                 known[name] = new[name] = embedder.embed(text).tobytes()
             matrix.put(key, known[name])
             done += 1
-        del self._waiting[end - done : end]
+        del waiting[end - done : end]
         if new:
             vectors.save(directory, new)
-
-
-def _in_background(running: threading.Lock, work: Callable[[], None]) -> None:
-    def run() -> None:
-        try:
-            with _background:
-                work()
-        finally:
-            running.release()
-
-    if running.acquire(blocking=False):
-        with suppress(RuntimeError):  # The interpreter is shutting down.
-            threading.Thread(target=run, name="voice-context-index", daemon=True).start()

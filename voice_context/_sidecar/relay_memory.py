@@ -43,7 +43,7 @@ class CallMemory:
         self._shared, self._store, self._source = shared, shared.context._store, dialect
         self._session = shared.context.session()
         settings, injector = self._store.settings, self._session.injector
-        injector._briefing_tokens = max(settings.budget_tokens, settings.handover_tokens)
+        injector._full_tokens = max(settings.budget_tokens, settings.handover_tokens)
         self._sending: Injection | None = None
         self._turns: asyncio.Queue[Said | CutOff | None] = asyncio.Queue()
         self._recorder = asyncio.create_task(self._record())

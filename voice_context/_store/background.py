@@ -1,45 +1,52 @@
-"""One thread for the whole process that records what readers did, so that they need not wait."""
+"""Work that callers must not wait for. Each kind has one thread for the whole process."""
 
-import atexit
 import logging
 import os
 import threading
 from collections.abc import Callable
-from datetime import datetime
+from typing import Generic, TypeVar
 
-from voice_context._records import Json
+T = TypeVar("T")
 
-Note = tuple[str, datetime, Json]
-Sink = Callable[[list[Note]], None]
-
-_BACKLOG = 1_000  # Notes for each directory. Past it they are dropped: memory stays bounded.
+_BACKLOG = 1_000  # Entries for each task. Past it they are dropped: memory stays bounded.
 _FLUSH_SECONDS = 2
 
 log = logging.getLogger("voice_context")
 
 
-class _Recorder:
-    def __init__(self) -> None:
-        self.reset()
+class Worker(Generic[T]):
+    """Calls each task with the entries that have gathered for it. Its thread ends when idle."""
 
-    def reset(self) -> None:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: dict[Sink, list[Note]] = {}
-        self._busy: Sink | None = None
+        self._waiting: dict[Callable[[list[T]], None], list[T]] = {}
+        self._busy: object = None
         self._running = False
 
-    def add(self, sink: Sink, note: Note) -> None:
+    def add(self, task: Callable[[list[T]], None], entry: T) -> None:
         with self._changed:
-            notes = self._waiting.setdefault(sink, [])
-            if len(notes) < _BACKLOG:
-                notes.append(note)
+            entries = self._waiting.setdefault(task, [])
+            if len(entries) < _BACKLOG:
+                entries.append(entry)
             if not self._running:
-                threading.Thread(target=self._run, name="voice-context-notes", daemon=True).start()
-                self._running = True
+                name = f"voice-context-{self._name}"
+                try:
+                    threading.Thread(target=self._run, name=name, daemon=True).start()
+                    self._running = True
+                except RuntimeError as error:  # No more threads, or Python is shutting down.
+                    log.debug("Background %s must wait: %s", self._name, error)
 
-    def flush(self, sink: Sink | None = None) -> None:
+    def flush(self, task: object = None) -> None:
+        """Wait, briefly, until that task or every task is done."""
+
         def finished() -> bool:
-            mine = sink is None or sink in self._waiting or sink == self._busy
+            mine = task is None or task in self._waiting or task == self._busy
             return not (self._running and mine)
 
         with self._changed:
@@ -48,19 +55,13 @@ class _Recorder:
     def _run(self) -> None:
         while True:
             with self._changed:
-                self._busy = sink = next(iter(self._waiting), None)
+                self._busy = task = next(iter(self._waiting), None)
                 self._changed.notify_all()
-                if sink is None:
+                if task is None:
                     self._running = False
                     return
-                notes = self._waiting.pop(sink)
+                entries = self._waiting.pop(task)
             try:
-                sink(notes)
+                task(entries)
             except Exception as error:
-                log.warning("The live view missed %d events: %s", len(notes), error)
-
-
-recorder = _Recorder()
-atexit.register(recorder.flush)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=recorder.reset)
+                log.warning("Background %s failed: %s", self._name, error)

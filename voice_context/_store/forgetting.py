@@ -1,6 +1,7 @@
 """The only code that deletes: `forget`, and the retention setting."""
 
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from voice_context._errors import InputError, StoreError
 from voice_context._records import Item
-from voice_context._store import search_index, statefile, vectors
+from voice_context._store import search_index, statefile, summaries, vectors
 from voice_context._store.journal import Journal, dumps
 from voice_context._store.store import Store
 from voice_context._text import decode
@@ -74,6 +75,7 @@ def forget(store: Store, selection: Selection) -> int:
     vectors.discard(store.directory)
     _remove_copies(store.directory, items, selection.before)
     _empty_log(store)
+    store.on_talk(sys.maxsize if turns else 0)
     return len(ids)
 
 
@@ -94,6 +96,7 @@ def _blank_deliveries(journal: Journal, ids: list[str], selection: Selection) ->
 
 def _delete(journal: Journal, ids: list[str], turns: list[str], items: list[Item]) -> None:
     db = journal.db
+    summaries.remove_above(journal, turns)
     db.execute(f"DELETE FROM turns WHERE id IN {_LISTED}", (dumps(turns),))
     versions = [(item.id, item.version) for item in items]
     db.executemany("DELETE FROM items WHERE id = ? AND version = ?", versions)

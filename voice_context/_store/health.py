@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import orjson
 
-from voice_context._store import search_index, vectors
+from voice_context._store import search_index, summaries, vectors
 from voice_context._store.store import Store
 from voice_context._times import from_epoch
 
@@ -52,7 +52,7 @@ def inspect(store: Store) -> Health:
 
 def _index_problem(db: sqlite3.Connection, records: int) -> str | None:
     try:
-        query = "SELECT count(DISTINCT record) FROM search_documents WHERE type != 'summary'"
+        query = "SELECT count(DISTINCT record) FROM search_documents"
         if (indexed := db.execute(query).fetchone()[0]) != records:
             return f"it holds {indexed:,} of {records:,} records"
         # FTS5's own check is a write, so ask it for a few documents at each end instead.
@@ -75,5 +75,6 @@ def rebuild_index(store: Store) -> None:
             search_index.add_turn(journal.db, turn)
         for item in journal.items("1 ORDER BY row"):
             search_index.add_item(journal.db, item, journal.text(item.id, item.version))
+        summaries.reindex(journal)
         journal.start_generation()
     vectors.discard(store.directory)

@@ -39,9 +39,32 @@ MIGRATIONS: list[list[str]] = [
             speaker TEXT,
             source TEXT,
             interrupted INTEGER NOT NULL,
+            summary TEXT,
             text TEXT NOT NULL
         )""",
         "CREATE INDEX turns_session ON turns (session, at)",
+        "CREATE INDEX turns_summary ON turns (summary, session, at)",
+        """CREATE TABLE summaries (
+            row INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            parent TEXT,
+            depth INTEGER NOT NULL,
+            session TEXT,
+            first_at REAL NOT NULL,
+            last_at REAL NOT NULL,
+            first_row INTEGER NOT NULL,
+            turns INTEGER NOT NULL,
+            method TEXT NOT NULL,
+            prior TEXT,
+            text TEXT NOT NULL,
+            words TEXT NOT NULL
+        )""",
+        "CREATE INDEX summaries_parent ON summaries (parent)",
+        "CREATE INDEX summaries_prior ON summaries (prior) WHERE prior IS NOT NULL",
+        """CREATE VIRTUAL TABLE summary_words USING fts5 (
+            words, content = summaries, content_rowid = row,
+            tokenize = "porter ascii tokenchars '@+#'"
+        )""",
         """CREATE TABLE live_sessions (
             id TEXT PRIMARY KEY, started_at REAL NOT NULL, pid INTEGER NOT NULL
         )""",

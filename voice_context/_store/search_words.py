@@ -11,6 +11,7 @@ _UNSPACED = (
 # Kept as text, which `re` compiles on first use: a hook that writes ASCII never pays for it.
 _RUNS = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
 _ASCII_WORD = r"[a-z0-9]+(?:(?<=\b[a-z])(?:\+\+|#)(?![a-z0-9]))?"  # C++ and C# are not C.
+_JOINED = r"\b[A-Za-z]{1,3}-[A-Za-z]{2,12}\b|\b\d{1,3}(?:,\d{3})++\b"  # e-mail, 1,200
 _PLAIN = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 
 
@@ -39,8 +40,10 @@ _FOLDING = _Folding()
 
 def words(text: str) -> list[str]:
     """Without case, accents or punctuation. Unspaced scripts give characters and their pairs."""
+    text = " ".join([text, *(re.sub("[-,]", "", each) for each in re.findall(_JOINED, text))])
     if text.isascii():
         return re.findall(_ASCII_WORD, text.lower().replace("_", " "))
+    text = re.sub("[™℠ʼʻ]", " ", text)  # Unicode would make letters of these.
     folded = unicodedata.normalize("NFKD", text).casefold().translate(_FOLDING)
     found: list[str] = []
     for unspaced, other in re.findall(_RUNS, unicodedata.normalize("NFC", folded)):

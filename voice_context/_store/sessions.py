@@ -43,11 +43,11 @@ def last_talk(journal: Journal, own: str, since: datetime, count: int) -> list[T
         "SELECT session FROM (SELECT session, at, row FROM turns WHERE row > ? "
         "ORDER BY row DESC LIMIT ?) "
         "WHERE at >= ? ORDER BY at DESC, row DESC",
-        (_floor(journal), _LOOKED_AT, since.timestamp()),
+        (floor(journal), _LOOKED_AT, since.timestamp()),
     )
     session = next((session for (session,) in rows.fetchall() if session not in others), None)
     condition = "session = ? AND at >= ? AND row > ? ORDER BY at DESC, row DESC LIMIT ?"
-    return journal.turns(condition, session, since.timestamp(), _floor(journal), count)[::-1]
+    return journal.turns(condition, session, since.timestamp(), floor(journal), count)[::-1]
 
 
 def neighbours(journal: Journal, turn: Turn, count: int) -> tuple[list[Turn], list[Turn]]:
@@ -65,7 +65,7 @@ def neighbours(journal: Journal, turn: Turn, count: int) -> tuple[list[Turn], li
 
 def recent_turns(journal: Journal, since: datetime, count: int) -> list[Turn]:
     """The last turns of every conversation, live ones too, in spoken order."""
-    turns = journal.turns("row > ? ORDER BY row DESC LIMIT ?", _floor(journal), count)[::-1]
+    turns = journal.turns("row > ? ORDER BY row DESC LIMIT ?", floor(journal), count)[::-1]
     return sorted((turn for turn in turns if turn.at >= since), key=lambda turn: turn.at)
 
 
@@ -74,5 +74,6 @@ def set_aside_talk(journal: Journal) -> None:
     journal.db.execute("UPDATE state SET talk_floor = (SELECT coalesce(max(row), 0) FROM turns)")
 
 
-def _floor(journal: Journal) -> int:
+def floor(journal: Journal) -> int:
+    """The row of the last turn before a reset."""
     return int(journal.db.execute("SELECT talk_floor FROM state").fetchone()[0])

@@ -1,8 +1,9 @@
 """One state directory: its transactions, and the window that readers get."""
 
+import atexit
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -14,7 +15,7 @@ from voice_context._locate import JOURNAL_FILE, STATE_FILE
 from voice_context._records import Event, Json, Window
 from voice_context._settings import Settings
 from voice_context._store import connections, sessions, statefile
-from voice_context._store.background import Note, recorder
+from voice_context._store.background import Worker
 from voice_context._store.cleaning import Cleaner
 from voice_context._store.faults import FAULTS, explain
 from voice_context._store.journal import Journal
@@ -26,6 +27,12 @@ from voice_context._times import Clock
 
 SIGNAL_FILE = ".changed"
 
+Note = tuple[str, datetime, Json]
+
+# Records what readers did, so that they need not wait for the write lock.
+recorder: Worker[Note] = Worker("notes")
+atexit.register(recorder.flush)
+
 log = logging.getLogger("voice_context")
 
 
@@ -33,6 +40,8 @@ class Store:
     def __init__(self, directory: Path, settings: Settings, clock: Clock) -> None:
         self.directory, self.settings, self.clock = directory, settings, clock
         self.cleaner = Cleaner(settings.mask_secrets)
+        self.on_talk: Callable[[int], None] = lambda turns: None
+        """Told how many turns have been added, so that they get summarised."""
         self._journal_path = os.path.join(directory, JOURNAL_FILE)
         self._file_path = os.path.join(directory, STATE_FILE)
         self._cached: tuple[object, Window] = (None, Window())

@@ -200,6 +200,7 @@ class Writer:
                 return None
             kept = _keyed(journal, "add_turn", stamp, journal.turn, lambda: journal.put_turn(turn))
         apply_retention(self._store)
+        self._store.on_talk(1)
         return kept
 
     def mark_interrupted(self, id: str) -> None:

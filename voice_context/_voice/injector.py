@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
+from voice_context._compaction.lines import line_of
+from voice_context._compaction.past import Past
 from voice_context._frame import extended
-from voice_context._records import Item, Turn, Window
+from voice_context._records import Item, Window
 from voice_context._store import sessions
 from voice_context._store.store import Store
 from voice_context._tokens import count_tokens
-from voice_context._voice import handover, render
+from voice_context._voice import render
 from voice_context._voice.recent import outside_window
 
 Kind = Literal["briefing", "update", "refresh", "block"]
@@ -42,7 +44,7 @@ class Injector:
         self._store, self._session, self._is_live = store, session, is_live
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
-        self._briefing_tokens = store.settings.budget_tokens
+        self._full_tokens = store.settings.budget_tokens
         self.reset()
 
     def reset(self) -> None:
@@ -52,7 +54,7 @@ class Injector:
             self._last_full: datetime | None = None
             self._last_speech = self._connected_at = self._store.clock()
             self._turns_since_full = 0
-            self._earlier_talk: list[Turn] | None = None
+            self._talk: tuple[object, list[str]] | None = None
             self._confirmed = self._offered  # A late confirmation was for the old connection.
 
     def _continue(self, earlier: "Injector | None") -> None:
@@ -87,6 +89,7 @@ class Injector:
             self._told = {item.id: item for item in injection._covers}
             if injection.kind != "update":
                 self._last_full, self._turns_since_full = self._store.clock(), 0
+                self._talk = None
         data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
         self._store.note("injection", {"session": self._session, **data})
 
@@ -105,12 +108,12 @@ class Injector:
 
     def _next(self, window: Window, now: datetime) -> Injection | None:
         if self._last_full is None:
-            return self._briefing(window, now)
+            return self._with_talk("briefing", window, now)
         settings = self._store.settings
         # Providers do not report what has rolled out of the model's window, so repeat it all.
         overdue = (now - self._last_full).total_seconds() >= settings.refresh_seconds
         if self._turns_since_full >= (1 if overdue else settings.refresh_turns):
-            return self._full("refresh", window, now)
+            return self._with_talk("refresh", window, now)
         changed = [
             item
             for item in window.items
@@ -123,24 +126,34 @@ class Injector:
             return None
         return self._injection("update", window, changed, now, lead=endings, more=False)
 
-    def _briefing(self, window: Window, now: datetime) -> Injection | None:
-        """The items, and then as much of the last conversation as there is room for."""
-        briefing = self._full("briefing", window, now)
-        if self._earlier_talk is None:
-            since = now - timedelta(seconds=self._store.settings.handover_seconds)
-            with self._store.reading() as journal:
-                turns = sessions.last_talk(journal, self._session, since, handover.TURNS)
-            self._earlier_talk = [
-                turn
-                for turn in turns
-                if turn.session != self._session or turn.at < self._connected_at
-            ]
-        if not self._earlier_talk:
-            return briefing
-        whole = briefing or self._injection("briefing", window, [], now, lead=[], more=False)
-        lines = handover.handover(self._earlier_talk, now, self._briefing_tokens - whole.tokens)
-        text = extended(whole.text, lines)
-        return replace(whole, text=text, tokens=count_tokens(text)) if lines else briefing
+    def _with_talk(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
+        """The items, and then as much of the earlier talk as there is room for."""
+        items = self._full(kind, window, now)
+        whole = items or self._injection(kind, window, [], now, lead=[], more=False)
+        room = self._full_tokens - whole.tokens
+        # Condensing is the costly part, and this is asked again until something is sent.
+        if self._talk is None or self._talk[0] != (room, window.revision, self._turns_since_full):
+            lines = self._earlier_talk(kind, now, room)
+            self._talk = ((room, window.revision, self._turns_since_full), lines)
+        if not self._talk[1]:
+            return items
+        text = extended(whole.text, self._talk[1])
+        return replace(whole, text=text, tokens=count_tokens(text))
+
+    def _earlier_talk(self, kind: Kind, now: datetime, room: int) -> list[str]:
+        from voice_context._voice import handover  # Slow to load, and writers never need it.
+
+        if not (seconds := self._store.settings.handover_seconds):
+            return []
+        with self._store.reading() as journal:
+            since = now - timedelta(seconds=seconds)
+            last = sessions.last_talk(journal, self._session, since, handover.TURNS)
+        past = Past(self._store).for_briefing(self._session, {turn.id for turn in last})
+        if kind == "refresh":
+            # The last turns are still in the model's window, but may undo an earlier decision.
+            past, last = past and [*past, *map(line_of, last)], []
+        last = [t for t in last if t.session != self._session or t.at < self._connected_at]
+        return handover.earlier_talk(past, last, now, room)
 
     def _full(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
         lead = self._endings(window) if kind == "refresh" else []

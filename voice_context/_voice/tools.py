@@ -13,6 +13,7 @@ from voice_context._recall.recall import Recall
 from voice_context._records import HitType, Json
 from voice_context._text import storable
 from voice_context._voice.history import expand_history, search_history
+from voice_context._voice.outline import describe_history
 from voice_context._voice.recent import recent_context
 
 Dialect = Literal["gemini", "openai", "json-schema"]
@@ -59,8 +60,13 @@ _TOOLS = {
         },
         required=("query",),
     ),
+    "describe_history": _Tool(
+        "Get a dated outline of all earlier talk, for questions like what have we covered.",
+        lambda recall, given, session: describe_history(recall.store),
+    ),
     "expand_history": _Tool(
-        "Read the text of a draft or result, or the talk around a search hit, a page at a time.",
+        "Read the text of a draft or result, the talk around a search hit, or what is behind a "
+        "summary, a page at a time.",
         lambda recall, given, session: expand_history(recall, given),
         {
             "id": {"type": "string", "description": "An id from another tool, or a draft's name."},

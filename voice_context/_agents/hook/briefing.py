@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from voice_context import _limits
+from voice_context._compaction.past import Past
 from voice_context._frame import extended, framed, quoted
 from voice_context._records import Turn, Window
 from voice_context._store.sessions import recent_turns
@@ -14,7 +15,8 @@ from voice_context._voice.render import block
 # Together these stay under the 10,000 characters that Claude Code accepts.
 _ITEM_TOKENS = 700
 _PATH_CHARS = 1_200
-_TALK_CHARS = 5_000
+_PAST_TOKENS = 350
+_TALK_CHARS = 4_000
 _TURN_CHARS = 800
 _TURNS = 40
 _TALK_HEADING = (
@@ -29,7 +31,13 @@ def briefing(store: Store) -> str | None:
     if store.settings.brief_agent_on_talk and window.from_journal and not window.paused:
         since = now - timedelta(seconds=_limits.STALE_SECONDS)
         with store.reading() as journal:
-            lines += _talk(recent_turns(journal, since, _TURNS + 1), now)
+            turns = recent_turns(journal, since, _TURNS + 1)
+        if len(turns) > _TURNS:
+            from voice_context._voice.handover import digest
+
+            past = Past(store).for_briefing(None, {turn.id for turn in turns[1:]})
+            lines += digest(past, now, _PAST_TOKENS)
+        lines += _talk(turns, now)
     if window.items:
         return extended(block(window.items, now, _ITEM_TOKENS, lead=[], more=False), lines)
     return framed(lines) if lines else None

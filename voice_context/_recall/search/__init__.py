@@ -1,5 +1,6 @@
 """Search over turns, items and kept texts. docs/search.md explains the ranking."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from voice_context._recall.search import hits
@@ -40,15 +41,23 @@ class Searcher:
         cosines = {}
         if self._meaning and question.weights:
             cosines = self._meaning.nearest(query, filters, patient=patient)
-        shown = [item for item in self._store.window().items if filters.admit(item)]
+        window = self._store.window()
+        shown = [item for item in window.items if filters.admit(item)]
         with self._store.reading() as journal:
             if question.weights:
                 evidence = gather(journal.db, question, filters, limit)
                 documents = rank(journal.db, question, evidence, cosines, filters, limit)
             else:
                 documents = _newest(journal, filters, limit)
+            if not documents and not question.spans and max(question.weights.values() or [1]) < 1:
+                documents = _newest(journal, filters, limit)  # "What did I just say?"
             found = hits.hits_of(journal, documents, question.weights)
             unadopted = [item for item in shown if not journal.item(item.id, item.version)]
+        ended = {(item.id, item.version): item.status for item in window.ended}
+        found = [
+            replace(hit, status=ended[key]) if (key := (hit.id, hit.version or 0)) in ended else hit
+            for hit in found
+        ]
         return _with_unadopted(found, unadopted, question)[:limit]
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+import Stemmer  # type: ignore[import-not-found]
+
 from voice_context._recall.search.question import forms
 from voice_context._records import Hit, Item
 from voice_context._store.journal import Journal
@@ -30,7 +32,7 @@ def hits_of(journal: Journal, documents: list[Document], sought: Collection[str]
                     )
                 )
         elif item := journal.item(document.record, document.version):
-            hits.append(item_hit(item, _passage(journal.text(item.id, item.version), sought)))
+            hits.append(item_hit(item, passage(journal.text(item.id, item.version), sought)))
     return hits
 
 
@@ -48,22 +50,22 @@ def item_hit(item: Item, passage: str = "") -> Hit:
 
 
 def held(text: str, sought: Collection[str]) -> set[str]:
-    """Which of the words the text holds. Without the index's stemmer, a shared start will do."""
-    spaced = f" {' '.join(words(text))} "
-    return {word for word in sought if any(_start(form) in spaced for form in forms(word))}
+    """Which of the words the text holds, in any form."""
+    stem = Stemmer.Stemmer("porter", 0).stemWords  # As the index does. Not safe to share.
+    present = set(stem(words(text)))
+    return {word for word in sought if not present.isdisjoint(stem(forms(word)))}
 
 
-def _start(word: str) -> str:
-    return f" {word} " if len(word) < 3 else f" {word[: max(4, len(word) - 3)]}"
-
-
-def _passage(text: str | None, sought: Collection[str]) -> str:
+def passage(text: str | None, sought: Collection[str]) -> str:
     """The few lines that hold the most of the words; the opening if none does."""
     pieces = list(_PIECE.finditer(text or ""))
     if not text or not pieces:
         return ""
-    present = held(text, sought)
-    found = [held(piece[0], present) if present else set() for piece in pieces]
+    # Splitting a long text into words is slow, so first try where a word's start shows as it is.
+    starts = re.compile("|".join(re.escape(form[:3]) for word in sought for form in forms(word)))
+    found = [held(p[0], sought) if starts.search(p[0].lower()) else set() for p in pieces]
+    if not any(found) and not text.isascii():
+        found = [held(piece[0], sought) for piece in pieces]
 
     def worth(first: int) -> tuple[int, bool]:
         covered = set().union(*found[first : first + _PASSAGE_PIECES])
@@ -71,5 +73,5 @@ def _passage(text: str | None, sought: Collection[str]) -> str:
 
     first = max(range(len(pieces)), key=worth)
     last = min(first + _PASSAGE_PIECES, len(pieces)) - 1
-    passage = " ".join(text[pieces[first].start() : pieces[last].end()].split())
-    return ("…" if first else "") + passage + ("…" if last < len(pieces) - 1 else "")
+    lines = " ".join(text[pieces[first].start() : pieces[last].end()].split())
+    return ("…" if first else "") + lines + ("…" if last < len(pieces) - 1 else "")

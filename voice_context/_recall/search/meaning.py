@@ -25,6 +25,7 @@ class Meaning:
         """The cosines of the documents nearest to the query; none if there is no model."""
         with self._lock, self._store.reading() as journal:
             if (generation := journal.generation()) != self._generation:
+                self._index.abandon()
                 self._index, self._generation, self._seq = self._semantic.new_index(), generation, 0
             for key, text in search_index.added_since(journal.db, self._seq):
                 self._index.add(key, text)
