@@ -6,6 +6,8 @@ The names in `__all__` are the public API. Modules that start with an underscore
 # Hooks import this package on every tool call of a coding agent, so it loads nothing until asked.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from voice_context._compaction.attempts import TurnBudget
+    from voice_context._compaction.engine import ContextEngine
     from voice_context._context import VoiceContext
     from voice_context._errors import InputError, StoreError, VoiceContextError
     from voice_context._records import Event, Hit, Item, Turn
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from voice_context._voice.tools import Tools
 
 __all__ = [
+    "ContextEngine",
     "Event",
     "Hit",
     "Injection",
@@ -24,11 +27,13 @@ __all__ = [
     "StoreError",
     "Tools",
     "Turn",
+    "TurnBudget",
     "VoiceContext",
     "VoiceContextError",
 ]
 
 _HOMES = {
+    "ContextEngine": "_compaction.engine",
     "Event": "_records",
     "Hit": "_records",
     "Injection": "_voice.injector",
@@ -39,6 +44,7 @@ _HOMES = {
     "StoreError": "_errors",
     "Tools": "_voice.tools",
     "Turn": "_records",
+    "TurnBudget": "_compaction.attempts",
     "VoiceContext": "_context",
     "VoiceContextError": "_errors",
 }

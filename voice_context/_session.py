@@ -2,8 +2,12 @@
 
 import os
 from datetime import datetime
+from functools import partial
 from typing import Self
 
+from voice_context._compaction.archive import Archive
+from voice_context._compaction.attempts import TurnBudget
+from voice_context._compaction.slot import Slot
 from voice_context._recall.recall import Recall
 from voice_context._records import Role, Turn
 from voice_context._store.writer import Writer
@@ -25,7 +29,9 @@ class Session:
         self.owner = owner is True  # A truthy "false" from a config file must not open the gate.
         self._store = store = recall.store
         self._live = self.owner
-        self.tools = Tools(recall, session=self.id, allowed=self.owner)
+        self._archive = Archive(store, self.id)
+        self._slot = Slot(store, self.id, engine, self._archive if self.owner else None)
+        self.tools = Tools(recall, session=self.id, allowed=self.owner, slot=self._slot)
         self.injector = Injector(store, session=self.id, is_live=lambda: self._live)
         if self.owner:
             store.note("session_started", {"session": self.id})
@@ -40,7 +46,13 @@ class Session:
     def close(self) -> None:
         if self._live:
             self._live = False
+            self._archive.keep([])
+            self._slot.close()
             self._store.note("session_ended", {"session": self.id})
+
+    def begin_turn(self) -> TurnBudget:
+        """For a host that owns its message list: this turn's compactions, under a fresh cap."""
+        return TurnBudget(self._slot)
 
     def add_turn(
         self,
@@ -61,10 +73,12 @@ class Session:
             return None
         writer = Writer(self._store)
         stamp = writer.stamp(at, source, key)
-        if role == "user" and writer.spoken_text(text):
+        spoken = writer.spoken_text(text)
+        if role == "user" and spoken:
             self.injector.note_speech()
         with self._store.tolerating("A turn was not recorded", self.id):
-            return writer.add_turn(role, text, self.id, speaker, interrupted, stamp)
+            add = partial(writer.add_turn, role, text, self.id, speaker, interrupted, stamp)
+            return self._archive.add_for_host(role, spoken, stamp.key, add)
         return None
 
     async def add_turn_async(

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import orjson
 
 from voice_context import _limits
+from voice_context._compaction.slot import Slot
 from voice_context._errors import InputError, VoiceContextError
 from voice_context._recall.recall import Recall
 from voice_context._records import HitType, Json
@@ -81,13 +82,28 @@ _TOOLS = {
 class Tools:
     """Declare these to a model, and pass its calls to `call`."""
 
-    def __init__(self, recall: Recall, *, session: str | None = None, allowed: bool = True) -> None:
+    def __init__(
+        self,
+        recall: Recall,
+        *,
+        session: str | None = None,
+        allowed: bool = True,
+        slot: Slot | None = None,
+    ) -> None:
         self._recall, self._store, self._session = recall, recall.store, session
         self._tools = _TOOLS if allowed else {}
+        self._unasked = slot
+
+    def _all(self) -> dict[str, _Tool]:
+        """Ours and then the engine's, which cannot replace one of ours."""
+        if (slot := self._unasked) and (schemas := slot.tool_schemas()) is not None:
+            theirs = {each["name"]: _engine_tool(slot, each) for each in schemas}
+            self._tools, self._unasked = self._tools | theirs | self._tools, None
+        return self._tools
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._tools)
+        return tuple(self._all())
 
     def declarations(self, dialect: Dialect) -> list[Json]:
         """Gemini function declarations, OpenAI Realtime function tools, or plain JSON Schema."""
@@ -95,7 +111,7 @@ class Tools:
             raise InputError(
                 f"dialect must be 'gemini', 'openai' or 'json-schema', not {dialect!r:.80}."
             )
-        return [_declare(name, tool, dialect) for name, tool in self._tools.items()]
+        return [_declare(name, tool, dialect) for name, tool in self._all().items()]
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
         """Answer one call. `arguments` may be JSON text. A failure is a reply with `error`."""
@@ -105,7 +121,9 @@ class Tools:
         with self._store.tolerating("A tool call failed", self._session):
             given: Json = {}
             try:
-                tool = self._tools.get(name) if isinstance(name, str) else None
+                tool = None
+                if isinstance(name, str):  # Ours come first, so that they never wait for an engine.
+                    tool = self._tools.get(name) or self._all().get(name)
                 if tool is None:
                     raise InputError(
                         f"There is no such tool. Use one of: {', '.join(self._tools)}."
@@ -124,6 +142,15 @@ class Tools:
         from voice_context._threads import reading
 
         return await reading(self.call)(name, arguments)
+
+
+def _engine_tool(slot: Slot, schema: Json) -> _Tool:
+    return _Tool(
+        schema["description"],
+        lambda recall, given, session: slot.call_tool(schema["name"], given),
+        schema["properties"],
+        schema["required"],
+    )
 
 
 def _declared_only(tool: _Tool, arguments: object) -> Json:

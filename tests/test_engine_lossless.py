@@ -1,0 +1,213 @@
+"""The built-in engine: what stays in the list, and what reaches the journal."""
+
+import copy
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openai.types.chat import ChatCompletionMessage
+
+from voice_context import VoiceContext
+from voice_context._compaction.messages import size_of
+from voice_context._store.lock import file_lock
+from voice_context._store.store import recorder
+
+SMALL = {"context_tokens": 1200}
+SYSTEM = {"role": "system", "content": "Be brief.", "cache": True}
+
+
+@pytest.fixture
+def ctx(state):
+    with VoiceContext(state, compression=SMALL) as context:
+        yield context
+
+
+def said(text, role="user"):
+    return {"role": role, "content": text}
+
+
+def filler(count, name="Note"):
+    return [said(f"{name} {n}: " + "so on and so forth " * 8 + "etc") for n in range(count)]
+
+
+def tool_use(id, result, arguments="{}"):
+    function = {"name": "look", "arguments": arguments}
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [{"id": id, "function": function}]},
+        {"role": "tool", "tool_call_id": id, "content": result},
+    ]
+
+
+def stored(ctx):
+    recorder.flush()
+    with ctx._store.reading() as journal:
+        return Counter(turn.text for turn in journal.turns("1"))
+
+
+def summaries(messages):
+    return [each for each in messages if "is a compaction" in str(each)]
+
+
+steps = st.tuples(
+    st.sampled_from(["user", "assistant", "parts", "tool", "yes", "stray"]),
+    st.sampled_from([1, 30, 150, 1500]),
+)
+
+
+@settings(max_examples=12)
+@given(st.lists(steps, min_size=8, max_size=25), st.sampled_from(["never", "first", "late"]))
+def test_whatever_is_dropped_is_stored_exactly_once(steps, host_records):
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        VoiceContext(Path(directory) / "state", compression=SMALL) as ctx,
+        ctx.session() as call,
+    ):
+        messages, everything, strays, late = [SYSTEM], Counter(), [], []
+        for n, (kind, words) in enumerate(steps):
+            text = "Yes." if kind == "yes" else f"Step {n}" + " word" * words
+            role = "assistant" if kind == "assistant" else "user"
+            if kind == "stray":
+                strays.append(n)
+                messages = [*messages, n]
+                continue
+            everything[text] += 1
+            if kind == "tool":
+                new = tool_use("same-id", text)
+                everything["look({})"] += 1
+            else:
+                new = [said([{"type": "text", "text": text}] if kind == "parts" else text, role)]
+                if host_records == "first":
+                    call.add_turn(role, text)
+                elif host_records == "late":
+                    late.append((role, text))
+            given_list = [*messages, *new]
+            before = copy.deepcopy(given_list)
+            messages = call.begin_turn().preflight(given_list)
+
+            assert given_list == before
+            assert messages[0] == SYSTEM
+            assert size_of(messages) < 900
+            assert len(summaries(messages)) <= 1
+            assert [each for each in messages if isinstance(each, int)] == strays
+            dicts = [each for each in messages if isinstance(each, dict)]
+            calls = [i + 1 for i, each in enumerate(dicts) if "tool_calls" in each]
+            assert calls == [i for i, each in enumerate(dicts) if each["role"] == "tool"]
+        call.begin_turn().preflight([*messages, *filler(40)])
+        recorder.flush()
+        for role, text in late:
+            call.add_turn(role, text)
+        kept = stored(ctx)
+        assert {text: n for text, n in kept.items() if not text.startswith("Note")} == everything
+
+
+def test_a_short_list_is_left_alone(ctx):
+    with ctx.session() as call:
+        turn, messages = call.begin_turn(), [SYSTEM, *filler(3)]
+        assert turn.preflight(messages) is messages
+        assert turn.after_overflow([SYSTEM, said("Hello")]) is None
+    assert not stored(ctx)
+
+
+def test_the_summary_says_what_it_is_and_keeps_a_decision_through_many_compactions(ctx):
+    messages = [SYSTEM, said("We decided to launch in Lisbon on 12 March.")]
+    with ctx.session() as call:
+        for round in range(5):
+            given = [*messages, *filler(25, f"Round {round}")]
+            turn = call.begin_turn()
+            messages = turn.preflight(given)
+            assert turn.retained > 0
+            assert messages[-turn.retained :] == given[-turn.retained :]
+    assert summaries(messages) == [messages[1]]
+    assert "search_history" in messages[1]["content"]
+    assert "Lisbon" in messages[1]["content"]
+
+
+def test_the_same_list_again_stores_nothing_more(ctx):
+    for _ in range(2):
+        with ctx.session("call-1") as call:
+            call.begin_turn().preflight(filler(40))
+            call.begin_turn().preflight(filler(45))
+    assert set(stored(ctx).values()) == {1}
+
+
+def test_one_huge_message_is_split_and_stored_whole(ctx):
+    text = "word " * 30_000 + "the end"
+    with ctx.session() as call:
+        turn = call.begin_turn()
+        messages = turn.preflight([{**said(text), "name": "ann"}])
+    assert (turn.retained, messages[-1]["name"]) == (0, "ann")
+    assert messages[-1]["content"].endswith("the end")
+    assert "".join(stored(ctx)) == text
+
+
+def test_huge_arguments_go_with_their_result_and_the_request_is_repeated(ctx):
+    use = tool_use("a", "Saved.", json.dumps({"text": "word " * 3000}))
+    with ctx.session() as call:
+        messages = call.begin_turn().preflight([said("Save my essay"), *use])
+    assert messages == summaries(messages)
+    assert 'request was: "Save my essay"' in messages[0]["content"]
+
+
+def test_the_sdks_own_reply_object_goes_with_its_result(ctx):
+    asked, result = tool_use("a", "Found it.")
+    asked["tool_calls"][0]["type"] = "function"
+    with ctx.session() as call:
+        messages = call.begin_turn().preflight(
+            [ChatCompletionMessage(**asked), result, *filler(40)]
+        )
+    assert all(each["role"] == "user" for each in messages)
+    assert {"look({})", "Found it."} <= set(stored(ctx))
+
+
+def test_real_usage_brings_compaction_forward(ctx):
+    with ctx.session() as call:
+        turn = call.begin_turn()
+        messages = turn.before_request(filler(12))
+        assert not summaries(messages)
+        turn.record_usage({"prompt_tokens": 1000})
+        assert summaries(turn.before_request(messages))
+
+
+def test_it_does_not_wait_for_the_write_lock(ctx, state):
+    with ctx.session() as call:
+        call.add_turn("user", "Hello")
+        recorder.flush()
+        with file_lock(state / ".lock", 5):
+            assert summaries(call.begin_turn().preflight([said("Keep me"), *filler(40)]))
+    assert stored(ctx)["Keep me"] == 1
+
+
+def test_a_guest_shrinks_its_list_without_the_journal(ctx):
+    ctx.add_turn("user", "We decided on the code name Heron.", session="shared")
+    with ctx.session("shared", owner=False) as call:
+        messages = [said("We decided to meet in Porto.")]
+        for _ in range(2):
+            messages = call.begin_turn().preflight([*messages, *filler(40)])
+    assert "Porto" in messages[0]["content"]
+    assert "Heron" not in str(messages)
+    assert "search_history" not in str(messages)
+    assert len(stored(ctx)) == 1
+
+
+def test_what_is_said_while_paused_is_never_stored(ctx):
+    with ctx.session() as call:
+        messages = call.begin_turn().preflight([said("Before")])
+        ctx.pause()
+        messages = call.begin_turn().preflight([*messages, *filler(40, "Private")])
+        assert summaries(messages)
+        assert not stored(ctx)
+        ctx.resume()
+        messages = call.begin_turn().preflight([*messages, said("After")])
+        call.begin_turn().preflight([*messages, *filler(40)])
+    assert {text for text in stored(ctx) if not text.startswith("Note")} == {"Before", "After"}
+
+
+def test_a_forgotten_turn_is_not_brought_back(ctx):
+    with ctx.session() as call:
+        ctx.forget(call.add_turn("user", "My secret").id)
+        call.begin_turn().preflight([said("My secret"), *filler(40)])
+    assert "My secret" not in stored(ctx)

@@ -1,0 +1,210 @@
+"""One session's engine, held so that nothing it does can end a turn."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import orjson
+
+from voice_context._compaction.archive import Archive
+from voice_context._compaction.engine import ContextEngine
+from voice_context._compaction.lossless import LosslessEngine
+from voice_context._compaction.messages import copied, is_usable
+from voice_context._errors import InputError
+from voice_context._records import Json
+from voice_context._store.store import Store
+
+T = TypeVar("T")
+
+BUILT_IN = "lossless"
+GROUP = "voice_context.engines"
+
+
+def load_engine(choice: object) -> ContextEngine:
+    if isinstance(choice, str):
+        from importlib.metadata import entry_points
+
+        installed = entry_points(group=GROUP)
+        if choice not in installed.names:
+            names = ", ".join([BUILT_IN, *sorted(installed.names)])
+            raise InputError(f"no engine named {choice!r:.80} is installed; choose from {names}")
+        choice = installed[choice].load()()
+    if not isinstance(choice, ContextEngine):
+        raise InputError(f"{choice!r:.80} is not an instance of ContextEngine")
+    return choice
+
+
+class _Call(threading.Thread):
+    """A daemon of its own, as a call that hangs would use up a pool and block the exit."""
+
+    def __init__(self, work: Callable[[], None], seconds: float) -> None:
+        super().__init__(target=work, name="voice-context-engine", daemon=True)
+        self._due = time.monotonic() + min(seconds, threading.TIMEOUT_MAX)
+        self.start()
+
+    @property
+    def overdue(self) -> bool:
+        return self.is_alive() and time.monotonic() >= self._due
+
+    def wait(self) -> bool:
+        self.join(max(0, self._due - time.monotonic()))
+        return not self.is_alive()
+
+
+class Slot:
+    """Calls a plugged-in engine in order and under a deadline, and else the built-in one."""
+
+    def __init__(self, store: Store, session: str, choice: object, archive: Archive | None) -> None:
+        self.store, self.session = store, session
+        self.overhead_tokens = 0
+        """What the provider counted beyond our estimate, such as tool declarations."""
+        self._settings = settings = store.settings.compression
+        self._built_in = LosslessEngine(store, session, archive)
+        self._built_in.threshold_tokens = int(settings.context_tokens * settings.threshold)
+        self._engine: ContextEngine | None = None
+        self._last: _Call | None = None
+        self._lock = threading.Lock()
+        self._generation: int | None = None
+        choice = settings.engine if choice is None else choice
+        # A guest never meets a plugged-in engine, which may hold the owner's talk or keep theirs.
+        if archive and choice != BUILT_IN:
+            self._last = self._begin(lambda: self._start(choice))
+
+    def _start(self, choice: object) -> None:
+        engine = load_engine(choice)
+        engine.threshold_tokens = self._built_in.threshold_tokens
+        self._engine = engine
+        self._was_reset()
+        engine.on_session_start(self.session)
+
+    def close(self) -> None:
+        if (before := self._last) is None:
+            return
+
+        def end() -> None:
+            before.wait()
+            if self._was_reset() and self._engine:
+                with self.store.tolerating("The context engine failed", self.session):
+                    self._engine.on_session_reset(self.session)
+            if self._engine:
+                self._engine.on_session_end(self.session)
+
+        # Not a daemon: a program that ends now gives the hook until its deadline.
+        with self.store.tolerating("The context engine was not closed", self.session):
+            threading.Thread(target=self._begin(end).wait, daemon=False).start()
+
+    def observe(self, messages: list[Any]) -> None:
+        self._built_in.observe(messages)
+        self._notice_reset()
+
+    def update_from_response(self, usage: Json) -> None:
+        self._tell(lambda engine: engine.update_from_response(usage))
+
+    def should_compress(self, tokens: int) -> bool:
+        answer = self._ask(lambda engine: _yes_or_no(engine.should_compress(tokens)))
+        return self._built_in.should_compress(tokens) if answer is None else answer
+
+    def wants_preflight(self, messages: list[Any]) -> bool:
+        return bool(
+            self._ask(lambda engine: _yes_or_no(engine.should_compress_preflight(copied(messages))))
+        )
+
+    def compress(self, messages: list[Any], tokens: int, *, needed: bool) -> list[Any]:
+        def attempt(engine: ContextEngine) -> list[Any]:
+            result = engine.compress(copied(messages), tokens)
+            if not is_usable(result, messages):
+                raise InputError("compress must return messages, each tool call with its result")
+            return list(result)
+
+        if result := self._ask(attempt):
+            return result
+        return self._built_in.compress(messages, tokens) if needed else messages
+
+    def tool_schemas(self) -> list[Json] | None:
+        """None if the engine did not say."""
+        return self._ask(lambda engine: list(map(_checked_schema, engine.get_tool_schemas())))
+
+    def call_tool(self, name: str, arguments: Json) -> Json:
+        def call(engine: ContextEngine) -> Json:
+            return dict(orjson.loads(orjson.dumps({**engine.handle_tool_call(name, arguments)})))
+
+        self._notice_reset()
+        reply = self._ask(call)
+        return {"error": "The tool failed. Go on without it."} if reply is None else reply
+
+    def _notice_reset(self) -> None:
+        if self._last and self._last.wait() and self._was_reset():
+            self._tell(lambda engine: engine.on_session_reset(self.session))
+
+    def _was_reset(self) -> bool:
+        with self.store.tolerating("A reset may go unnoticed", self.session):
+            if not self.store.last_seq():
+                self._generation = 0  # No journal yet. Its first generation is not a reset.
+                return False
+            with self.store.reading() as journal:
+                known, self._generation = self._generation, journal.generation()
+                if known == 0:
+                    events = journal.events(0, journal.last_seq())
+                    return any(event.kind in ("reset", "forgotten") for event in events)
+            return known not in (None, self._generation)
+        return False
+
+    def _begin(self, work: Callable[[], None]) -> _Call:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:  # A plugin may even call sys.exit.
+                reason = f"{type(error).__name__}: {error}"
+                self.store.report(f"The context engine failed: {reason:.300}", self.session)
+
+        return _Call(guarded, self._settings.deadline_seconds)
+
+    def _tell(self, hook: Callable[[ContextEngine], None]) -> _Call | None:
+        """Queue a call. Nothing queues behind an overdue one, so threads cannot pile up."""
+        with self._lock:
+            if (before := self._last) is None or before.overdue:
+                return None
+
+            def work() -> None:
+                before.join()
+                if self._engine:
+                    hook(self._engine)
+
+            self._last = self._begin(work)
+            return self._last
+
+    def _ask(self, question: Callable[[ContextEngine], T]) -> T | None:
+        if self._last is None:
+            return None
+        answers: list[T] = []
+        call = self._last.wait() and self._tell(lambda engine: answers.append(question(engine)))
+        if not (call and call.wait()):
+            self.store.report(
+                "The context engine missed its deadline (compression.deadline_seconds).",
+                self.session,
+            )
+            return None
+        return answers[0] if answers else None
+
+
+def _yes_or_no(answer: object) -> bool:
+    if answer not in (True, False):
+        raise InputError(f"expected True or False, not {answer!r:.80}")
+    return bool(answer)
+
+
+def _checked_schema(given: Json) -> Json:
+    schema = orjson.loads(orjson.dumps(given.get("function", given)))
+    parameters = schema.get("parameters") or {}
+    properties = parameters.get("properties", {})
+    if not schema["name"].replace("-", "_").isidentifier() or not all(
+        isinstance(each.get("type"), str) for each in properties.values()
+    ):
+        raise InputError("a tool needs a plain name, and one type for each parameter")
+    return {
+        "name": schema["name"],
+        "description": str(schema.get("description", "")),
+        "properties": properties,
+        "required": tuple(name for name in parameters.get("required", ()) if name in properties),
+    }
