@@ -1,19 +1,23 @@
 """A summary without a model: the sentences that matter most, as they were spoken."""
 
+import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from voice_context._compaction.lines import Line
-from voice_context._compaction.salience import WORTH_KEEPING, Salience, weigh
+from voice_context._compaction.salience import NOTABLE, WORTH_KEEPING, Salience, weigh
 from voice_context._text import sentences
 from voice_context._tokens import count_tokens
 
 _RECENCY = 0.4  # What the newest sentence gains over the oldest.
 _REACH = 3  # How many lines back "that" can point.
-_MENTIONS = 6  # A word used more often than this is the theme, and links nothing.
+_MENTIONS = 3  # A word used more often is the theme, and links only to a change or a contrast.
+_SHORT_REPLY = 60  # Characters.
+_ANSWERED = 4.0  # What a question and its short answer gain together.
+_WORN = 3.0  # What a sentence loses if all of its subjects also come up in small talk.
 _LARGEST_GROUP = 24  # Keeps the time linear when every sentence depends on another.
 _ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e)\.$")
 
@@ -24,6 +28,7 @@ class _Sentence:
     text: str
     salience: Salience
     score: float
+    worn: float = 0
     needs: list["_Sentence"] = field(default_factory=list)  # It would mislead without these.
 
 
@@ -35,9 +40,10 @@ def condense(lines: Sequence[Line], tokens: int) -> list[Line]:
         for number, line in enumerate(lines)
         for text in _split(line.text)
     ]
-    _link_neighbours(said)
+    _link_neighbours(said, lines)
     _mute_repeats(said, lines)
     _link_subjects(said)
+    _discount_chatter(said)
     kept = _choose(said, lines, tokens)
     return [
         replace(lines[number], text=" ".join(each.text for each in group))
@@ -55,67 +61,89 @@ def _split(text: str) -> list[str]:
     return whole
 
 
-def _link_neighbours(said: list[_Sentence]) -> None:
+def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
     """Tie an answer to its question, and "drop that" to what it drops."""
     for index, this in enumerate(said[1:], 1):
         before, salience = said[index - 1], this.salience
-        if before.salience.asks and salience.answers and this.score > -1:
+        if before.salience.asks and salience.answers and before.score > -_ANSWERED:
             this.needs.append(before)
             before.needs.append(this)
-            this.score = max(this.score, min(before.score + 2, before.score * 2))
-        if salience.points_back and salience.changes:
+            # A long reply speaks for itself; a bare "Yes" is worth what it answers.
+            if this.line > before.line and len(lines[this.line].text) <= _SHORT_REPLY:
+                this.score = max(this.score, min(before.score, 2 * _ANSWERED) + _ANSWERED)
+        if salience.changes:
             near = [
                 each for each in said[max(0, index - 8) : index] if this.line - each.line <= _REACH
             ]
-            worthy = [each for each in near if each.score >= WORTH_KEEPING]
-            this.needs += worthy[-1:] + [each for each in near if each.salience.subjects][-1:]
-            for each in worthy:
+            for each in near:
                 each.needs.append(this)
+            if salience.points_back:
+                this.needs += _antecedents(near)
         elif salience.points_back and this.score >= WORTH_KEEPING:
             this.needs.append(before)
         # "Forget the train. We're driving.": the second half says what holds now.
-        if before.line == this.line and before.salience.changes and this.score > 0:
+        if before.line == this.line and before.salience.changes and this.score >= WORTH_KEEPING:
             before.needs.append(this)
+
+
+def _antecedents(near: list[_Sentence]) -> list[_Sentence]:
+    """The last thing of substance that was said, and the last notable one if that is another."""
+    topical = [each for each in near if each.salience.subjects and each.score >= 0]
+    return topical[-1:] + [each for each in topical if each.score >= NOTABLE][-1:]
 
 
 def _mute_repeats(said: list[_Sentence], lines: Sequence[Line]) -> None:
     """The last time counts, as the same thing may have been taken back in between."""
     seen = set()
     for this in reversed(said):
+        if this.score < WORTH_KEEPING:
+            continue
         context = (each.text for each in this.needs if each.line <= this.line)
         key = (lines[this.line].speaker, this.text.lower(), *context)
         if key in seen:
-            this.score = 0
+            this.score = -math.inf
         seen.add(key)
 
 
 def _link_subjects(said: list[_Sentence]) -> None:
     """A sentence is kept only with the later ones that may overrule it."""
-    mentions = defaultdict(list)
+    mentions: dict[str, list[_Sentence]] = defaultdict(list)
     for this in said:
-        for subject in this.salience.subjects:
-            mentions[subject].append(this)
-    for this in said:
-        salience = this.salience
-        if this.score <= 0 or not (salience.changes or this.score >= WORTH_KEEPING):
+        if this.score < WORTH_KEEPING:
             continue
-        shared: dict[_Sentence, int] = defaultdict(int)
+        salience = this.salience
+        opposes = salience.changes or (salience.contrasts and this.score >= NOTABLE)
+        updates = salience.contrasts or this.score >= NOTABLE
         for subject in salience.subjects:
-            if len(mentions[subject]) <= _MENTIONS:
-                for each in mentions[subject]:
-                    if each.line < this.line:
-                        shared[each] += 1
-        for each, count in shared.items():
-            if salience.changes or count + salience.contrasts + (this.score > each.score - 1) > 1:
-                each.needs.append(this)
+            earlier = mentions[subject]
+            if opposes or (updates and len(earlier) < _MENTIONS):
+                for each in earlier[-_LARGEST_GROUP:]:
+                    each.needs.append(this)
+            earlier.append(this)
+
+
+def _discount_chatter(said: list[_Sentence]) -> None:
+    """What people keep chatting about is less likely to be news than what comes up once."""
+    chatter = Counter(
+        subject for each in said if each.score < NOTABLE for subject in each.salience.subjects
+    )
+    for this in said:
+        if this.score >= WORTH_KEEPING and not this.salience.changes:
+            subjects = this.salience.subjects
+            worn = sum(chatter[each] > (this.score < NOTABLE) for each in subjects)
+            this.worn = _WORN * worn / max(len(subjects), 1)
 
 
 def _choose(said: list[_Sentence], lines: Sequence[Line], room: int) -> set[_Sentence]:
     worthy = [each for each in said if each.score >= WORTH_KEEPING]
-    worthy.sort(key=lambda each: each.score + _RECENCY * each.line / len(lines), reverse=True)
+    worthy.sort(
+        key=lambda each: each.score - each.worn + _RECENCY * each.line / len(lines), reverse=True
+    )
     kept: set[_Sentence] = set()
     costs: dict[_Sentence, int] = {}
     for this in worthy:
+        if len(this.text) > room * 4:  # Cannot fit, so need not be counted.
+            continue
         group = _with_needs(this, kept)
         if len(group) > _LARGEST_GROUP:
             continue

@@ -1,96 +1,106 @@
 """How much one sentence matters, judged alone so that a second pass agrees with the first."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 from voice_context._compaction import cues
 
-WORTH_KEEPING = 1.5
+WORTH_KEEPING = 2.0
+NOTABLE = 5.5
+_CEILING = 13.0
+_REVERSAL = 17.0  # Above any decision, as the one that it reverses may be in another summary.
 
-_WORD = re.compile(r"\w+|[,;:—–]| - ")
-_BREAKS = frozenset([",", ";", ":", "—", "–", " - "])
-_NAME = re.compile(r"(?<=\w )[A-Z]\w+")  # Not after a comma: that is usually who is addressed.
+_WORD = re.compile(r"\w+|[$^]")
+_BREAK = re.compile(r"[,;:—–]| - ")
+_FILLERS = re.compile(rf"\^(?: +(?:(?:{'|'.join(sorted(cues.FILLER))})\b|\$ \^))+")
+_NAME = re.compile(r" (?<=\w )([A-Z]\w+)")  # Not after a comma: that is who is being addressed.
 _DIGIT = re.compile(r"\d")
-_ALL = cues.CHANGE | cues.CONTRAST | cues.DECIDE | cues.CONSTRAIN | cues.OPEN | cues.FEELING
-_PHRASES = {tuple(cue.split("_")): cue for cue in _ALL if "_" in cue}
+_MARKS = cues.CHANGE | cues.CONTRAST | cues.FIRM | cues.DECIDE | cues.CONSTRAIN | cues.OPEN
+_PHRASES = {
+    tuple(cue.split("_")): cue for cue in _MARKS | cues.REQUEST | cues.FEELING if "_" in cue
+}
 _OPENINGS = frozenset(phrase[:2] for phrase in _PHRASES)
-_PLAIN = cues.EVERYDAY | cues.FEELING | cues.CHANGE | cues.ANSWER | {"^", "$"}
+_PLAIN = cues.EVERYDAY | cues.FEELING | cues.ABSTRACT | cues.CHANGE | cues.ANSWER | {"^", "$"}
+_NO_SUBJECT = _MARKS | cues.ORDER | cues.NUMBER | cues.DATE
+_VAGUE = ("ness", "ful", "ously", "ally", "tely")
+# What it adds to use any word of a kind. Fitted on the benchmark's tuning sets, then evened out.
+_WEIGHTS = (
+    (cues.FIRM, 1.5),
+    (cues.DECIDE, 2.2),
+    (cues.CONSTRAIN, 1.4),
+    (cues.OPEN, 1.8),
+    (cues.CONTRAST, 1.2),
+    (cues.DATE, 0.8),
+    (frozenset(["we", "our"]), 0.5),
+    (frozenset(["my", "me"]), -0.4),
+    (frozenset(["you", "your", "youre"]), -0.8),
+    (frozenset(["this", "these", "heres"]), -0.5),
+)
 
 
-@dataclass(frozen=True, slots=True)
-class Salience:
+class Salience(NamedTuple):
     score: float
-    subjects: frozenset[str]  # Stems of its uncommon words.
+    subjects: set[str]  # Stems of its uncommon words.
     changes: bool  # It takes something back.
     contrasts: bool  # It might, if it shares a subject with something earlier.
     points_back: bool  # It means nothing without what came before.
     asks: bool
-    answers: bool
+    answers: bool  # It would do as the answer to a question.
 
 
 def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
     """`speakers` are in lower case: naming who you are talking to says nothing."""
     words = _words(sentence)
-    found = {*words, *_phrases(words)}
-    rare = set(words) - _PLAIN - speakers
-    asks = sentence.endswith(("?", "？"))
-    changes = not asks and not found.isdisjoint(cues.CHANGE)
-    decides = not found.isdisjoint(cues.DECIDE)
-    constrains = not found.isdisjoint(cues.CONSTRAIN)
-    is_open = not found.isdisjoint(cues.OPEN)
-    orders = not asks and words[1] in cues.ORDER
-    names = {name.lower() for name in _NAME.findall(sentence)} & rare - cues.DATE
+    found = _with_phrases(words)
+    rare = {word for word in set(words) - _PLAIN - speakers if not word.endswith(_VAGUE)}
     # Scripts without spaces have few "words", however much they say.
     substance = len(rare) + (len(sentence.encode(errors="replace")) - len(sentence)) // 8
+    chatter = 2.4 * len(found & cues.FEELING) + 1.8 * len(found & cues.ABSTRACT)
+    asks = sentence.endswith(("?", "？"))
+    wonders = asks and found.isdisjoint(cues.REQUEST)
+    first = words[1]
 
-    marks = decides + constrains + is_open + orders
     score = (
-        0.5 * min(substance, 4)
-        + 2.0 * len(rare) / (len(words) + 2)
-        + (1.0 + 0.5 * marks if marks else 0)
-        + 0.7 * bool(names)
-        + 1.2 * (not found.isdisjoint(cues.NUMBER) or bool(_DIGIT.search(sentence)))
-        + 1.0 * (not found.isdisjoint(cues.DATE))
-        + 0.4 * ("the" in found)
-        + 0.4 * ("we" in found)
-        - 1.3 * min(len(found & cues.FEELING), 3)
-        - 0.6 * min(len(found & cues.STORY), 3)
-        - 1.0 * sentence.endswith("!")
-        - 1.5 * (asks and not is_open)
-        - 1.0 * (not substance)
+        1.4 * min(substance, 3)
+        + sum([weight for kind, weight in _WEIGHTS if not found.isdisjoint(kind)])
+        + 1.1 * min(words.count("the"), 2)  # Something that both sides already know of.
+        + 1.4 * (not found.isdisjoint(cues.NUMBER) or bool(_DIGIT.search(sentence)))
+        + 1.3 * (not rare.isdisjoint(map(str.lower, _NAME.findall(sentence))))
+        + 1.2 * (", so " in sentence)
+        + 0.8 * (first in cues.ORDER and not asks)
+        - 1.2 * len(found & cues.STORY)
+        - 1.0 * (sentence.endswith("!") + wonders + (first in cues.POINTER))
+        - 0.8 * (first.endswith("ing") and not first.endswith("thing"))
+        - 0.1 * max(len(words) - 22, 0)
+        - max(chatter - 1.0 * (substance > 3), 0)  # One warm word does not undo a plain fact.
     )
-    if changes:
-        score = max(score + 4, 8 if found.isdisjoint(cues.FEELING) else 0)
-    topic = rare - cues.DECIDE - cues.CONSTRAIN - cues.ORDER - cues.CONTRAST
-    points = not found.isdisjoint(cues.POINTER)
+    changes = not wonders and not found.isdisjoint(cues.CHANGE)
+    score = max(score + 3, _REVERSAL - 3 * chatter) if changes else min(score, _CEILING)
+    topic = rare - _NO_SUBJECT
+    pointers = not found.isdisjoint(cues.POINTER)
     return Salience(
         score=score,
-        subjects=frozenset(word.removesuffix("s")[:6] for word in topic - cues.NUMBER),
-        changes=changes,
-        contrasts=not asks and not found.isdisjoint(cues.CONTRAST),
-        points_back=words[1] in cues.POINTER or len(topic) <= points + changes - (not points),
+        subjects={word.removesuffix("s")[:6] for word in topic},
+        changes=changes and score >= NOTABLE,
+        contrasts=not wonders and not found.isdisjoint(cues.CONTRAST),
+        points_back=len(topic) <= pointers + (first in cues.POINTER) and substance <= len(words),
         asks=asks,
-        answers=not asks and (words[1] in cues.ANSWER or len(words) <= 7),
+        answers=not asks
+        and (first in cues.ANSWER or (len(words) <= 8 and (bool(rare) or not chatter))),
     )
 
 
 def _words(sentence: str) -> list[str]:
     """With `^` and `$` around each clause, and without the fillers that open one."""
     text = sentence.lower().replace("’", "'").replace("'ll", " ll").replace("'", "")
-    words = ["^"]
-    for word in _WORD.findall(text):
-        if word in _BREAKS:
-            if words[-1] != "^":
-                words += "$", "^"
-        elif words[-1] != "^" or word not in cues.FILLER:
-            words.append(word)
-    return [*words, "$"]
+    text = _BREAK.sub(" $ ^ ", text.replace("$", " ").replace("^", " "))
+    return _WORD.findall(_FILLERS.sub("^", f"^ {text} $"))
 
 
-def _phrases(words: list[str]) -> Iterable[str]:
-    pairs = _OPENINGS.intersection(zip(words, words[1:], strict=False))  # noqa: RUF007
-    if not pairs:
-        return ()
-    triples = zip(words, words[1:], words[2:], strict=False)
-    return filter(None, map(_PHRASES.get, [*pairs, *triples]))
+def _with_phrases(words: list[str]) -> set[str]:
+    found = set(words)
+    if pairs := _OPENINGS.intersection(pairwise(words)):
+        triples = zip(words, words[1:], words[2:], strict=False)
+        found.update(filter(None, map(_PHRASES.get, [*pairs, *triples])))
+    return found

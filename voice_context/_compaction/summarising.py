@@ -10,11 +10,10 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Literal
 
-from voice_context._compaction import cues
 from voice_context._compaction.endpoint import SummariserError, complete
 from voice_context._compaction.extractive import condense
 from voice_context._compaction.lines import Line, lines_of
-from voice_context._compaction.prompt import build_prompt
+from voice_context._compaction.prompt import build_prompt, echoes_prompt
 from voice_context._frame import without_frames
 from voice_context._store.store import Store
 from voice_context._text import printable, shorten, storable
@@ -25,7 +24,7 @@ Method = Literal["detailed", "bullets", "extractive", "truncated"]
 
 _REST = timedelta(minutes=1)
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
-_OUR_TAGS = re.compile(r"</?(?:conversation|prior-summary)>")
+_REFUSAL = re.compile(r"(?:I.m sorry|I am sorry|Sorry|I can.t|I cannot|As an AI)\b")
 _WORD = re.compile(r"[\u2e80-\ud7ff]|\w+")  # In scripts without spaces, each character.
 
 
@@ -48,15 +47,14 @@ class Summarising:
         """At most `tokens`, and fewer than it was given. Never raises."""
         at = lines[0].at if lines else datetime.now(UTC)
         everything = [*lines_of(prior or "", at), *lines]
-        source = _joined(everything)
-        room = min(tokens, count_tokens(source) - 1)
+        room = min(tokens, count_tokens(_joined(everything)) - 1)
         if self._model and room > 0 and self._is_ready():
             levels: dict[Method, int] = {"detailed": room, "bullets": max(room // 2, 1)}
             try:
                 for method, limit in levels.items():
                     prompt = build_prompt(lines, limit, prior=prior, bullets=method == "bullets")
                     text = self._cleaned(self._ask(self._model, prompt, limit))
-                    if not (fault := _fault(text, source, room)):
+                    if not (fault := _fault(text, room)):
                         return Summary(text, method)
             except Exception as error:
                 ours = isinstance(error, SummariserError)
@@ -92,7 +90,7 @@ class Summarising:
     def _cleaned(self, text: object) -> str:
         if not isinstance(text, str):
             raise SummariserError(f"it returned {type(text).__name__}, not text")
-        text = _OUR_TAGS.sub("", _THINKING.sub("", without_frames(storable(text))))
+        text = _THINKING.sub("", without_frames(storable(text)))
         return self._store.cleaner.masked(text).strip()
 
 
@@ -116,7 +114,7 @@ def _truncated(lines: Sequence[Line], room: int) -> str:
     return ""
 
 
-def _fault(text: str, source: str, room: int) -> str | None:
+def _fault(text: str, room: int) -> str | None:
     words = _WORD.findall(text.lower())
     if not words:
         return "its summary was empty"
@@ -125,11 +123,10 @@ def _fault(text: str, source: str, room: int) -> str | None:
     runs = list(zip(words, words[1:], words[2:], strict=False))
     if len(set(runs)) < len(runs) / 2:
         return "its summary repeated itself"
-    # Refusals, inventions and echoes of the instructions use few of the talk's own words.
-    subjects = {word[:5] for word in words if word not in cues.EVERYDAY}
-    known = subjects.intersection(word[:5] for word in _WORD.findall(source.lower()))
-    if len(known) <= len(subjects) / 4:
-        return "its summary was not about the talk"
+    if echoes_prompt(text):  # A small model that does this goes on to invent turns.
+        return "it copied the prompt"
+    if _REFUSAL.match(text):
+        return "it refused"
     return None
 
 
