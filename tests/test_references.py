@@ -70,6 +70,12 @@ CASES = {
     "the launch post, not the formal one": "Launch Post A",
     "the email that isn't to Philippa": "Landlord Email",
     "the one announcing the bakery": {"Launch Post A", "Launch Post B"},
+    "post the one about the boiler": "Landlord Email",
+    "not that post, the previous one": "Launch Post A",
+    "cut the second line of the landlord email": "Landlord Email",
+    "the draft from five or six hours ago": "Landlord Email",
+    "launch post D": None,
+    "the one about zebras and giraffes crossing a river at dawn": None,
     "the email to Osric": None,
     "the Redis upgrade": None,
     "task ten forty-seven": None,
@@ -93,6 +99,24 @@ def test_nothing_recorded(resolver, state):
 def test_none_still_offers_the_nearest_guess(day, resolver):
     match = resolver.resolve("the Redis upgrade")
     assert (match.status, match.items[0].title) == ("none", "Upgraded Postgres")
+
+
+def test_a_related_word_guides_the_guess(ctx, resolver):
+    for subject in ["Bouquet ordered", "Invoice paid", "Tyres changed", "Passport renewed"]:
+        ctx.add_result(subject)
+    assert resolver.resolve("what about the floral stuff?").items[0].title == "Bouquet ordered"
+
+
+def test_a_project_tells_items_apart(ctx, state, ask):
+    ctx.add_draft("Menu", "Soups")
+    file = state / "voice-session-context.json"
+    content = json.loads(file.read_text("utf-8"))
+    content["active_drafts"] += [
+        {"name": "Release Steps", "project": "orchard"},
+        {"name": "Release Dates", "project": "harbour"},
+    ]
+    file.write_text(json.dumps(content), "utf-8")
+    assert ask("the orchard release") == "Release Steps"
 
 
 def test_status_is_followed_as_it_changes(ctx, resolver, ask):

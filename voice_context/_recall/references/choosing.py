@@ -5,21 +5,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from voice_context._recall.references import weights
 from voice_context._recall.references.english import STATUS_WORDS
+from voice_context._recall.references.hearing import FAINT
 from voice_context._recall.references.index import Entry, Index, age_order, holds
 from voice_context._recall.references.phrase import Request
 from voice_context._recall.references.scoring import Scorer
 from voice_context._recall.references.words import stem
 from voice_context._records import Item
 
-Similar = Callable[[Request], dict[Entry, float]]
-
-ENOUGH = 0.5  # The score below which nothing is claimed.
-SIMILAR = 0.3  # The resemblance that will do instead, given a model,
-SIMILAR_DESPITE = 0.8  # and the same where a word speaks against it.
-LEAD = 0.05  # Resemblances closer than this are a tie.
-MARGIN = 0.3  # Scores closer than this are a tie.
-
+Similar = Callable[[set[Entry]], dict[Entry, float]]
+"""How near in meaning these entries, and the nearest others, are to the phrase."""
 
 _REACH = 150  # How many items to look through for one of a sort.
 
@@ -32,24 +28,22 @@ class Match:
 
 
 def decide(request: Request, index: Index, similar: Similar) -> Match:
-    choice = _Choice(request, index, similar)
+    choice = Choice(request, index, similar)
     chosen = choice.chosen()
-    fits = sorted(choice.fits, key=lambda fit: fit.resemblance, reverse=True)
-    guesses = [*chosen[:3], *(fit.entry for fit in fits[:6])]
+    guesses = [*chosen[:3], *(fit.entry for fit in choice.fits[:3])]
     items = [choice.version(entry) for entry in list(dict.fromkeys(guesses))[:3]]
     return Match("ambiguous" if len(chosen) > 1 else "match" if chosen else "none", items)
 
 
-class _Choice:
-    def __init__(self, request: Request, index: Index, similar: Similar) -> None:
-        self.request, self.index, self.similar = request, index, similar
-        self.recent = index.recent()
-        self.scorer = Scorer(request, index, self.recent)
+class Choice:
+    def __init__(self, request: Request, index: Index, similar: Similar = lambda _: {}) -> None:
+        self.request, self.index = request, index
+        self.recent = index.stretch().entries
+        self.scorer = Scorer(request, index)
         self.excluded = {entry for clause in request.excluded for entry in self._ruled_out(clause)}
-        near = similar(request) if request.description or not request.pointed else {}
-        self.by_meaning = bool(near)
-        entries = (self.scorer.candidates() | near.keys()) - self.excluded
-        self.fits = [self.scorer.fit(entry, near.get(entry, 0)) for entry in entries]
+        entries = self.scorer.candidates()
+        near = similar(entries)
+        self.fits = self.scorer.fits((entries | near.keys()) - self.excluded, near)
         self.fits.sort(key=lambda fit: (round(fit.score, 6), age_order(fit.entry)), reverse=True)
 
     def chosen(self) -> list[Entry]:
@@ -83,17 +77,16 @@ class _Choice:
             literal = fits and fits[0].complete and len(fits[0].matched) > 1
             if (timely and timely[0].complete) or (not literal and not self._has_subject()):
                 fits = timely
-        if fits and fits[0].score >= ENOUGH:
-            best, recent = fits[0], self.scorer.recent
-            rivals = [fit for fit in fits if fit.entry in recent or best.entry not in recent]
-            return [fit.entry for fit in rivals if best.score - fit.score < MARGIN]
-        fits = sorted(fits, key=lambda fit: fit.resemblance, reverse=True)
-        if not (self.by_meaning and fits):
+        if not fits or fits[0].score < weights.ENOUGH:
             return []
-        # If the nearest is another of the same kind, the second nearest is no better an answer.
-        if fits[0].resemblance < (SIMILAR_DESPITE if fits[0].contradicted else SIMILAR):
-            return []
-        return [fit.entry for fit in fits if fits[0].resemblance - fit.resemblance < LEAD]
+        best, recent = fits[0], self.scorer.recent
+        return [
+            fit.entry
+            for fit in fits
+            if (fit.entry in recent or best.entry not in recent)
+            and best.score - fit.score
+            < (weights.MARGIN_SAME_WORDS if best.same_words(fit) else weights.MARGIN)
+        ]
 
     def _has_subject(self) -> bool:
         return any(term.named for term in self.request.description)
@@ -135,8 +128,8 @@ class _Choice:
         for pool in pools:
             pool = [e for e in pool if wanted in (None, e.item.type) and e not in self.excluded]
             if head:
-                strengths = {entry: self.scorer.strength(head, entry) for entry in pool}
-                pool = [entry for entry in pool if strengths[entry]]
+                strengths = {entry: self.scorer.reading(head, entry).strength for entry in pool}
+                pool = [entry for entry in pool if strengths[entry] > FAINT]
                 if head.is_sort:  # A result that mentions an email is not one.
                     pool = [entry for entry in pool if entry.item.type == "draft"] or pool
                 pool = [entry for entry in pool if strengths[entry] > 0.8] or pool
@@ -187,7 +180,7 @@ class _Choice:
         return request.of_versions or bool(request.description) or request.head is not None
 
     def _beside(self, step: int, landmark: Request) -> list[Entry]:
-        marks = _Choice(landmark, self.index, self.similar).chosen()
+        marks = Choice(landmark, self.index).chosen()
         if len(marks) != 1:
             return []
         mark = age_order(marks[0])
@@ -206,7 +199,7 @@ class _Choice:
             return []
         for term in clause.terms:
             term.describing = True
-        choice = _Choice(clause, self.index, lambda _: {})
+        choice = Choice(clause, self.index)
         if clause.position is not None or not clause.terms:
             return choice.chosen()
         return choice.chosen() + [fit.entry for fit in choice.fits if fit.complete]
@@ -224,7 +217,8 @@ class _Choice:
         ):
             return versions[position]
         if request.of_versions and len(versions) > 1:
-            said = {word for words in self.scorer.readings.values() for word in words}
+            options = self.scorer.readings.values()
+            said = {word for words in options for word in words if words[word].strength > FAINT}
             return max(reversed(versions), key=lambda version: len(said & holds(version)))
         return entry.item
 

@@ -16,6 +16,8 @@ LINKS = _set(
 TRANSFERS = _set("send forward add attach move copy paste save upload change switch translate turn")
 # A question that starts so usually asks for a fact, which is a result's to give.
 QUESTIONS = _set("how did when who why is are was were has have do does")
+# One that starts so leaves open whether there is any such item.
+WHETHER = _set("did have has any do")
 PLACEHOLDERS = _set("one ones thing things item stuff bit piece something anything whatever")
 NEGATIONS = _set("not except excluding besides")
 FILLERS = _set("um umm uh uhh uhm er erm ah hm hmm mm oh please")
@@ -66,7 +68,7 @@ TYPE_NOUNS: dict[str, ItemType] = {
 TYPE_VERBS: dict[str, ItemType] = {
     **dict.fromkeys(_set("write wrote written writing drafted drafting composed"), "draft"),
     **dict.fromkeys(
-        _set("found find looked finished completed came told reported checked ran learned"),
+        _set("found find looked finished completed came told reported checked ran learned answer"),
         "result",
     ),
 }

@@ -3,10 +3,12 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from voice_context._recall.references import english
-from voice_context._recall.references.words import PAUSE, joined, sound, split, stem
+from voice_context._recall.references.sounds import outline, sound
+from voice_context._recall.references.words import PAUSE, joined, split, stem
 from voice_context._records import FIELDS, Item
 
 _DAY = 86_400
@@ -44,6 +46,18 @@ def text_of(item: Item) -> str:
     ]
 
 
+class Stretch:
+    """The current stretch of work, and its words."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = entries
+        """Oldest first."""
+        self.members = set(entries)
+        self.words = set[str]().union(*(entry.words for entry in entries))
+        self.spellings = sorted(self.words)
+        self.outlines = list(map(outline, self.spellings))
+
+
 class Index:
     def __init__(self) -> None:
         self.by_id: dict[str, Entry] = {}
@@ -55,6 +69,7 @@ class Index:
         self.by_sound: dict[str, set[str]] = defaultdict(set)
         self.actions: dict[Entry, None] = {}
         self._keys = 0
+        self._stretch: Stretch | None = None
 
     def put(self, versions: list[Item]) -> Entry | None:
         """Add or replace an item. Returns its entry unless only the status changed."""
@@ -82,12 +97,15 @@ class Index:
         if item.type == "action":
             self.actions[entry] = None
         for word in words:
-            if word not in self.postings and sound(word):
-                self.by_sound[sound(word)].add(word)
-            self.postings.setdefault(word, {})[entry] = None
+            if word not in self.postings:
+                self.postings[word] = {}
+                if sound(word):
+                    self.by_sound[sound(word)].add(word)
+            self.postings[word][entry] = None
         return entry
 
     def remove(self, id: str) -> None:
+        self._stretch = None
         if entry := self.by_id.pop(id, None):
             del self.by_key[entry.key]
             self.actions.pop(entry, None)
@@ -103,8 +121,12 @@ class Index:
         middle = bisect_left(self.timeline, (at, 0), key=age_order)
         return self.timeline[max(middle - count, 0) : middle + count]
 
-    def recent(self) -> list[Entry]:
-        """The current stretch of work, oldest first: since the last break, or else one day."""
+    def stretch(self) -> Stretch:
+        self._stretch = self._stretch or Stretch(self._recent())
+        return self._stretch
+
+    def _recent(self) -> list[Entry]:
+        """The items since the last break, or else one day."""
         newest = self.timeline[-_MOST_RECENT:]
         start = len(newest) - 1
         while start > 0 and newest[start].at - newest[start - 1].at < 3 * _DAY:
@@ -134,6 +156,8 @@ def _texts(item: Item) -> list[tuple[str, float]]:
             )
         else:
             texts.append((text, _DETAIL if name in ("summary", "where") else 1.0))
+    if project := item.fields.get("project"):
+        texts.append((str(project)[:_MOST_CHARS], _DETAIL))
     return texts
 
 
@@ -141,7 +165,8 @@ def _counts(word: str) -> bool:
     return word != PAUSE and word not in english.FUNCTION_WORDS
 
 
-def _stems(text: str) -> list[str]:
+@lru_cache(maxsize=1000)  # Labels and earlier versions come again and again.
+def _stems(text: str) -> tuple[str, ...]:
     words = split(text)
     stems = [stem(word) for word in words if _counts(word)]
     for first, second in pairwise(words):
@@ -149,4 +174,4 @@ def _stems(text: str) -> list[str]:
             stems += [english.LABELS[second], joined(first, second)]
         elif _counts(first) and (_counts(second) or second in ("up", "back", "off", "out")):
             stems.append(joined(first, second))
-    return stems
+    return tuple(stems)

@@ -10,10 +10,13 @@ _VALUES = {word: n for n, word in enumerate(_SMALL.split())} | {
 }
 _SCALES = {"hundred": 100, "thousand": 1000}
 _REPEATS = {"double": 2, "triple": 3}
+_NUMERALS = frozenset([*_VALUES, *_SCALES, *_REPEATS])
 
 
 def with_digits(words: list[str]) -> list[str]:
     """A lone "one" stays a word, since it is mostly a pronoun."""
+    if _NUMERALS.isdisjoint(words):
+        return words
     out: list[str] = []
     start = 0
     while start < len(words):

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from rapidfuzz import fuzz, process
-
 from voice_context._recall.references import english
+from voice_context._recall.references.sounds import likeness
 from voice_context._recall.references.times import When, take_time
 from voice_context._recall.references.words import PAUSE, joined, split, stem
 from voice_context._records import ItemType
@@ -20,7 +19,9 @@ _STATUS_PHRASES = [
     (re.compile(rf"\b(?:{p})\b"), word) for word, p in english.STATUS_PHRASES.items()
 ]
 _ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
-_COMMON_NOUNS = ("draft", "result", "email")
+_COMMON_NOUNS = ("draft", "result", "email", "task", "post")
+_PASSES_FOR_NOUN = 0.72
+_PASSES_FOR_BARE_NOUN = 0.5  # After "that", with nothing else to go by, a sort is expected.
 _MOST_WORDS = 60
 
 _NEWEST = r"(?:very |most )?(?:last|latest|newest|recent|current)"
@@ -35,7 +36,8 @@ _COUNTING_BACK = [
         (rf"\b(?:third|3rd) (?:to |from )?(?:the )?{_NEWEST}\b", "antepenultimate"),
         (r"\blast (\w+ )?but one\b", r"previous \1"),
         (
-            rf"\bnot (?:the {_NEWEST}|this|that) (\w+) (?:, |but )*the one before\b.*",
+            rf"\bnot (?:the {_NEWEST}|this|that) (\w+) (?:, |but )*"
+            r"the (?:one before|(?:previous|earlier) (?:one|\1))\b.*",
             r"previous \1",
         ),
         (
@@ -48,6 +50,7 @@ _COUNTING_BACK = [
             r"previous \1",
         ),
         (r"\b(?:the earlier|(?:earlier|old)(?= version| one\b| draft))", "the older"),
+        (r"\bone (?:more|last) time\b", "again"),
         (r"\bthe later\b", "the newer"),
         (r"\bof (?:the|those|these) [2-9]\b", ""),
         (r"\b(you|we|i|that|what) just (?=\w)", r"\1 latest , "),
@@ -94,6 +97,10 @@ class Request:
     """The sort that was asked for: "the *email*"."""
     pointed: bool = False
     """Whether there is a noun such as "the draft" or "that one" to go by."""
+    presumed: bool = False
+    """Whether it takes for granted that the item exists: "the one where…"."""
+    doubted: bool = False
+    """Whether it asks if there is one: "did you…?"."""
     position: int | None = None
     version: int | None = None
     of_versions: bool = False
@@ -161,9 +168,11 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
         ):
             words[place] = label
             request.terms.append(Term(label, place))
+        elif _is_verb(words, place) or (word in english.ORDINALS and _is_part(words, place + 1)):
+            continue
         elif word in english.ORDINALS and (_is_noun(after) or not known(joined(word, after))):
             request.position = _counted(request.position, english.ORDINALS[word])
-            noun = _is_content(after) and after not in ("version", "revision")
+            noun = _is_content(after) and after not in ("version", "revision", "today")
             if head is None and noun and not _is_noun(_at(words, place + 2)):
                 head = place + 1
         elif _is_noun(word):
@@ -175,6 +184,8 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
         elif _is_content(word):
             request.terms.append(Term(word, place, describing=not _is_incidental(word)))
     _link(request, head)
+    request.presumed = head is not None and words[head] in english.PLACEHOLDERS
+    request.doubted = not english.WHETHER.isdisjoint(words[:1])
     request.leaning = "result" if english.QUESTIONS.intersection(words[:2]) else None
     if any(term.is_sort for term in request.terms) or "one" in words:
         request.leaning = "draft"
@@ -247,8 +258,10 @@ def _mended(words: list[str], known: Known) -> list[str]:
         elif _is_content(word) and not (
             known(stem(word)) or _is_noun(word) or _is_incidental(word)
         ):
-            like = process.extractOne(word, _COMMON_NOUNS, scorer=fuzz.ratio, score_cutoff=80)
-            word = like[0] if like else word
+            bare = before in ("that", "this") and not _is_content(_at(words, place + 1))
+            like, noun = max((likeness(word, noun), noun) for noun in _COMMON_NOUNS)
+            if like >= (_PASSES_FOR_BARE_NOUN if bare else _PASSES_FOR_NOUN):
+                word = noun
         mended.append(word)
     return mended
 
@@ -275,7 +288,21 @@ def _is_incidental(word: str) -> bool:
 def _is_noun(word: str) -> bool:
     if word in english.TYPE_NOUNS or word in english.PLACEHOLDERS:
         return True
-    return _is_content(word) and stem(word) in SORTS and not word.endswith(("ed", "ly"))
+    return _is_content(word) and stem(word) in SORTS and not word.endswith(("ed", "ally"))
+
+
+def _is_verb(words: list[str], place: int) -> bool:
+    """Whether a word for a sort is an order instead: "*post* the one about…"."""
+    opens = not place or words[place - 1] in (PAUSE, "you", "and")
+    return opens and stem(words[place]) in SORTS and _at(words, place + 1) in ("the", "my", "our")
+
+
+def _is_part(words: list[str], place: int) -> bool:
+    """Whether what is counted lies inside an item: "the second *verse* of the song"."""
+    word = _at(words, place)
+    countable = _is_noun(word) or word in ("version", "revision") or not _is_content(word)
+    inside = _at(words, place + 1) in ("in", "of") and _at(words, place + 2) in english.DETERMINERS
+    return inside and not countable
 
 
 def _is_definite(words: list[str], place: int) -> bool:

@@ -35,14 +35,15 @@ class Resolver:
             wanted = bool(request.description) or (bool(request.terms) and not request.pointed)
         # Outside the lock: a patient caller may wait for the model, and must hold up no other.
         near = vectors.similarities(request.text, patient=patient) if vectors and wanted else None
+
+        def similar(entries: set[Entry]) -> dict[Entry, float]:
+            if near is None:
+                return {}
+            nearest = {index.by_key[key] for key, _ in near.top(10) if key in index.by_key}
+            return {e: s for e in entries | nearest if (s := near.of(e.key)) is not None}
+
         with self._lock:
-            similar: dict[Entry, float] = {}
-            if near is not None:
-                keys = [key for key, _ in near.top(10)] + [entry.key for entry in index.recent()]
-                for key in keys:
-                    if key in index.by_key and (similarity := near.of(key)) is not None:
-                        similar[index.by_key[key]] = similarity
-            return decide(request, index, lambda asked: similar if asked is request else {})
+            return decide(request, index, similar)
 
     def _start(self, generation: int | None) -> None:
         self._generation, self._seq = generation, 0

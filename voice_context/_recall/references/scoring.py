@@ -1,101 +1,84 @@
-"""How well an item fits a request, by its words and, given a model, by its meaning."""
+"""How well an item fits a request: a weighted sum of the signals that `weights.py` lists."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 
-from voice_context._recall.references import english
-from voice_context._recall.references.hearing import FAINT, readings
+from voice_context._recall.references import english, weights
+from voice_context._recall.references.hearing import FAINT, Reading, readings
 from voice_context._recall.references.index import Entry, Index
 from voice_context._recall.references.phrase import Request, Term
+from voice_context._recall.references.related import related
+from voice_context._recall.references.words import stem
 
-# The score. One telling word is worth about 1.
-SORT = 0.5  # A word such as "email".
-INCIDENTAL = 0.4  # A word that does not describe the item.
-STATUS = 1.4  # Being cancelled says more than mentioning the word.
-WHOLE_NAME = 0.6
-HINTED_TYPE = 0.15
-WRONG_TYPE = 0.6
-OLD = 0.45  # For lying before the current stretch of work.
-# The cost of a describing word that the item lacks.
-MISSING = 0.15
-MISSING_OF_FEW = 0.3  # A noun, when only one other word matched.
-MISSING_OF_OLD = 0.5  # In a long history, something always fits in part.
-SPECIFIC = 0.6
-CONTRADICTING = 1.1  # It narrows down a word that the item has: "the *spring* newsletter".
-
-# Resemblance, on the scale of cosine similarity.
-WORDS = 0.05  # For each point that matching words add to the score.
-LEANING = 0.02
-OLD_UNRELATED = 0.25  # The best of a thousand texts is this much more similar by chance.
+Signals = dict[str, float]
 
 _CLEAR = 0.75  # The strength of a word that is the item's own, not just like it.
+_STATUS = 1.4  # Being cancelled says more than mentioning the word.
+_MOST_LEAD = 0.25  # Beyond this, meaning would overrule words.
 _PER_WORD = 25
+_NOTHING = Reading(0, "faint")
+
+
+@dataclass(slots=True)
+class Words:
+    """What follows from how each term was found in an item."""
+
+    signals: Signals
+    matched: dict[int, str]
+    """The places of the terms that the item has, and the kind of each reading."""
+    complete: bool
+    """Whether that includes every describing term."""
 
 
 @dataclass(slots=True)
 class Fit:
     entry: Entry
     score: float
-    resemblance: float
-    """What the item has in common with the phrase, whatever speaks against it."""
-    matched: frozenset[int]
-    """The places of the terms that the item has."""
+    """The log odds that the phrase means this item rather than nothing recorded."""
+    signals: Signals
+    matched: dict[int, str]
     complete: bool
-    """Whether that includes every describing term."""
-    contradicted: bool
-    """Whether the phrase asks for another of the same kind."""
+
+    def same_words(self, other: "Fit") -> bool:
+        """Whether nothing that was said is found in one item and not in the other."""
+        named = self.signals["whole name"] == other.signals["whole name"]
+        return named and bool(self.matched) and self.matched == other.matched
 
 
 class Scorer:
-    def __init__(self, request: Request, index: Index, recent: list[Entry]) -> None:
-        self.request, self.index, self.recent = request, index, set(recent)
-        self.readings = readings(request, index, recent)
-        self.weights = {term.place: self._weight(term) for term in request.terms}
+    def __init__(self, request: Request, index: Index) -> None:
+        self.request, self.index, self.recent = request, index, index.stretch().members
+        self.readings = readings(request, index)
+        self._rarities = {term.place: self._rarity(term) for term in request.terms}
+        self._sorts = {term.place for term in request.terms if term.is_sort}
+        self._odd = {term.place for term in request.terms if not related(stem(term.word))}
+        self._by_words: dict[tuple[Reading, ...], Words] = {}
 
-    def fit(self, entry: Entry, similarity: float) -> Fit:
-        request, old, type = self.request, entry not in self.recent, entry.item.type
-        strengths = {term.place: self.strength(term, entry) for term in request.terms}
-        clear = {t.place for t in request.terms if t.describing and strengths[t.place] >= _CLEAR}
-        matched = frozenset(
-            place
-            for place, strength in strengths.items()
-            if strength > FAINT or (strength and clear & {place - 1, place + 1})
-        )
-        missing = [t for t in request.terms if t.describing and t.place not in matched]
-        against = [t for t in missing if t.word.isdecimal() or clear.intersection(t.qualifies)]
+    def fits(self, entries: set[Entry], similar: dict[Entry, float]) -> list[Fit]:
+        # Against the fourth nearest, so that two or three equally near items all stand out.
+        usual = min(sorted((similar.get(e, 0) for e in self.recent), reverse=True)[:4], default=0)
+        return [self._fit(entry, similar.get(entry), usual) for entry in entries]
 
-        score = sum(self.weights[place] * strengths[place] for place in matched)
-        score += WHOLE_NAME * self._names(entry, matched)
-        score += HINTED_TYPE * (type == request.hint or (request.pending and entry.pending))
-        score -= WRONG_TYPE * (request.type not in (None, type)) + OLD * old
-        for term in missing:
-            score -= CONTRADICTING if term in against else _doubt(term, len(matched), old)
-
-        resemblance = similarity + WORDS * sum(self.weights[at] * s for at, s in strengths.items())
-        resemblance += LEANING * (type == (request.type or request.hint or request.leaning))
-        resemblance -= OLD_UNRELATED * old
-        contradicted = bool(against) or (bool(matched) and any(t.specific for t in missing))
-        return Fit(entry, score, resemblance, matched, not missing, contradicted)
-
-    def strength(self, term: Term, entry: Entry) -> float:
+    def reading(self, term: Term, entry: Entry) -> Reading:
         """How surely the item has this word: 1 if it is in the title as said."""
-        item, best = entry.item, 0.0
-        for word, strength in self.readings[term.place].items():
-            if word in entry.words:
-                best = max(best, strength * entry.words[word])
+        item, best, options = entry.item, _NOTHING, self.readings[term.place]
+        for word in options.keys() & entry.words.keys():
+            strength, kind = options[word]
+            best = max(best, Reading(strength * entry.words[word], kind))
         statuses = english.STATUS_WORDS.get(term.word, ())
         if item.type != "result" and item.status in statuses:
-            best = max(best, STATUS if item.status == statuses[0] else STATUS / 2)
+            best = max(best, Reading(_STATUS / (1 + statuses.index(item.status)), "status"))
         if item.version > 1 and term.word == str(self.request.version):
-            return float(int(term.word) <= item.version)
+            return Reading(int(term.word) <= item.version, "same")
         return best
 
     def candidates(self) -> set[Entry]:
         """Recent items, the last to use each word, and those that have the rare words together."""
         found, common = set(self.recent), []
         for words in self.readings.values():
-            for word, strength in words.items():
+            for word, (strength, _) in words.items():
                 holders = self.index.postings[word]
                 found.update(islice(reversed(holders), int(_PER_WORD * strength**3)))
                 if strength == 1 and len(holders) > _PER_WORD:
@@ -107,21 +90,107 @@ class Scorer:
                 shared = [entry for entry in shared if entry in holders] or shared
         return found.union(shared[-_PER_WORD:])
 
-    def _weight(self, term: Term) -> float:
-        if term.is_sort or not term.describing:
-            return SORT if term.is_sort else INCIDENTAL
+    def _fit(self, entry: Entry, similarity: float | None, usual: float) -> Fit:
+        request, type, old = self.request, entry.item.type, entry not in self.recent
+        heard = tuple(self.reading(term, entry) for term in request.terms)
+        if heard not in self._by_words:  # Most candidates have the same few words, or none.
+            self._by_words[heard] = self._words(heard)
+        words = self._by_words[heard]
+        signals = words.signals | {
+            "whole name": bool(words.matched) and self._names(entry, words.matched),
+            "hinted type": type == request.hint or (request.pending and entry.pending),
+            "likely type": type == request.leaning,
+            "wrong type": request.type not in (None, type),
+            "pending": entry.pending,
+            "old": old,
+            "old, in part": old and not words.complete,
+        }
+        if similarity is not None:
+            # Meaning speaks only for the part of the description that words leave open.
+            unmatched = 1 - signals.get("share", 0)
+            signals["similarity"] = unmatched * similarity
+            signals["lead"] = unmatched * max(min(similarity - usual, _MOST_LEAD), -_MOST_LEAD)
+        table = weights.CORE if similarity is None else weights.SEMANTIC
+        score = sum([table[name] * value for name, value in signals.items() if value])
+        return Fit(entry, score, signals, words.matched, words.complete)
+
+    def _words(self, heard: tuple[Reading, ...]) -> Words:
+        request, signals = self.request, defaultdict[str, float](float)
+        pairs = list(zip(request.terms, heard, strict=True))
+        clear = [term for term, reading in pairs if term.describing and reading.strength >= _CLEAR]
+        matched: dict[int, str] = {}
+        subject = {term.place for term in request.description} - self._sorts
+        share, complete = 0.0, True
+        for term, (strength, kind) in pairs:
+            # Beside a clear word a rough likeness will do, above all for an odd word.
+            odd = term.place in self._odd
+            beside = kind == "faint" and any(abs(t.place - term.place) == 1 for t in clear)
+            if strength > FAINT or (beside and strength > FAINT * (0.4 if odd else 0.8)):
+                share += min(strength / _CLEAR, 1) / len(subject) if term.place in subject else 0
+                matched[term.place] = kind
+            elif term.describing:
+                complete = False
+                signals[lack := self._lack(term, clear)] += 1
+                if lack == "no qualifier" and kind == "related":
+                    continue  # "Autumn" is related to "spring", and no sign of it.
+            if strength:
+                name, value = self._evidence(term, Reading(strength, kind))
+                signals[name] += value
+        signals["base"] = 1
+        signals["share"] = share
+        signals["presumed"] = request.presumed
+        signals["doubted"] = request.doubted and not complete
+        return Words({name: n for name, n in signals.items() if n}, matched, complete)
+
+    def _evidence(self, term: Term, reading: Reading) -> tuple[str, float]:
+        """What it says that an item has this word, or something like it."""
+        strength, kind = reading
+        if term.place in self._sorts:
+            return "sort", strength
+        if not term.describing:
+            return "incidental", strength
+        if _is_label(term):
+            return "label", strength
+        odd = ", odd" if kind in ("alike", "faint") and term.place in self._odd else ""
+        scale = 1 / FAINT if kind in ("faint", "related") else self._rarities[term.place]
+        return kind + odd, strength * scale
+
+    def _lack(self, term: Term, clear: list[Term]) -> str:
+        """What it says that an item lacks this word, given those that it clearly has."""
+        follows = self.request.pointed or any(other.place == term.place - 1 for other in clear)
+        if _is_label(term) and (follows or len(term.word) > 2):  # Not "add *two* lines".
+            return "no label"
+        if term.place in self._sorts:
+            return "no sort, in part" if clear else "no sort"
+        if any(other.place in term.qualifies for other in clear):
+            return "no qualifier"
+        if term.specific:
+            return "no proper name"
+        if stem(term.word) in self.index.stretch().words:
+            return "no word of another"
+        if term.named and clear and not any(other.named for other in clear):
+            return "no object"
+        if any(term.place in other.qualifies for other in clear):
+            return "no head"
+        if term.place in self._odd:
+            return "no odd word"
+        return "no noun" if term.named else "no other word"
+
+    def _rarity(self, term: Term) -> float:
         words = self.readings[term.place]
         holders = len(self.index.postings[max(words, key=words.__getitem__)]) if words else 1
         # A flat IDF: a long history must not make a word worthless for today's items.
         return max(0.7, 1 - 0.06 * math.log(holders))
 
-    def _names(self, entry: Entry, matched: frozenset[int]) -> bool:
+    def _names(self, entry: Entry, matched: dict[int, str]) -> bool:
         """Whether the whole of a draft's name was said, and is more than its sort."""
         if not entry.name or (len(entry.name) == 1 and not self.request.description):
             return False
-        return all(any(self.readings[at].get(w, 0) > 0.5 for at in matched) for w in entry.name)
+        return all(
+            any(self.readings[at].get(word, _NOTHING).strength > 0.5 for at in matched)
+            for word in entry.name
+        )
 
 
-def _doubt(term: Term, matches: int, old: bool) -> float:
-    cost = MISSING_OF_OLD if old else MISSING_OF_FEW if term.named and matches < 2 else MISSING
-    return max(cost, SPECIFIC * term.specific) * (SORT if term.is_sort else 1)
+def _is_label(term: Term) -> bool:
+    return term.word.isdecimal() or (len(term.word) == 1 and term.word.isascii())

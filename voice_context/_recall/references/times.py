@@ -14,7 +14,7 @@ _HOURS = {"morning": (0, 12), "afternoon": (12, 18), "evening": (17, 24), "night
 _AMOUNT = "|".join([r"\d{1,4}", *_AMOUNTS, *_AMOUNTS_OF_ONE])
 _UNIT = f"(?:{'|'.join(_UNITS)})s?"
 _AGO = re.compile(
-    rf"\b((?:(?:{_AMOUNT}) (?:of |and |or so )?){{0,5}}{_UNIT} "
+    rf"\b((?:(?:{_AMOUNT}) (?:of |and |or so |or )?){{0,5}}{_UNIT} "
     rf"(?:(?:and )?(?:a half|a quarter|\d{{1,2}}(?: {_UNIT})?) )?)(?:or so |ish )?"
     r"(?:ago|back|earlier)\b"
 )

@@ -5,7 +5,6 @@ import threading
 import unicodedata
 from functools import lru_cache
 
-import jellyfish
 import Stemmer  # type: ignore[import-not-found]
 
 from voice_context._recall.references.numbers import with_digits
@@ -29,6 +28,7 @@ _REWRITES = [
         (r"\b(e|to|write)[- ](mail|do(?= list| item)|up)\b", r"\1\2"),
     ]
 ]
+_MAY_REWRITE = re.compile(r"['’]|,\d|[- ](?:mail|do|up)\b")  # Most stored text needs none.
 _BRITISH = re.compile(r"(?<=\w{3})(?:our(?=s?$|ed$|ite|ful|hood)|is(?=e[sdr]?$|ing$|ation))")
 
 _stemmer = Stemmer.Stemmer("english")
@@ -37,10 +37,14 @@ _stemming = threading.Lock()  # A stemmer keeps state between calls.
 
 def split(text: str) -> list[str]:
     """Lower-case words without accents, numbers as digits, and `PAUSE` for punctuation."""
-    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    text = unicodedata.normalize("NFC", text)
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
+    if text.isascii():
+        text = text.lower()
+    else:
+        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        text = unicodedata.normalize("NFC", text)
+    if _MAY_REWRITE.search(text):
+        for pattern, replacement in _REWRITES:
+            text = pattern.sub(replacement, text)
     words: list[str] = []
     for unspaced, word in _TOKEN.findall(text):
         if unspaced:
@@ -55,12 +59,6 @@ def stem(word: str) -> str:
     word = _BRITISH.sub(lambda found: "or" if found[0] == "our" else "iz", word)
     with _stemming:
         return str(_stemmer.stemWord(word))
-
-
-@lru_cache(maxsize=50_000)
-def sound(word: str) -> str:
-    """Empty for what has no English sound, or must be exact, as numbers must."""
-    return jellyfish.metaphone(word) if word.isascii() and word.isalpha() else ""
 
 
 def joined(first: str, second: str) -> str:
