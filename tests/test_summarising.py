@@ -161,9 +161,9 @@ def test_bullets_follow_a_summary_that_grew(ctx):
         lambda *_: sys.exit(),
     ],
 )
-def test_a_useless_model_is_reported_and_the_prior_summary_carries_on(ctx, caplog, model):
+def test_a_useless_model_is_reported_and_the_extractive_level_takes_over(ctx, caplog, model):
     summary = Summarising(ctx._store, model).summarise(TALK, 90, prior=OTHERS[0])
-    assert (summary.text, summary.method) == (f"{OTHERS[0]}\n{DECISION}", "extractive")
+    assert (summary.text, summary.method) == (DECISION, "extractive")
     assert "without the model" in caplog.text
     assert KEY not in caplog.text
 
@@ -219,11 +219,16 @@ def through(server, state, **settings):
 
 def test_an_endpoint_summarises_without_being_sent_the_openai_key(server, state, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    server.replies = [(200, "They chose Postgres. They will n", "length")]
+    server.replies = [(200, "They chose Postgres.", "stop")]
     assert through(server, state, model="small").text == "They chose Postgres."
     ((authorization, body),) = server.requests
     assert KEY not in authorization
     assert (body["model"], body["max_tokens"]) == ("small", 90)
+
+
+def test_a_summary_that_was_cut_off_is_not_used(server, state):
+    server.replies = [(200, "They chose Postgres. Later th", "length"), (200, "- SQLite", "stop")]
+    assert through(server, state).text == "- SQLite"
 
 
 def test_an_endpoint_may_want_the_newer_name_for_the_limit(server, state):

@@ -44,7 +44,5 @@ def complete(settings: Summariser, prompt: str, max_tokens: int) -> str:
     except openai.APIConnectionError:
         raise SummariserError("cannot reach the server; check summariser.url") from None
     choice = reply.choices[0]
-    text = choice.message.content or ""
-    if choice.finish_reason == "length":  # Half a sentence can say the opposite of the whole.
-        return text[: max(text.rfind("\n"), text.rfind(". ")) + 1]
-    return text
+    # What is cut off is the newest talk, which may reverse the part that is left.
+    return "" if choice.finish_reason == "length" else choice.message.content or ""

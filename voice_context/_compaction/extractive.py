@@ -66,10 +66,11 @@ def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
     for index, this in enumerate(said[1:], 1):
         before, salience = said[index - 1], this.salience
         if before.salience.asks and salience.answers and before.score > -_ANSWERED:
-            this.needs.append(before)
             before.needs.append(this)
+            if this.score < NOTABLE or this.text.count(" ") < 4:  # Else it stands alone.
+                this.needs.append(before)
             # A long reply speaks for itself; a bare "Yes" is worth what it answers.
-            if this.line > before.line and len(lines[this.line].text) <= _SHORT_REPLY:
+            if before in this.needs and len(lines[this.line].text) <= _SHORT_REPLY:
                 this.score = max(this.score, min(before.score, 2 * _ANSWERED) + _ANSWERED)
         if salience.changes:
             near = [

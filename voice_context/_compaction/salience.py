@@ -30,7 +30,7 @@ _WEIGHTS = (
     (cues.DECIDE, 2.2),
     (cues.CONSTRAIN, 1.4),
     (cues.OPEN, 1.8),
-    (cues.CONTRAST, 1.2),
+    (cues.CONTRAST, 1.5),
     (cues.DATE, 0.8),
     (frozenset(["we", "our"]), 0.5),
     (frozenset(["my", "me"]), -0.4),
@@ -67,9 +67,9 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
         + 1.1 * min(words.count("the"), 2)  # Something that both sides already know of.
         + 1.4 * (not found.isdisjoint(cues.NUMBER) or bool(_DIGIT.search(sentence)))
         + 1.3 * (not rare.isdisjoint(map(str.lower, _NAME.findall(sentence))))
-        + 1.2 * (", so " in sentence)
         + 0.8 * (first in cues.ORDER and not asks)
-        - 1.2 * len(found & cues.STORY)
+        # The past is only a story, unless something follows from it.
+        + (1.5 if ", so " in sentence else -1.2 * len(found & cues.STORY))
         - 1.0 * (sentence.endswith("!") + wonders + (first in cues.POINTER))
         - 0.8 * (first.endswith("ing") and not first.endswith("thing"))
         - 0.1 * max(len(words) - 22, 0)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
 from voice_context._compaction.endpoint import SummariserError, complete
 from voice_context._compaction.extractive import condense
-from voice_context._compaction.lines import Line, lines_of
+from voice_context._compaction.lines import Line
 from voice_context._compaction.prompt import build_prompt, echoes_prompt
 from voice_context._frame import without_frames
 from voice_context._store.store import Store
@@ -44,10 +44,11 @@ class Summarising:
         self._rests_until: datetime | None = None
 
     def summarise(self, lines: Sequence[Line], tokens: int, *, prior: str | None = None) -> Summary:
-        """At most `tokens`, and fewer than it was given. Never raises."""
-        at = lines[0].at if lines else datetime.now(UTC)
-        everything = [*lines_of(prior or "", at), *lines]
-        room = min(tokens, count_tokens(_joined(everything)) - 1)
+        """At most `tokens`, and fewer than `lines` take. Never raises.
+
+        Only a model sees `prior`: that summary is kept too, so quoting it would only repeat it.
+        """
+        room = min(tokens, count_tokens(_joined(lines)) - 1)
         if self._model and room > 0 and self._is_ready():
             levels: dict[Method, int] = {"detailed": room, "bullets": max(room // 2, 1)}
             try:
@@ -61,7 +62,7 @@ class Summarising:
                 fault = str(error) if ours else f"it raised {type(error).__name__}"
             with suppress(Exception):
                 self._store.report(f"Summarised without the model: {fault}.")
-        return without_model(everything, room)
+        return without_model(lines, room)
 
     def _is_ready(self) -> bool:
         """A backlog must not wait out one timeout, and leave one thread, for every summary."""
@@ -117,7 +118,7 @@ def _truncated(lines: Sequence[Line], room: int) -> str:
 def _fault(text: str, room: int) -> str | None:
     words = _WORD.findall(text.lower())
     if not words:
-        return "its summary was empty"
+        return "its summary was empty or cut off"
     if count_tokens(text) > room:
         return "its summary was too long"
     runs = list(zip(words, words[1:], words[2:], strict=False))
