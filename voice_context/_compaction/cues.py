@@ -24,11 +24,10 @@ CHANGE = _words("""
     abandoned ^_ditch ditching ^_kill nix ^_skip not_happening isnt_happening i_was_wrong
     i_misspoke ^_stop ^_lets_not backed_out pulled_out dropped_out backing_out pulling_out no_wait
     ^_wait_no dont_bother dont_do_that thinking_again thought_better what_i_said i_said_earlier
-    been_moved ^_dont_$ not_yet_$ leave_it_$ hold_on_$ hang_on_$ ^_wait_$ ^_make_it turns_out
-    turned_out gone_off thought_again not_doing wont_be wont_work doesnt_work bad_news slips
-    slipped delayed pushed_back pushed_to moved_to moves_to back_on_$ is_dead give_up_on
-    giving_up_on decided_against second_guess any_longer we_drop you_drop we_forget you_forget
-    we_skip you_stop
+    been_moved ^_dont_$ not_yet_$ leave_it_$ hold_on_$ hang_on_$ ^_wait_$ ^_make_it gone_off
+    thought_again not_doing wont_be wont_work doesnt_work bad_news slips slipped delayed
+    pushed_back pushed_to moved_to moves_to back_on_$ is_dead give_up_on giving_up_on
+    decided_against second_guess any_longer we_drop you_drop we_forget you_forget we_skip you_stop
 """)
 # Too common to prove a change alone, but enough beside the subject of an earlier sentence.
 CONTRAST = _words("""
@@ -36,13 +35,15 @@ CONTRAST = _words("""
     changed switched dropped off out back turns_out replaces replaced again raised lowered over
     stop stopped anymore any_more_$ ^_make too declined refused rejected failed expired closed
     broke broken lost cant_go down leave leaving cutting ^_change has_changed change earlier later
+    turned_out
 """)
 # Seldom said in passing, so these count on top of the looser cues below.
 FIRM = _words("""
-    decided decision agreed settled settles settle_on go_with going_with went_with stick_with
-    sticking_with it_is_$ plan_is confirmed approved lock_in locked_in green_light ruled_out
-    verdict from_now_on going_forward up_my_mind up_our_minds opted landed_on final must
-    no_more_than at_most deadline budget in_charge prefer id_rather
+    decided agreed settled settles settle_on go_with going_with went_with stick_with sticking_with
+    it_is_$ plan_is confirmed approved lock_in locked_in green_light ruled_out verdict from_now_on
+    going_forward up_my_mind up_our_minds opted landed_on final must no_more_than at_most deadline
+    budget in_charge prefer id_rather final_decision my_decision our_decision decision_is
+    ^_decision
 """)
 DECIDE = _words("""
     decided decide decision agreed settled settles settle_on final chose chosen picked opted
@@ -56,7 +57,7 @@ DECIDE = _words("""
     go_to go_in starts opens arrives will_do is_fine are_fine good_enough its_best makes_sense
     i_told i_said he_said she_said wed can_wait can_have up_my_mind up_our_minds went_for
     were_having were_getting were_putting were_moving im_using im_keeping im_not im_putting
-    im_giving
+    im_giving and_thats_it im_done
 """)
 CONSTRAIN = _words("""
     must mustnt has_to have_to needs_to need_to needs should shouldnt cannot cant_go no_more_than
@@ -136,7 +137,8 @@ ABSTRACT = _words("""
 """)
 STORY = _words("""
     was had went got saw took made did met came found tried started been ago last yesterday
-    recently lately when since always sometimes
+    recently lately when since always sometimes asked believed talked played ate helped sat
+    visited watched wanted
 """)
 EVERYDAY = _words("""
     a able about above absolutely across actually after again against ago agree all almost along

@@ -69,10 +69,10 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
         + 1.3 * (not rare.isdisjoint(map(str.lower, _NAME.findall(sentence))))
         + 0.8 * (first in cues.ORDER and not asks)
         # The past is only a story, unless something follows from it.
-        + (1.5 if ", so " in sentence else -1.2 * len(found & cues.STORY))
+        + (1.5 if ", so " in sentence else -1.4 * len(found & cues.STORY))
         - 1.0 * (sentence.endswith("!") + wonders + (first in cues.POINTER))
         - 0.8 * (first.endswith("ing") and not first.endswith("thing"))
-        - 0.1 * max(len(words) - 22, 0)
+        - 0.08 * min(max(len(words) - 12, 0), 25)  # A long sentence must earn its room.
         - max(chatter - 1.0 * (substance > 3), 0)  # One warm word does not undo a plain fact.
     )
     changes = not wonders and not found.isdisjoint(cues.CHANGE)
@@ -87,7 +87,7 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
         points_back=len(topic) <= pointers + (first in cues.POINTER) and substance <= len(words),
         asks=asks,
         answers=not asks
-        and (first in cues.ANSWER or (len(words) <= 8 and (bool(rare) or not chatter))),
+        and (first in cues.ANSWER or (len(words) <= 8 and first not in cues.FEELING)),
     )
 
 
