@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from voice_context._context import VoiceContext
     from voice_context._errors import InputError, StoreError, VoiceContextError
     from voice_context._records import Event, Hit, Item, Turn
+    from voice_context._remote.context import RemoteContext
     from voice_context._session import Session
     from voice_context._voice.injector import Injection, Injector
     from voice_context._voice.tools import Tools
@@ -23,6 +24,7 @@ __all__ = [
     "Injector",
     "InputError",
     "Item",
+    "RemoteContext",
     "Session",
     "StoreError",
     "Tools",
@@ -40,6 +42,7 @@ _HOMES = {
     "Injector": "_voice.injector",
     "InputError": "_errors",
     "Item": "_records",
+    "RemoteContext": "_remote.context",
     "Session": "_session",
     "StoreError": "_errors",
     "Tools": "_voice.tools",

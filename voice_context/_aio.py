@@ -12,13 +12,13 @@ from voice_context._threads import reading, writing
 
 if TYPE_CHECKING:
     from voice_context._context import VoiceContext
+    from voice_context._remote.context import RemoteContext
 
 
-class AsyncVoiceContext:
-    """Each method takes the arguments of its namesake on `VoiceContext`."""
+class Coroutines:
+    """Each method takes the arguments of its namesake on the context."""
 
-    def __init__(self, context: "VoiceContext") -> None:
-        self._store = context._store
+    def __init__(self, context: "VoiceContext | RemoteContext") -> None:
         self.add_draft = writing(context.add_draft)
         self.close_draft = writing(context.close_draft)
         self.set_pending = writing(context.set_pending)
@@ -27,12 +27,18 @@ class AsyncVoiceContext:
         self.add_turn = writing(context.add_turn)
         self.pause = writing(context.pause)
         self.resume = writing(context.resume)
-        self.compact = writing(context.compact)
-        self.reset = writing(context.reset)
-        self.forget = writing(context.forget)
         self.close = writing(context.close)
         self.recent_context = reading(context.recent_context)
         self.search = reading(context.search)
+
+
+class AsyncVoiceContext(Coroutines):
+    def __init__(self, context: "VoiceContext") -> None:
+        super().__init__(context)
+        self._store = context._store
+        self.compact = writing(context.compact)
+        self.reset = writing(context.reset)
+        self.forget = writing(context.forget)
 
     def watch(self, after: int | None = None) -> AsyncGenerator[Event, None]:
         """Yield events from every process until cancelled or closed."""

@@ -32,7 +32,7 @@ class Session:
         self._archive = Archive(store, self.id)
         self._slot = Slot(store, self.id, engine, self._archive if self.owner else None)
         self.tools = Tools(recall, session=self.id, allowed=self.owner, slot=self._slot)
-        self.injector = Injector(store, session=self.id, is_live=lambda: self._live)
+        self.injector = Injector(recall, session=self.id, is_live=lambda: self._live)
         if self.owner:
             store.note("session_started", {"session": self.id})
             recall.warm_up()
@@ -75,7 +75,7 @@ class Session:
         stamp = writer.stamp(at, source, key)
         spoken = writer.spoken_text(text)
         if role == "user" and spoken:
-            self.injector.note_speech()
+            self.injector._note_turn()
         with self._store.tolerating("A turn was not recorded", self.id):
             add = partial(writer.add_turn, role, text, self.id, speaker, interrupted, stamp)
             return self._archive.add_for_host(role, spoken, stamp.key, add)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
@@ -91,13 +91,16 @@ class AddTurn(Record):
     role: Role
     text: str
     session: str | None = None
+    label: str = "default"
     speaker: str | None = None
     interrupted: bool = False
 
     def bind(self, peer: Peer) -> BoundWrite:
         # An unknown session is an error, not a label: it may be a guest's from before a reconnect.
-        recorder = peer.context if self.session is None else peer.session(self.session)
-        return partial(recorder.add_turn, **self.model_dump(exclude={"session"}))
+        turn = self.model_dump(exclude={"session", "label"})
+        if self.session is None:
+            return partial(peer.context.add_turn, session=self.label, **turn)
+        return partial(peer.session(self.session).add_turn, **turn)
 
 
 class Pause(Write):
@@ -175,8 +178,27 @@ class NextInjection(InSession):
 
 
 class CurrentBlock(InSession):
+    about: str | None = None
+
     def run(self, peer: Peer) -> Json | None:
-        return peer.offer(self.session, peer.session(self.session).injector.current_block())
+        return peer.offer(
+            self.session, peer.session(self.session).injector.current_block(self.about)
+        )
+
+
+class CompactMessages(InSession):
+    """It records what it drops, in the background, so it needs the write token."""
+
+    turn: str
+    moment: Literal["preflight", "before_request", "after_tool_result", "after_overflow"]
+    messages: list[Any]
+    usage: Json | None = None
+
+    def run(self, peer: Peer) -> list[Any] | None:
+        budget = peer.turn_budget(self.session, self.turn)
+        budget.record_usage(self.usage)
+        shorter: list[Any] | None = getattr(budget, self.moment)(self.messages)
+        return None if shorter == self.messages else shorter
 
 
 class ConfirmInjection(InSession):
@@ -230,6 +252,7 @@ METHODS: dict[str, type[Read | Write]] = {
     "current_block": CurrentBlock,
     "confirm_injection": ConfirmInjection,
     "reset_injector": ResetInjector,
+    "compact_messages": CompactMessages,
     "subscribe": Subscribe,
     "unsubscribe": Unsubscribe,
 }
@@ -240,7 +263,7 @@ def method_of(request: Request, *, may_write: bool) -> Read | Write:
     method = METHODS.get(request.method)
     if method is None:
         raise RpcError(Code.METHOD_NOT_FOUND, f"No such method. There are: {', '.join(METHODS)}.")
-    if issubclass(method, Write) and not may_write:
+    if issubclass(method, Write | CompactMessages) and not may_write:
         raise RpcError(Code.FORBIDDEN, f"{request.method} needs the write token.")
     try:
         return method.model_validate(request.params or {})

@@ -1,5 +1,6 @@
 """What the sidecar holds for one client while it is connected."""
 
+from voice_context._compaction.attempts import TurnBudget
 from voice_context._context import VoiceContext
 from voice_context._errors import InputError
 from voice_context._records import Json
@@ -20,6 +21,7 @@ class Peer:
         self._sessions: dict[str, Session] = {}
         self._offers: dict[str, dict[int, Injection]] = {}
         self._last_offer = 0
+        self._turns: dict[str, tuple[str, TurnBudget]] = {}
 
     def open_session(self, id: str | None, *, owner: bool) -> Session:
         if len(self._sessions) >= SESSIONS:
@@ -39,6 +41,12 @@ class Peer:
     def tools(self, session: str | None) -> Tools:
         """The session's tools; without a session, the owner's."""
         return self.context.tools if session is None else self.session(session).tools
+
+    def turn_budget(self, session: str, turn: str) -> TurnBudget:
+        """The same one for as long as the client names the same turn."""
+        if session not in self._turns or self._turns[session][0] != turn:
+            self._turns[session] = (turn, self.session(session).begin_turn())
+        return self._turns[session][1]
 
     def offer(self, session: str, injection: Injection | None) -> Json | None:
         """The injection as the client sees it, with the id that confirms it."""
@@ -65,6 +73,7 @@ class Peer:
     def close_session(self, id: str) -> None:
         self.session(id).close()
         del self._sessions[id], self._offers[id]
+        self._turns.pop(id, None)
 
     def close(self) -> None:
         for id in list(self._sessions):

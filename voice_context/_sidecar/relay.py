@@ -89,7 +89,10 @@ class Relay:
             await self._memory.settled()
             headers = raw(socket.response.headers.raw_items()) if socket.response else []
             await app.accept(socket.subprotocol, passed_on(headers))
-            call = Call(app, socket, *self._machine(provider, path))
+            machine, memory = self._machine(provider, path)
+            if memory:
+                await memory.prepare()
+            call = Call(app, socket, machine, memory)
             self._calls.add(call)
             try:
                 await call.run()

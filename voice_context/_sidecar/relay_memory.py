@@ -7,7 +7,7 @@ from voice_context._context import VoiceContext
 from voice_context._providers.machine import CallTools, CutOff, Machine, Memory, Problem, Said
 from voice_context._records import Json
 from voice_context._store.writer import Writer
-from voice_context._threads import writing
+from voice_context._threads import reading, writing
 from voice_context._times import from_epoch
 from voice_context._voice.injector import Injection, Injector
 from voice_context._voice.tools import Dialect
@@ -57,6 +57,11 @@ class CallMemory:
             is_suspect=shared.is_suspect,
             transcribe=shared.transcribe,
         )
+
+    async def prepare(self) -> None:
+        """Compose the briefing once off the loop, so that the other calls do not wait for it."""
+        if self._shared.inject:
+            await reading(self._session.injector.next_injection)()
 
     def _injection(self) -> Injection | None:
         if not self._shared.inject or self._sending:

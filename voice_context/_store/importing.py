@@ -154,7 +154,9 @@ class _Importer:
             return
         fields: dict[str, Any] = line.model_dump(exclude={"ts", "shown", "text"})
         item = Item(**fields, at=min(line.ts, self._store.clock()))
-        if item.type == "action" and item.status == "active" and not item.is_approval:
+        if item.is_approval and item.status == "active":
+            item = replace(item, status="closed")  # No hook here would ever answer it.
+        if item.type == "action" and item.status == "active":
             for other in journal.active_actions():  # Of two actions the later one wins.
                 if other.at > item.at:
                     item = replace(item, status="superseded")

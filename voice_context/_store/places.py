@@ -1,10 +1,17 @@
-"""Which draft a file on disk is. Paths are shown as given, so they cannot tell."""
+"""Drafts' files: reading one, and knowing which draft it is. Paths are shown as given."""
 
+import logging
 import os
 from pathlib import Path, PurePath
 
+from voice_context import _limits
 from voice_context._records import Item
+from voice_context._secrets import mask
+from voice_context._store import statefile
 from voice_context._store.journal import Journal, digest
+from voice_context._text import decode
+
+log = logging.getLogger("voice_context")
 
 
 def _key(place: Path) -> bytes:
@@ -26,3 +33,20 @@ def draft_at(journal: Journal, place: Path, project_folder: Path) -> Item | None
         if path and os.path.realpath(project_folder / os.path.expanduser(path)) == str(place):
             return draft
     return None
+
+
+def read_draft(path: str, project_folder: Path) -> tuple[Path | None, str | None]:
+    """Where the file really is, and its text."""
+    limit = 4 * (_limits.KEPT_TEXT_CHARS + 10_000)
+    try:
+        given = Path(path).expanduser()
+        place = given if given.exists() else project_folder / given
+        found = statefile.read(place, limit)
+        text = decode(found.content, partial=len(found.content) > limit) if found else None
+        if text is not None and "\0" not in text:
+            return place.resolve(), text
+        reason = "is not a text file" if found else "does not exist"
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = f"cannot be read ({error})"
+    log.warning("%s", mask(f"No text was copied, as {path!r} {reason}."))
+    return None, None

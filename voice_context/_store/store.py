@@ -211,7 +211,7 @@ class Store:
         recorder.add(self._record_notes, (kind, self.clock(), data))
 
     def flush_notes(self) -> None:
-        recorder.flush(self._record_notes)
+        recorder.flush()
 
     def _record_notes(self, notes: list[Note]) -> None:
         starts = any(kind == "session_started" for kind, _, _ in notes)

@@ -1,6 +1,5 @@
 """The writing operations: check the input, then change the journal."""
 
-import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,16 +10,14 @@ from typing import TypeVar, cast
 from voice_context import _limits
 from voice_context._errors import InputError
 from voice_context._records import Item, ItemType, Json, Role, Status, Turn
-from voice_context._store import places, sessions, statefile
+from voice_context._store import places, sessions
 from voice_context._store.forgetting import apply_retention
 from voice_context._store.journal import Journal, digest, identity_of, new_id
 from voice_context._store.store import Store
-from voice_context._text import checked_label, decode
+from voice_context._text import checked_label
 from voice_context._times import iso
 
 Record = TypeVar("Record", bound=Item | Turn | None)
-
-log = logging.getLogger("voice_context")
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class Writer:
         }
         place = None
         if text is None and path:
-            place, text = self._read(str(path))
+            place, text = places.read_draft(str(path), self._store.directory.parent)
         body = self._clean.body(text)
 
         def write(journal: Journal, at: datetime) -> Item:
@@ -104,22 +101,6 @@ class Writer:
             if not project or draft.fields.get("project") in (None, project)
         ]
         return min(drafts, key=lambda d: (d.status != "active", d.captured), default=None)
-
-    def _read(self, path: str) -> tuple[Path | None, str | None]:
-        """Where the file really is, and its text."""
-        limit = 4 * (_limits.KEPT_TEXT_CHARS + 10_000)
-        try:
-            given = Path(path).expanduser()
-            place = given if given.exists() else self._store.directory.parent / given
-            found = statefile.read(place, limit)
-            text = decode(found.content, partial=len(found.content) > limit) if found else None
-            if text is not None and "\0" not in text:
-                return place.resolve(), text
-            reason = "is not a text file" if found else "does not exist"
-        except (OSError, ValueError, RuntimeError) as error:
-            reason = f"cannot be read ({error})"
-        log.warning("%s", self._clean.masked(f"No text was copied, as {path!r} {reason}."))
-        return None, None
 
     def close_draft(self, name: str, stamp: Stamp) -> Item:
         name = self._clean.required("name", name, _limits.LABEL_CHARS)

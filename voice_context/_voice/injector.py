@@ -9,9 +9,9 @@ from typing import Literal
 from voice_context._compaction.lines import line_of
 from voice_context._compaction.past import Past
 from voice_context._frame import extended
+from voice_context._recall.recall import Recall
 from voice_context._records import Item, Window
 from voice_context._store import sessions
-from voice_context._store.store import Store
 from voice_context._tokens import count_tokens
 from voice_context._voice import render
 from voice_context._voice.recent import outside_window
@@ -40,8 +40,9 @@ class Injector:
     when the person has been silent for `idle_seconds`.
     """
 
-    def __init__(self, store: Store, *, session: str, is_live: Callable[[], bool]) -> None:
-        self._store, self._session, self._is_live = store, session, is_live
+    def __init__(self, recall: Recall, *, session: str, is_live: Callable[[], bool]) -> None:
+        self._recall, self._session, self._is_live = recall, session, is_live
+        self._store = store = recall.store
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
         self._full_tokens = store.settings.budget_tokens
@@ -53,7 +54,7 @@ class Injector:
             self._told: dict[str, Item] = {}
             self._last_full: datetime | None = None
             self._last_speech = self._connected_at = self._store.clock()
-            self._turns_since_full = 0
+            self._turns_since_full, self._awaits_transcript = 0, False
             self._talk: tuple[object, list[str]] | None = None
             self._confirmed = self._offered  # A late confirmation was for the old connection.
 
@@ -70,15 +71,26 @@ class Injector:
         """The person took a turn. `Session.add_turn` calls this for you."""
         with self._guard:
             self._turns_since_full += 1
-            self._last_speech = self._store.clock()
+            self._last_speech, self._awaits_transcript = self._store.clock(), True
+
+    def _note_turn(self) -> None:
+        """A recorded turn is not a second one if its start has been noted."""
+        with self._guard:
+            self._turns_since_full += not self._awaits_transcript
+            self._last_speech, self._awaits_transcript = self._store.clock(), False
 
     def next_injection(self) -> Injection | None:
         """What the model should be told now. It is offered again until you `confirm` it."""
         return self._offer(self._next)
 
-    def current_block(self) -> Injection | None:
-        """The whole current state, for hosts that build the prompt anew on each turn."""
-        return self._offer(lambda window, now: self._full("block", window, now))
+    def current_block(self, about: str | None = None) -> Injection | None:
+        """The whole current state, for hosts that build the prompt anew on each turn.
+
+        With `about`, the words that the person has just said, it also holds what they refer to.
+        """
+        if about:
+            self._last_speech = self._store.clock()
+        return self._offer(lambda window, now: self._block(window, now, about))
 
     def confirm(self, injection: Injection) -> None:
         """The host has sent this. Only now does it count as delivered."""
@@ -129,16 +141,13 @@ class Injector:
     def _with_talk(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
         """The items, and then as much of the earlier talk as there is room for."""
         items = self._full(kind, window, now)
-        whole = items or self._injection(kind, window, [], now, lead=[], more=False)
+        whole = items or self._empty(kind, window, now)
         room = self._full_tokens - whole.tokens
         # Condensing is the costly part, and this is asked again until something is sent.
         if self._talk is None or self._talk[0] != (room, window.revision, self._turns_since_full):
             lines = self._earlier_talk(kind, now, room)
             self._talk = ((room, window.revision, self._turns_since_full), lines)
-        if not self._talk[1]:
-            return items
-        text = extended(whole.text, self._talk[1])
-        return replace(whole, text=text, tokens=count_tokens(text))
+        return _extended(whole, self._talk[1]) if self._talk[1] else items
 
     def _earlier_talk(self, kind: Kind, now: datetime, room: int) -> list[str]:
         from voice_context._voice import handover  # Slow to load, and writers never need it.
@@ -155,14 +164,32 @@ class Injector:
         last = [t for t in last if t.session != self._session or t.at < self._connected_at]
         return handover.earlier_talk(past, last, now, room)
 
-    def _full(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
+    def _block(self, window: Window, now: datetime, about: str | None) -> Injection | None:
+        meant: list[str] = []
+        with self._store.tolerating("A reference was not resolved", self._session):
+            match = self._recall.resolve(about, patient=False) if about else None
+            if match and match.status != "none":
+                items = match.items[:1] if match.status == "match" else match.items
+                meant = render.meant(items, now, self._store.settings.budget_tokens)
+        if not meant:
+            return self._full("block", window, now)
+        spare = count_tokens("\n".join(meant)) + 1
+        block = self._full("block", window, now, spare) or self._empty("block", window, now)
+        return _extended(block, meant)
+
+    def _empty(self, kind: Kind, window: Window, now: datetime) -> Injection:
+        return self._injection(kind, window, [], now, lead=[], more=False)
+
+    def _full(self, kind: Kind, window: Window, now: datetime, spare: int = 0) -> Injection | None:
         lead = self._endings(window) if kind == "refresh" else []
         if not window.items and not lead:
             return None
         if window.pending is None:
             lead.append("Nothing is pending.")
         more = bool(outside_window(window))
-        return self._injection(kind, window, list(window.items), now, lead=lead, more=more)
+        return self._injection(
+            kind, window, list(window.items), now, lead=lead, more=more, spare=spare
+        )
 
     def _endings(self, window: Window) -> list[str]:
         """What the model was told that has since ended. A draft that was only pruned has not."""
@@ -187,11 +214,19 @@ class Injector:
         *,
         lead: list[str],
         more: bool,
+        spare: int = 0,
     ) -> Injection:
-        text = render.block(items, now, self._store.settings.budget_tokens, lead=lead, more=more)
+        text = render.block(
+            items, now, self._store.settings.budget_tokens - spare, lead=lead, more=more
+        )
         self._offered += 1
         # A draft that is only pruned is still in the model's mind, and may yet be closed.
         settled = {item.id for item in (*window.items, *window.ended)}
         pruned = [i for i in self._told.values() if i.type == "draft" and i.id not in settled]
         covers = (*pruned[-_PRUNED_DRAFTS:], *window.items)
         return Injection(kind, text, count_tokens(text), covers, self._offered)
+
+
+def _extended(injection: Injection, lines: list[str]) -> Injection:
+    text = extended(injection.text, lines)
+    return replace(injection, text=text, tokens=count_tokens(text))

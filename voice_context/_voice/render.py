@@ -11,6 +11,7 @@ from voice_context._times import spoken_age
 from voice_context._tokens import count_tokens
 
 _WIDTHS = (240, 140, 80, 50)  # Characters for each field, tried in turn.
+_LEAST_TOKENS = 110  # The frame and a short pending action.
 _OUTCOMES = {"done": "done", "cancelled": "cancelled", "superseded": "replaced"}
 
 MORE = "More exists: call recent_context."
@@ -43,6 +44,16 @@ def block(items: Sequence[Item], now: datetime, budget: int, *, lead: list[str],
     return framed([MORE])
 
 
+def meant(items: Sequence[Item], now: datetime, budget: int) -> list[str]:
+    """What the user's words refer to, leaving the rest of the block its least share of `budget`."""
+    heading = "may mean any of these; ask which" if len(items) > 1 else "probably mean"
+    for width in _WIDTHS:
+        lines = [f"The user's last words {heading}:", *(_line(i, now, width) for i in items)]
+        if count_tokens("\n".join(lines)) < budget - _LEAST_TOKENS:
+            return lines
+    return []
+
+
 def ending(item: Item, status: str | None) -> str:
     """Says that something the model was told of no longer holds."""
     title = quoted(shorten(item.title, 40))
@@ -59,7 +70,9 @@ def _line(item: Item, now: datetime, width: int) -> str:
 
     age = (now - item.at).total_seconds()
     details = [spoken_age(age)]
-    if age >= _limits.STALE_SECONDS:
+    if has_ended := item.status != "active" and item.type != "result":
+        details.append(item.status)
+    elif age >= _limits.STALE_SECONDS:
         details.append("stale: confirm first")
     if item.version > 1 and item.type == "draft":
         details.append(f"version {item.version}")
@@ -78,4 +91,5 @@ def _line(item: Item, now: datetime, width: int) -> str:
         return f"Result{task and f' {task}'} ({when}): {title}"
     kind = field("kind") if item.fields.get("kind") != "other" else ""
     where = field("where")
-    return f"Pending{kind and f' {kind}'} ({when}): {title}{where and f' in {where}'}"
+    label = "Past action" if has_ended else "Pending"
+    return f"{label}{kind and f' {kind}'} ({when}): {title}{where and f' in {where}'}"

@@ -18,6 +18,7 @@ from voice_context._voice.outline import describe_history
 from voice_context._voice.recent import recent_context
 
 Dialect = Literal["gemini", "openai", "json-schema"]
+GUEST_REPLY = {"error": "No context is available in this conversation."}
 
 
 @dataclass(frozen=True)
@@ -107,16 +108,12 @@ class Tools:
 
     def declarations(self, dialect: Dialect) -> list[Json]:
         """Gemini function declarations, OpenAI Realtime function tools, or plain JSON Schema."""
-        if dialect not in ("gemini", "openai", "json-schema"):
-            raise InputError(
-                f"dialect must be 'gemini', 'openai' or 'json-schema', not {dialect!r:.80}."
-            )
-        return [_declare(name, tool, dialect) for name, tool in self._all().items()]
+        return declare(dialect, self._all())
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
         """Answer one call. `arguments` may be JSON text. A failure is a reply with `error`."""
         if not self._tools:
-            return {"error": "No context is available in this conversation."}
+            return dict(GUEST_REPLY)
         reply: Json = {"error": "The tool failed. Go on without it."}
         with self._store.tolerating("A tool call failed", self._session):
             given: Json = {}
@@ -142,6 +139,14 @@ class Tools:
         from voice_context._threads import reading
 
         return await reading(self.call)(name, arguments)
+
+
+def declare(dialect: Dialect, tools: dict[str, _Tool] = _TOOLS) -> list[Json]:
+    if dialect not in get_args(Dialect):
+        raise InputError(
+            f"dialect must be 'gemini', 'openai' or 'json-schema', not {dialect!r:.80}."
+        )
+    return [_declare(name, tool, dialect) for name, tool in tools.items()]
 
 
 def _engine_tool(slot: Slot, schema: Json) -> _Tool:

@@ -1,0 +1,185 @@
+"""A JSON-RPC connection that mends itself. One thread carries every link in the process."""
+
+import asyncio
+import itertools
+import logging
+import os
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from voice_context import _limits
+from voice_context._errors import InputError, StoreError
+from voice_context._records import Json
+
+_INVALID_PARAMS = -32602
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 2
+_MUTE = logging.Logger("link", logging.CRITICAL + 1)  # websockets would log the token.
+
+log = logging.getLogger("voice_context")
+
+
+@cache
+def _loop(pid: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="voice-context-link", daemon=True).start()
+    return loop
+
+
+class Link:
+    def __init__(self, url: str, token: str, tls: ssl.SSLContext | None) -> None:
+        self._url, self._token, self._tls = url, token, tls
+        self._loop = _loop(os.getpid())
+        self._ids = itertools.count(1)
+        self._replies: dict[int, asyncio.Future[Json]] = {}
+        self._outbox: asyncio.Queue[bytes] | None = None
+        self._connected = asyncio.Event()
+        self._trouble: str | None = None
+        self._refused = False
+        self._sessions: dict[str, bytes] = {}  # To open again on each new connection.
+        self.connections = 0
+        self._running = asyncio.run_coroutine_threadsafe(self._keep_connected(), self._loop)
+
+    def close(self) -> None:
+        self._trouble, self._refused = "this client is closed", True
+        self._loop.call_soon_threadsafe(self._running.cancel)
+
+    def call(self, method: str, params: Json, seconds: float, *, retry: bool = False) -> Any:
+        """The result, within `seconds`. Only a call with `retry` waits out a lost connection."""
+        id = next(self._ids)
+        frame = _encode(method, params, id)
+        work = asyncio.wait_for(self._exchange(id, frame, retry), seconds)
+        try:
+            reply = asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        except (TimeoutError, ConnectionError, CancelledError):
+            reason = self._trouble or f"no answer in {seconds:g} s"
+            host = urlsplit(self._url).netloc
+            raise StoreError(f"The sidecar at {host} cannot be reached: {reason}.") from None
+        if error := reply.get("error"):
+            raise (InputError if error["code"] == _INVALID_PARAMS else StoreError)(error["message"])
+        return reply["result"]
+
+    def tell(self, method: str, params: Json) -> None:
+        """Send in order with the calls, without waiting. It is dropped while there is no link."""
+        self._send_soon(_encode(method, params, None))
+
+    def open_session(self, id: str, params: Json) -> None:
+        frame = _encode("open_session", params, None)
+        self._send_soon(frame, lambda: self._sessions.update({id: frame}))
+
+    def close_session(self, id: str) -> None:
+        frame = _encode("close_session", {"session": id}, 0)  # With an id, a repeat is not logged.
+        self._send_soon(frame, lambda: self._sessions.pop(id, None))
+
+    def _send_soon(self, frame: bytes, beforehand: Callable[[], object] = lambda: None) -> None:
+        def send() -> None:
+            beforehand()
+            if self._outbox:
+                self._outbox.put_nowait(frame)
+
+        self._loop.call_soon_threadsafe(send)
+
+    async def _exchange(self, id: int, frame: bytes, retry: bool) -> Json:
+        while not self._refused and (retry or not self._trouble):
+            if self._outbox is None:
+                await self._connected.wait()
+                continue
+            reply: asyncio.Future[Json] = self._loop.create_future()
+            self._replies[id] = reply
+            self._outbox.put_nowait(frame)
+            try:
+                return await reply
+            except ConnectionError:
+                continue
+            finally:
+                del self._replies[id]
+        raise ConnectionError
+
+    async def _keep_connected(self) -> None:
+        pause = _FIRST_RETRY_SECONDS
+        while True:
+            try:
+                async with self._connect() as socket:
+                    pause = _FIRST_RETRY_SECONDS
+                    await self._carry(socket)
+            except Exception as error:
+                self._note_trouble(error)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LAST_RETRY_SECONDS)
+
+    def _connect(self) -> connect:
+        is_local = urlsplit(self._url).hostname in ("127.0.0.1", "localhost", "::1")
+        options: Json = {"ssl": self._tls} if self._tls else {}
+        return connect(
+            self._url,
+            additional_headers={"Authorization": f"Bearer {self._token}"},
+            proxy=None if is_local else True,
+            max_size=_limits.RELAY_FRAME_BYTES,
+            ping_interval=5,
+            ping_timeout=10,
+            logger=_MUTE,
+            **options,
+        )
+
+    def _note_trouble(self, error: Exception) -> None:
+        status = error.response.status_code if isinstance(error, InvalidStatus) else None
+        self._refused = status in (401, 403)
+        trouble = getattr(error, "strerror", None) or type(error).__name__
+        if isinstance(error, ConnectionClosed):
+            trouble = "the connection was lost"
+        elif self._refused:
+            trouble = "it refused the token; take one from its sidecar.json"
+        if not self._trouble:
+            log.warning("Going on without the sidecar, and trying again: %s.", trouble)
+        self._trouble = trouble
+        self._wake()
+
+    def _wake(self) -> None:
+        self._connected.set()
+        self._connected = asyncio.Event()
+
+    async def _carry(self, socket: ClientConnection) -> None:
+        async def send() -> None:
+            while True:
+                await socket.send(await outbox.get(), text=True)
+
+        outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._outbox = outbox
+        for frame in self._sessions.values():
+            outbox.put_nowait(frame)
+        self._trouble, self._refused = None, False
+        self.connections += 1
+        self._wake()
+        sending = asyncio.create_task(send())
+        try:
+            while True:
+                message = orjson.loads(await socket.recv())
+                if (reply := self._replies.get(message.get("id"))) and not reply.done():
+                    reply.set_result(message)
+        finally:
+            self._outbox = None
+            for reply in self._replies.values():
+                if not reply.done():
+                    reply.set_exception(ConnectionError())
+            sending.cancel()
+            await asyncio.gather(sending, return_exceptions=True)
+
+
+def _encode(method: str, params: Json, id: int | None) -> bytes:
+    given = {name: value for name, value in params.items() if value is not None}
+    request = {"jsonrpc": "2.0", "method": method, "params": given}
+    try:
+        frame = orjson.dumps(request if id is None else {**request, "id": id})
+    except TypeError as error:
+        raise InputError(f"{method} was given something that JSON cannot carry: {error}.") from None
+    if len(frame) > _limits.FRAME_BYTES:
+        raise InputError(f"{method} is over the sidecar's limit of {_limits.FRAME_BYTES:,} bytes.")
+    return frame
