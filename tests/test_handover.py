@@ -52,3 +52,23 @@ def test_long_talk_keeps_to_the_budget_with_the_action_and_the_newest_turn(ctx):
 def test_farewells_go_and_the_rest_stays(farewell):
     kept = "I see you took the bypass, that is all we changed. Take care of it, or sign off on it."
     assert without_farewells(f"{kept} {farewell}") == kept
+
+
+@pytest.mark.parametrize("lead", ["", "I have been thinking about this for a while. " * 8])
+def test_a_parting_cancellation_reaches_the_very_next_call(ctx, lead):
+    with ctx.session() as call:
+        call.add_turn("user", "We decided to migrate to Postgres.")
+        call.add_turn("user", f"{lead}Cancel the Postgres migration, thank you, bye.")
+    with ctx.session() as call:
+        text = call.injector.next_injection().text
+    assert 'Cancel the Postgres migration"' in text
+    assert "bye" not in text
+
+
+def test_an_unsent_briefing_loses_what_is_forgotten(ctx):
+    ctx.add_draft("A")
+    turn = ctx.add_turn("user", "We decided to migrate to Postgres.")
+    with ctx.session() as call:
+        assert "Postgres" in call.injector.next_injection().text
+        ctx.forget(turn.id)
+        assert "Postgres" not in call.injector.next_injection().text

@@ -62,7 +62,7 @@ class Compactor:
 
     def run(self) -> int:
         self._stopped = False
-        self._store.flush_notes()  # Which sessions are live.
+        self._store.flush_notes()  # An engine may have turns waiting there.
         try:
             return self._run(_WAIT_SECONDS)
         except OSError as error:

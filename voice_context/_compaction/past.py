@@ -35,7 +35,7 @@ class Past:
         """
         with self._store.reading() as journal:
             floor = sessions.floor(journal)
-            others = sessions.live(journal).keys() - {own} if own else set()
+            others = sessions.live(journal) - {own} if own else set()
             nodes = summaries.children(journal, None)
             turns = summaries.lately_uncovered(journal, floor, _BACKLOG_TURNS)
         return _merged(

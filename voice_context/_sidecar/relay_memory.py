@@ -124,7 +124,6 @@ class CallMemory:
                         await writing(Writer(self._store).mark_interrupted)(ids[turn.key])
         finally:
             self._session.close()
-        await writing(self._store.flush_notes)()
 
     async def _add(self, said: Said) -> dict[str | None, str]:
         turn = await self._shared.context.aio.add_turn(

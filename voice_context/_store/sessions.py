@@ -3,11 +3,15 @@
 import os
 import sys
 from datetime import datetime
+from pathlib import Path
 
+from voice_context._locate import JOURNAL_FILE
 from voice_context._records import Turn
 from voice_context._store.journal import Journal
 
 _LOOKED_AT = 500  # The newest turns, among which a finished conversation is sought.
+
+_open_here: list[tuple[str, str]] = []  # Each one's journal and id.
 
 
 def track(journal: Journal, kind: str, session: str, at: datetime) -> None:
@@ -20,10 +24,21 @@ def track(journal: Journal, kind: str, session: str, at: datetime) -> None:
         journal.db.execute("DELETE FROM live_sessions WHERE id = ?", (session,))
 
 
-def live(journal: Journal) -> dict[str, float]:
-    """Each live session's id and start. One whose process was killed is not live."""
-    rows = journal.db.execute("SELECT id, started_at, pid FROM live_sessions")
-    return {id: started_at for id, started_at, pid in rows if _is_running(pid)}
+def track_here(directory: Path, kind: str, session: str) -> None:
+    """The journal hears of it a moment later: too late for a call that follows at once."""
+    key = (os.path.realpath(directory / JOURNAL_FILE), session)
+    if kind == "session_started":
+        _open_here.append(key)
+    elif kind == "session_ended" and key in _open_here:
+        _open_here.remove(key)
+
+
+def live(journal: Journal) -> set[str]:
+    """The ids of the live sessions. One whose process was killed is not live."""
+    path = os.path.realpath(journal.db.execute("PRAGMA database_list").fetchone()[2])
+    rows = journal.db.execute("SELECT id, pid FROM live_sessions WHERE pid != ?", (os.getpid(),))
+    elsewhere = {id for id, pid in rows if _is_running(pid)}
+    return elsewhere | {id for place, id in _open_here.copy() if place == path}
 
 
 def _is_running(pid: int) -> bool:
@@ -38,7 +53,7 @@ def _is_running(pid: int) -> bool:
 
 def last_talk(journal: Journal, own: str, since: datetime, count: int) -> list[Turn]:
     """The closing turns of the latest conversation, unless that is someone's live one."""
-    others = live(journal).keys() - {own}
+    others = live(journal) - {own}
     rows = journal.db.execute(
         "SELECT session FROM (SELECT session, at, row FROM turns WHERE row > ? "
         "ORDER BY row DESC LIMIT ?) "

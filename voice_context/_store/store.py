@@ -208,6 +208,8 @@ class Store:
 
     def note(self, kind: str, data: Json) -> None:
         """Add an event to the live view, later and from another thread."""
+        if kind.startswith("session_"):
+            sessions.track_here(self.directory, kind, data["session"])
         recorder.add(self._record_notes, (kind, self.clock(), data))
 
     def flush_notes(self) -> None:

@@ -33,10 +33,24 @@ _FAREWELL = re.compile(
     r"|arrivederci|до свидания)\b|再见|再見|拜拜|さようなら|またね|안녕히",
     re.IGNORECASE,
 )
+_CLAUSE_END = re.compile(r"[,;:—–]| - | and (?=(?:good\W?)?bye|see you|talk )", re.IGNORECASE)
+_COURTESY = re.compile(
+    r"(?:\W|\b(?:ok|okay|all|right|alright|then|thanks?|you|so|very|much|great|a|lot)\b)*+",
+    re.IGNORECASE,
+)
 
 
 def without_farewells(text: str) -> str:
-    return " ".join(each for each in sentences(text) if not _FAREWELL.search(each))
+    return " ".join(filter(None, map(_without_farewell, sentences(text))))
+
+
+def _without_farewell(sentence: str) -> str:
+    """Only its clause goes: "Cancel the migration, bye" must keep the cancellation."""
+    if not _FAREWELL.search(sentence):
+        return sentence
+    clauses = (clause.strip() for clause in _CLAUSE_END.split(sentence))
+    kept = [each for each in clauses if len(each.split()) > 1 and not _FAREWELL.search(each)]
+    return ", ".join(each for each in kept if not _COURTESY.fullmatch(each))
 
 
 def earlier_talk(past: Sequence[Line], last: Sequence[Turn], now: datetime, room: int) -> list[str]:
@@ -59,12 +73,19 @@ def _tail(turns: Sequence[Turn], now: datetime, room: int) -> tuple[list[str], i
     for turn in reversed(turns):
         if text := without_farewells(turn.text):
             cut_off = " (interrupted)" if turn.interrupted else ""
-            line = f"The {turn.role} said{cut_off} {quoted(shorten(text, _TURN_CHARS))}"
+            line = f"The {turn.role} said{cut_off} {quoted(_both_ends(text))}"
             if (room := room - count_tokens(line) - 1) < 0:
                 break
             lines.insert(0, line)
         first -= 1
     return ([heading, *lines] if lines else []), first
+
+
+def _both_ends(text: str) -> str:
+    """A long turn often ends in what was decided."""
+    if len(text) <= _TURN_CHARS:
+        return text
+    return f"{shorten(text, _TURN_CHARS // 3)} {text[-_TURN_CHARS * 2 // 3 :].split(' ', 1)[-1]}"
 
 
 def digest(lines: Sequence[Line], now: datetime, room: int) -> list[str]:

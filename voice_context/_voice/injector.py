@@ -141,12 +141,15 @@ class Injector:
     def _with_talk(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
         """The items, and then as much of the earlier talk as there is room for."""
         items = self._full(kind, window, now)
+        if not self._store.last_seq():
+            return items
         whole = items or self._empty(kind, window, now)
         room = self._full_tokens - whole.tokens
         # Condensing is the costly part, and this is asked again until something is sent.
-        if self._talk is None or self._talk[0] != (room, window.revision, self._turns_since_full):
-            lines = self._earlier_talk(kind, now, room)
-            self._talk = ((room, window.revision, self._turns_since_full), lines)
+        with self._store.reading() as journal:
+            key = (room, self._turns_since_full, journal.generation(), sessions.live(journal))
+        if self._talk is None or self._talk[0] != key:
+            self._talk = (key, self._earlier_talk(kind, now, room))
         return _extended(whole, self._talk[1]) if self._talk[1] else items
 
     def _earlier_talk(self, kind: Kind, now: datetime, room: int) -> list[str]:
