@@ -14,20 +14,23 @@ CHANGE = _words("""
     second_thoughts on_reflection changed_my_mind change_my_mind changing_my_mind
     changed_our_minds changed_his_mind changed_her_mind changed_their_minds change_of_plan
     change_of_plans change_of_heart new_plan plans_changed rethought reconsidered instead_$
-    after_all no_longer cancel cancelled canceled cancelling canceling called_off call_off
-    calling_off call_it_off is_off_$ are_off_$ its_off_$ thats_off_$ off_the_table scrap scrapped
-    scrapping ^_drop dropping_the drop_that drop_it ^_forget lets_forget lets_drop ^_ignore
-    disregard undo revert reverted reverting ^_reverse reversed reversing take_that_back
-    take_it_back take_back fell_through fallen_through correction overruled vetoed withdraw
-    withdrawn withdrew retract ^_switch switching_to switch_to switching_back ^_swap postpone
-    postponed rescheduled reschedule hold_off on_hold shelve shelved ^_abandon abandoning
-    abandoned ^_ditch ditching ^_kill nix ^_skip not_happening isnt_happening i_was_wrong
-    i_misspoke ^_stop ^_lets_not backed_out pulled_out dropped_out backing_out pulling_out no_wait
-    ^_wait_no dont_bother dont_do_that thinking_again thought_better what_i_said i_said_earlier
-    been_moved ^_dont_$ not_yet_$ leave_it_$ hold_on_$ hang_on_$ ^_wait_$ ^_make_it gone_off
-    thought_again not_doing wont_be wont_work doesnt_work bad_news slips slipped delayed
-    pushed_back pushed_to moved_to moves_to back_on_$ is_dead give_up_on giving_up_on
-    decided_against second_guess any_longer we_drop you_drop we_forget you_forget we_skip you_stop
+    no_longer cancel cancelled canceled cancelling canceling called_off call_off calling_off
+    call_it_off is_off_$ are_off_$ its_off_$ thats_off_$ off_the_table scrap scrapped scrapping
+    ^_drop dropping_the drop_that drop_it ^_forget lets_forget lets_drop ^_ignore disregard undo
+    revert reverted reverting ^_reverse reversed reversing take_that_back take_it_back take_back
+    fell_through fallen_through correction overruled vetoed withdraw withdrawn withdrew retract
+    ^_switch switching_to switch_to switching_back ^_swap postpone postponed rescheduled
+    reschedule hold_off on_hold shelve shelved ^_abandon abandoning abandoned ^_ditch ditching
+    ^_kill nix ^_skip not_happening isnt_happening i_was_wrong i_misspoke ^_stop ^_lets_not
+    backed_out pulled_out dropped_out backing_out pulling_out no_wait ^_wait_no dont_bother
+    dont_do_that thinking_again thought_better what_i_said i_said_earlier been_moved ^_dont_$
+    not_yet_$ leave_it_$ hold_on_$ hang_on_$ ^_wait_$ ^_make_it gone_off thought_again wont_work
+    doesnt_work bad_news slips slipped delayed pushed_back pushed_to moved_to moves_to back_on_$
+    is_dead give_up_on giving_up_on decided_against second_guess any_longer we_drop you_drop
+    we_forget you_forget we_skip you_stop after_all_$ brought_forward bring_forward moved_up
+    returning_to going_back_on were_going_back go_back_on pull_the_plug pulled_the_plug
+    not_doing_that not_doing_it not_doing_the been_changed been_pushed revised superseded
+    overturned rescinded u_turn
 """)
 # Too common to prove a change alone, but enough beside the subject of an earlier sentence.
 CONTRAST = _words("""
@@ -35,7 +38,7 @@ CONTRAST = _words("""
     changed switched dropped off out back turns_out replaces replaced again raised lowered over
     stop stopped anymore any_more_$ ^_make too declined refused rejected failed expired closed
     broke broken lost cant_go down leave leaving cutting ^_change has_changed change earlier later
-    turned_out
+    turned_out returning brought forward_$ disaster mistake wrong
 """)
 # Seldom said in passing, so these count on top of the looser cues below.
 FIRM = _words("""
@@ -49,15 +52,15 @@ DECIDE = _words("""
     decided decide decision agreed settled settles settle_on final chose chosen picked opted
     go_with going_with went_with go_for going_for stick_with sticking_with stick_to it_is_$ wins
     lets we_will we_ll i_will i_ll were_going we_are_going were_doing were_using were_taking
-    were_keeping were_not we_wont plan_is confirmed approved booked signed locked lock_in
-    green_light go_ahead sign_off ruled_out verdict from_now_on going_forward promised committed
-    stays goes_to goes_in goes_on goes_out gets will im_taking im_going_to scheduled policy rule
-    default official choosing choose ended_up landed_on came_down said_yes accepted aiming_for
-    is_staying are_staying is_going are_going is_doing is_taking are_coming is_coming is_called
-    go_to go_in starts opens arrives will_do is_fine are_fine good_enough its_best makes_sense
-    i_told i_said he_said she_said wed can_wait can_have up_my_mind up_our_minds went_for
-    were_having were_getting were_putting were_moving im_using im_keeping im_not im_putting
-    im_giving and_thats_it im_done
+    were_keeping were_not we_wont plan_is confirmed approved booked locked lock_in green_light
+    go_ahead sign_off ruled_out verdict from_now_on going_forward promised committed stays goes_to
+    goes_in goes_on goes_out gets will im_taking im_going_to scheduled policy rule default
+    official choosing choose ended_up landed_on came_down said_yes accepted aiming_for is_staying
+    are_staying is_going are_going is_doing is_taking are_coming is_coming is_called go_to go_in
+    starts opens arrives will_do is_fine are_fine good_enough its_best makes_sense i_told i_said
+    he_said she_said wed can_wait can_have up_my_mind up_our_minds went_for were_having
+    were_getting were_putting were_moving im_using im_keeping im_not im_putting im_giving
+    and_thats_it im_done the_nod signed_off voted vote up_for_it going_to_be will_be
 """)
 CONSTRAIN = _words("""
     must mustnt has_to have_to needs_to need_to needs should shouldnt cannot cant_go no_more_than
@@ -65,15 +68,16 @@ CONSTRAIN = _words("""
     deadline due tops only ^_never ^_always ^_no ^_nobody ^_nothing ^_dont ^_do_not unless until
     except without required requires mandatory allowed banned forbidden allergic make_sure under
     per each before prefer prefers preferred preference id_rather rather_than instead_of i_want
-    we_want id_like ^_not please ^_remember remind in_charge responsible owns handles handle
-    handling takes_over taking_over assigned leads covers covering belongs goal_is sooner
-    more_than less_than cant_cost can_you could_you dont_want never_want every everything_on
+    we_want id_like ^_not please remind in_charge responsible owns handles handle handling
+    takes_over taking_over assigned leads covers covering belongs goal_is sooner more_than
+    less_than cant_cost can_you could_you dont_want never_want every everything_on cant_have
+    negotiable off_limits as_long_as much_rather stay
 """)
 OPEN = _words("""
     undecided unresolved open_question still_open havent_decided not_decided not_sure_whether
     whether still_need still_dont to_be_decided tbd up_in_the waiting_on waiting_for find_out
     should_we shall_we shall_i should_i do_we are_we can_we who_will whos_going yet_$ pending
-    still_havent
+    still_havent up_for_debate
 """)
 # Questions in form only.
 REQUEST = _words("can_you could_you can_we could_we why_dont_we how_about_we would_you_mind")
@@ -109,16 +113,17 @@ FEELING = _words("""
     blessed lucky love loved loves loving enjoy enjoyed enjoying fun joy feel feels feeling
     feelings felt thanks thank appreciate appreciated congrats congratulations sorry hope
     hopefully hey hi hello bye goodbye haha lol inspiring inspired inspires inspiration passion
-    passionate journey dream dreams life lives heart soul support supportive encouragement
-    motivated motivation motivates rewarding fulfilling special favorite favourite fave memories
-    moments experience experiences peace peaceful calming relaxing relax tough really super
-    totally definitely truly such so_much sounds looks seems cant_wait wait_to looking_forward
-    good_luck take_care keep_it_up keep_up keep_going keep_pushing give_up let_me_know talk_soon
-    see_you how_are hows you_got_this means_a reminds reminder believe difference positive
-    strength together world kind_words keep_me no_matter no_problem no_worries for_you woah whoa
-    woohoo aww yay blast adorable stunning heartwarming pumped impressed scared scary stressful
-    satisfying enjoyable priceless sweet smile smiles cherish crazy wild interesting fam buddy
-    vibes hoping check_out check_it keep_you here_for stay_safe so_pretty vibe vibrant cozy serene
+    passionate journey dream dreams heart soul support supportive encouragement motivated
+    motivation motivates rewarding fulfilling special favorite favourite fave memories moments
+    experience experiences peace peaceful calming relaxing relax tough really super totally
+    definitely truly such so_much sounds looks seems cant_wait wait_to looking_forward good_luck
+    take_care keep_it_up keep_up keep_going keep_pushing give_up let_me_know talk_soon see_you
+    how_are hows you_got_this means_a reminds reminder believe difference positive strength
+    together world kind_words keep_me no_matter no_problem no_worries for_you woah whoa woohoo aww
+    yay blast adorable stunning heartwarming pumped impressed scared scary stressful satisfying
+    enjoyable priceless sweet smile smiles cherish crazy wild interesting fam buddy vibes hoping
+    check_out check_it keep_you here_for stay_safe so_pretty vibe vibrant cozy serene cheers
+    coolest epic
 """)
 # The language of encouragement and reflection, which commits nobody to anything.
 ABSTRACT = _words("""
@@ -133,12 +138,12 @@ ABSTRACT = _words("""
     motivating nature opportunity opportunities optimistic others path people positivity potential
     power powerful pride progress purpose relationships resilience resilient risks safe self share
     sharing society spread spreading stress strong struggle struggles succeed success successful
-    supported supporting understanding unique values worth
+    supported supporting understanding unique values worth life lives
 """)
 STORY = _words("""
     was had went got saw took made did met came found tried started been ago last yesterday
     recently lately when since always sometimes asked believed talked played ate helped sat
-    visited watched wanted
+    visited watched wanted typically usually often
 """)
 EVERYDAY = _words("""
     a able about above absolutely across actually after again against ago agree all almost along

@@ -15,6 +15,7 @@ from voice_context._tokens import count_tokens
 _RECENCY = 0.4  # What the newest sentence gains over the oldest.
 _REACH = 3  # How many lines back "that" can point.
 _MENTIONS = 3  # A word used more often is the theme, and links only to a change or a contrast.
+_CONTRAST = 1.6  # How much less notable an update may be if it sounds like one.
 _SHORT_REPLY = 60  # Characters.
 _ANSWERED = 4.0  # What a question and its short answer gain together.
 _WORN = 3.0  # What a sentence loses if all of its subjects also come up in small talk.
@@ -65,7 +66,7 @@ def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
     """Tie an answer to its question, and "drop that" to what it drops."""
     for index, this in enumerate(said[1:], 1):
         before, salience = said[index - 1], this.salience
-        if before.salience.asks and salience.answers and before.score > -_ANSWERED:
+        if before.salience.asks and before.score > -_ANSWERED and _replies(this, before):
             before.needs.append(this)
             if this.score < NOTABLE or this.text.count(" ") < 4:  # Else it stands alone.
                 this.needs.append(before)
@@ -83,8 +84,13 @@ def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
         elif salience.points_back and this.score >= WORTH_KEEPING:
             this.needs.append(before)
         # "Forget the train. We're driving.": the second half says what holds now.
-        if before.line == this.line and before.salience.changes and this.score >= WORTH_KEEPING:
+        if before.line == this.line and before.salience.changes and this.score >= NOTABLE - 2:
             before.needs.append(this)
+
+
+def _replies(this: _Sentence, question: _Sentence) -> bool:
+    picks = " or " in question.text and not this.salience.asks
+    return this.line > question.line and (this.salience.answers or picks)
 
 
 def _antecedents(near: list[_Sentence]) -> list[_Sentence]:
@@ -114,7 +120,7 @@ def _link_subjects(said: list[_Sentence]) -> None:
             continue
         salience = this.salience
         opposes = salience.changes or (salience.contrasts and this.score >= NOTABLE)
-        updates = salience.contrasts or this.score >= NOTABLE
+        updates = this.score + _CONTRAST * salience.contrasts >= NOTABLE
         for subject in salience.subjects:
             earlier = mentions[subject]
             if opposes or (updates and len(earlier) < _MENTIONS):

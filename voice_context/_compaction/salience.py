@@ -32,8 +32,11 @@ _WEIGHTS = (
     (cues.OPEN, 1.8),
     (cues.CONTRAST, 1.5),
     (cues.DATE, 0.8),
-    (frozenset(["we", "our"]), 0.5),
-    (frozenset(["my", "me"]), -0.4),
+    (frozenset(["we", "our", "us"]), 0.7),
+    (frozenset(["is", "are", "be"]), 0.5),
+    (frozenset(["i", "im", "ive"]), -0.6),
+    (frozenset(["my", "me"]), -0.5),
+    (frozenset(["maybe", "might", "probably", "sometime", "someday", "considering"]), -1.2),
     (frozenset(["you", "your", "youre"]), -0.8),
     (frozenset(["this", "these", "heres"]), -0.5),
 )
@@ -60,6 +63,8 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
     asks = sentence.endswith(("?", "？"))
     wonders = asks and found.isdisjoint(cues.REQUEST)
     first = words[1]
+    # The past is only a story, unless something follows from it.
+    story = len(found & cues.STORY) * (1.5 if found.isdisjoint(cues.DECIDE) else 0.7)
 
     score = (
         1.4 * min(substance, 3)
@@ -68,8 +73,8 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
         + 1.4 * (not found.isdisjoint(cues.NUMBER) or bool(_DIGIT.search(sentence)))
         + 1.3 * (not rare.isdisjoint(map(str.lower, _NAME.findall(sentence))))
         + 0.8 * (first in cues.ORDER and not asks)
-        # The past is only a story, unless something follows from it.
-        + (1.5 if ", so " in sentence else -1.4 * len(found & cues.STORY))
+        + (1.5 if ", so " in sentence else -story)
+        + 0.7 * (first == "the")
         - 1.0 * (sentence.endswith("!") + wonders + (first in cues.POINTER))
         - 0.8 * (first.endswith("ing") and not first.endswith("thing"))
         - 0.08 * min(max(len(words) - 12, 0), 25)  # A long sentence must earn its room.
@@ -100,6 +105,8 @@ def _words(sentence: str) -> list[str]:
 
 def _with_phrases(words: list[str]) -> set[str]:
     found = set(words)
+    if "were" in found and words[words.index("were") + 1].endswith("ing"):
+        found.add("were_doing")  # Whatever the verb, "we're …ing" states a plan.
     if pairs := _OPENINGS.intersection(pairwise(words)):
         triples = zip(words, words[1:], words[2:], strict=False)
         found.update(filter(None, map(_PHRASES.get, [*pairs, *triples])))
