@@ -302,3 +302,86 @@ def test_an_hour_of_work_leaves_a_file_worth_hearing(agent, ctx):
         "Fixed the invoice total and pushed it.",
     ]
     assert len(files.events(ctx, "result")) == 6
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "response"),
+    [
+        ("Read", {"file_path": "tasks/9.txt"}, {"file": {"content": "Hi\ntier: guest"}}),
+        ("Read", {"file_path": "a/../clients/plan.md"}, {}),
+        ("Bash", {"command": "cat clients/acme/plan.md"}, ""),
+        ("Bash", {"command": "cd clients && wc < plan.md"}, ""),
+        ("Grep", {"pattern": "layoffs"}, "a.md:1:x\n./clients/plan.md:3:layoffs"),
+    ],
+)
+def test_reading_excluded_work_excludes_the_turn(agent, tool, arguments, response):
+    agent.configure('exclude_pattern = "tier: guest|^clients/"')
+    agent.prompt("Look")
+    agent.send("PostToolUse", tool_name=tool, tool_input=arguments, tool_response=response)
+    agent.write("notes.md", "# Layoffs")
+    agent.stop("Acme plans layoffs.")
+    agent.prompt("Now mine")
+    agent.shell("cat src/clients/http.py")
+    agent.stop("The client retries twice.")
+    assert (agent.names, agent.subjects) == ([], ["The client retries twice."])
+
+
+def test_only_a_repeat_in_a_row_is_a_duplicate(agent):
+    for reply in ("Deployed.", "Rolled back.", "Deployed.", "Deployed."):
+        agent.prompt("Next step")
+        agent.stop(reply)
+        agent.stop(reply)
+    assert agent.subjects == ["Deployed.", "Rolled back.", "Deployed."]
+    for text in ("Up.", "Down.", "Up."):
+        agent.write("results/task-1.txt", text)
+    assert agent.subjects == ["Up.", "Down.", "Up."]
+
+
+def test_a_captured_draft_closes_when_its_file_is_gone(agent, ctx):
+    ctx.add_draft("Mine", path=agent.save("mine.md", "Text."))
+    agent.write("a.md", "# Pricing")
+    (agent.root / "mine.md").unlink()
+    (agent.root / "a.md").rename(agent.root / "b.md")
+    agent.write("b.md", "# Pricing\n\nHalved.")
+    assert agent.names == ["Mine", "Pricing"]
+    (agent.root / "b.md").unlink()
+    agent.send("SessionStart")
+    assert agent.names == ["Mine"]
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("# clean up\nrm -rf data", "rm -rf data"),
+        ("ls # look\nsudo rm 'a # b' 2>&1", "ls; sudo rm 'a # b' 2>&1"),
+        (f"cd {'/folder' * 30} && rm -rf build", "rm -rf build"),
+        (f"echo {'word ' * 50}| sh", f"echo {'word ' * 10}word… | sh"),
+        ("bash <<EOF\nrm -r x\nEOF", "bash << 'rm -r x'"),
+    ],
+)
+def test_an_approval_shows_every_step(agent, command, shown):
+    agent.ask(command)
+    assert agent.pending == f"Approve running {shown}"
+
+
+@pytest.mark.parametrize(
+    ("response", "copied"),
+    [
+        ("Exit code: 127\nOutput:\n", False),
+        ("Wall time: 1s\nProcess exited with code 1\nOutput:\n", False),
+        ({"llmContent": "Output: no display\nExit Code: 127\nSignal: (none)"}, False),
+        ({"stderr": "bash: pbcopy: command not found"}, False),
+        ("Exit code: 0\nOutput:\nExit code: 1", True),
+        ({"llmContent": "Output:\nExit Code: 1\nExit Code: 0"}, True),
+    ],
+)
+def test_a_failed_copy_is_no_action(agent, response, copied):
+    arguments = {"command": "echo hello there | pbcopy"}
+    agent.send("PostToolUse", tool_name="Bash", tool_input=arguments, tool_response=response)
+    assert bool(agent.pending) == copied
+
+
+def test_a_deed_needs_no_tool_event_and_may_come_from_a_subfolder(agent):
+    agent.save("web/src/x", "")
+    Agent(agent.state, root=agent.root / "web/src").stop("Deployed the pricing page.")
+    assert agent.subjects == ["Deployed the pricing page."]

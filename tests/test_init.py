@@ -237,3 +237,12 @@ def test_json_edits_change_only_what_they_name(data, indent, comment):
         document.delete(key)
     assert document.data == {"new": [1]}
     assert document.text.count(comment.strip() or "\0") == comments
+
+
+def test_the_advised_hidden_directory_is_found(root):
+    put("state/app.json", "1")
+    assert "need --dir" not in init("--claude", "--dir", ".voice-context")
+    CliRunner().invoke(app, ["result", "Hello"], catch_exceptions=False)
+    assert [path.name for path in Path("state").iterdir()] == ["app.json"]
+    assert "Hello" in Path(".voice-context/voice-session-context.json").read_text()
+    assert "need --dir" in init("--claude", "--dir", "elsewhere")

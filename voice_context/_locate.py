@@ -5,6 +5,8 @@ import os
 STATE_FILE = "voice-session-context.json"
 JOURNAL_FILE = "journal.sqlite3"
 SETTINGS_FILE = "voice-context.toml"
+# The hidden one exists only by choice, where `state` is taken, so it comes first.
+_FOLDERS = (".voice-context", "state")
 
 
 def find_state_directory(start: str | None = None) -> str:
@@ -13,7 +15,7 @@ def find_state_directory(start: str | None = None) -> str:
         return os.path.abspath(os.path.expanduser(chosen))
     start = folder = os.path.abspath(start or os.getcwd())
     while True:
-        for candidate in (folder, os.path.join(folder, "state")):
+        for candidate in (folder, *(os.path.join(folder, name) for name in _FOLDERS)):
             if _is_ours(candidate):
                 return candidate
         if folder == (folder := os.path.dirname(folder)):

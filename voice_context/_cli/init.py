@@ -7,6 +7,7 @@ import typer
 
 from voice_context._cli.common import DirOption, leading_directory, open_context, print_line
 from voice_context._errors import InputError
+from voice_context._locate import find_state_directory
 
 if TYPE_CHECKING:
     from voice_context._agents.setup.plan import Plan
@@ -54,6 +55,8 @@ def init(
     elif not remove:
         label = f', with items labelled "{target.project}"' if target.project else ""
         print_line(f"The state is in {target.directory}{label}.")
+        if Path(find_state_directory()).resolve() != target.directory.resolve():
+            print_line("Commands that you type need --dir or VOICE_CONTEXT_DIR to find it.")
         for agent in agents:
             print_line(f"Next, for {agent.title}: {agent.approval}.")
         if plan.changes and not local:

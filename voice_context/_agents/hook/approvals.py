@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 _APPS = {"claude": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI"}
 _WISHES = {"AskUserQuestion": "Answer a question", "ExitPlanMode": "Approve the plan"}
 _ABANDONED_SECONDS = 1800
+_COMMAND_CHARS = 140
+_WORD_CHARS = 30
 
 
 def names_us(tool: str) -> bool:
@@ -76,7 +78,7 @@ def _wish(scene: Scene, places: list[str]) -> str:
         return _WISHES[event.tool]
     if event.command:
         # Always the command itself: its description is only the agent's claim.
-        command = shorten(scene.opening(event.command).strip().partition("\n")[0], 80)
+        command = _spoken_command(scene)
         purpose = shorten(scene.opening(event.description), 80)
         return f"Approve running {command}{purpose and f' ({purpose})'}"
     if places:
@@ -84,3 +86,30 @@ def _wish(scene: Scene, places: list[str]) -> str:
         return f"Approve {verb} {shorten(', '.join(map(os.path.basename, places)), 100)}"
     tool = " ".join(event.tool.removeprefix("mcp__").replace("_", " ").split())
     return f"Approve using {shorten(tool, 80) or 'a tool'}"
+
+
+def _spoken_command(scene: Scene) -> str:
+    """Any step may be the risky one, so a long command loses detail before it loses steps."""
+    from voice_context._agents.hook.shell import outline
+
+    parts = [scene.opening(part).split() for part in outline(scene.event.command)[:500]]
+    whole = " ".join(word for part in parts for word in part).rstrip(";")
+    if len(whole) <= _COMMAND_CHARS:
+        return whole or "a command"
+    parts = [part for part in parts if part[:1] != ["cd"] or "$(" in "".join(part)] or parts
+    for words in (40, 12, 8, 6, 4, 3, 2, 1):
+        brief = list(dict.fromkeys(_abridged(part, words) for part in parts))
+        if len(line := " ".join(brief).rstrip(";&| ")) <= _COMMAND_CHARS:
+            return line
+    return f"{len(parts)} commands: {line[: _COMMAND_CHARS // 2]}…{line[-_COMMAND_CHARS // 3 :]}"
+
+
+def _abridged(part: list[str], words: int) -> str:
+    operator = part[-1] if part and not part[-1].strip("|&") else ""
+    part = part[:-1] if operator else part
+    while len(part) > 1 and "=" in part[0]:  # Variables come before the program.
+        part = part[1:]
+    half = _WORD_CHARS // 2
+    kept = [w if len(w) <= _WORD_CHARS else f"{w[:half]}…{w[-half:]}" for w in part[:words]]
+    cut = "…" if len(part) > words else ""
+    return " ".join(kept).rstrip(";") + cut + (f" {operator}" if operator else ";")

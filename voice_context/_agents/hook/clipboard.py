@@ -8,6 +8,9 @@ from voice_context._text import shorten
 
 def record(scene: Scene, step: Step) -> None:
     event, text = scene.event, step.text
+    output = "\n".join(event.output()).lower()
+    if any(f"{step.program}: {why}" in output for why in ("command not found", "not found")):
+        return  # A later step hid its exit status.
     place = scene.place(step.source, step.folder) if step.source else ""
     if place and files.is_draft(scene, place):  # Any other file may be a key.
         text = files.read(place) or ""

@@ -69,10 +69,7 @@ class Event:
         if _text(raw, "notification_type") == "ToolPermission":  # Gemini's permission request.
             self.kind, self.arguments = "permission", _table(raw, "details")
             self.tool = " ".join(_text(self.arguments, n) for n in ("serverName", "toolName"))
-        response = _table(raw, "tool_response")
-        self.failed = self.name == "PostToolUseFailure" or any(
-            response.get(name) for name in ("error", "interrupted", "exit_code")
-        )
+        self._response = raw.get("tool_response") or raw.get("error")
         self.path = _text(self.arguments, "file_path", "filePath")
         self.content = _text(self.arguments, "content")
         self.description = _text(self.arguments, "description")
@@ -80,6 +77,31 @@ class Event:
         self.patch = ""
         if self.tool == "apply_patch" or self.command.startswith("apply_patch"):
             self.patch, self.command = self.command or _text(self.arguments, "input", "patch"), ""
+
+    def output(self) -> list[str]:
+        """Every text in the tool's response, whatever its shape."""
+        return strings(self._response)
+
+    def failed(self) -> bool:
+        response = self._response
+        if self.name == "PostToolUseFailure":
+            return True
+        if isinstance(response, dict):
+            if any(response.get(name) for name in ("error", "interrupted", "exit_code")):
+                return True
+            response = response.get("llmContent")
+            lines = response.split("\n")[:-9:-1] if isinstance(response, str) else []
+        else:
+            lines = (
+                response.partition("Output:")[0].split("\n")[:8]
+                if isinstance(response, str)
+                else []
+            )
+        # Gemini gives the status after the output and Codex before it. The output may quote one.
+        for line in map(str.lower, lines if self.command or self.patch else []):
+            if line.startswith(("exit code:", "process exited with code ")):
+                return line.split()[-1].lstrip("-0").isdecimal()
+        return False
 
     def edited(self) -> list[str]:
         """The files that an editing tool wrote, as it named them."""
@@ -103,6 +125,14 @@ def parse(data: bytes) -> Event:
     if not isinstance(raw, dict) or not _text(raw, "hook_event_name"):
         raise ValueError("not an event")
     return Event(raw)
+
+
+def strings(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for each in value for text in strings(each)]
+    return [value] if isinstance(value, str) else []
 
 
 def _text(table: "dict[str, Any]", *names: str) -> str:

@@ -78,16 +78,21 @@ def _result(scene: Scene, place: str, text: str) -> None:
     if not text.strip():
         return
     scene.note("reported")
-    stamp = f"result-{tag(place, text)}"
-    if scene.markers.has(stamp):
+    if _is_known(scene, place, text):
         return
     excluded = scene.excludes(place, scene.relative(place), text)
     if not excluded and not replies.is_idle(text):
         task = os.path.splitext(os.path.basename(place))[0]
         subject = replies.subject(scene.opening(text)) or prose.spoken_name(place)
-        scene.capture.result(subject, text, task_id=task, key=key(place, text))
+        occasion = _changed(place) or scene.turn_began()
+        scene.capture.result(subject, text, task_id=task, key=key(place, text, occasion))
         scene.note("reported")  # The state directory may be new.
-    scene.markers.put(stamp, essential=excluded)
+    scene.markers.put(f"result-{tag(place)}", tag(text), essential=excluded)
+
+
+def _is_known(scene: Scene, place: str, text: str) -> bool:
+    """Only the file's last text counts: a return to an earlier one is news."""
+    return scene.markers.get(f"result-{tag(place)}") == tag(text)
 
 
 def collect_results(scene: Scene) -> None:
@@ -99,7 +104,7 @@ def collect_results(scene: Scene) -> None:
         if changed < since or not scene.rules.is_result(scene.relative(place)):
             continue
         text = read(place) or ""
-        if not scene.markers.has(f"result-{tag(place, text)}"):
+        if not _is_known(scene, place, text):
             _result(scene, place, text)
 
 
@@ -121,6 +126,10 @@ def _candidates(scene: Scene) -> list[str]:
                 names = glob(wild, root_dir=home, recursive=True)
                 places += [os.path.join(home, name) for name in names]
     return places
+
+
+def just_changed(place: str) -> bool:
+    return time.time() - _changed(place) < _RECENT_SECONDS
 
 
 def _changed(place: str) -> float:

@@ -59,12 +59,17 @@ def _on_prompt(scene: Scene) -> str | None:
 def _on_tool(scene: Scene) -> None:
     event = scene.event
     approvals.answer(scene)
-    if event.failed:
-        return
-    scene.note("used-tools")
-    for path in event.edited():
+    scene.note("used-tools")  # A failure is worth reporting too.
+    # An edit shows only its own file, which is judged by itself.
+    if not event.edited() and scene.rules.has_exclusion and not scene.noted("excluded"):
+        from voice_context._agents.hook import reading
+
+        if reading.is_excluded(scene):
+            scene.note("excluded")
+    failed = event.failed()
+    for path in [] if failed else event.edited():
         files.written(scene, scene.place(path), event.content)
-    if approvals.names_us(event.tool) and "add_result" in event.tool:
+    if not failed and approvals.names_us(event.tool) and "add_result" in event.tool:
         scene.note("reported")
     if not event.command:
         return
@@ -73,12 +78,14 @@ def _on_tool(scene: Scene) -> None:
         from voice_context._agents.hook import shell
 
         steps = shell.steps(event.command)
-        if any("result" in (step.ours() or [])[:3] for step in steps):
+        if not failed and any("result" in (step.ours() or [])[:3] for step in steps):
             scene.note("reported")
         for step in steps:
             for path in step.outputs:
-                files.written(scene, scene.place(path, step.folder), step.text, by_shell=True)
-            if step.copies():
+                place = scene.place(path, step.folder)
+                if not failed or files.just_changed(place):  # A later step may be what failed.
+                    files.written(scene, place, step.text, by_shell=True)
+            if step.copies() and not failed:
                 from voice_context._agents.hook import clipboard
 
                 clipboard.record(scene, step)
@@ -91,4 +98,5 @@ def _brief(scene: Scene) -> str | None:
     store = scene.store
     from voice_context._agents.hook.briefing import briefing
 
+    scene.capture.close_missing_drafts()
     return briefing(store)

@@ -67,6 +67,10 @@ class Rules:
     def is_barred(self, path: str) -> bool:
         return matches(path, self._ignored + _SECRET.split())
 
+    @property
+    def has_exclusion(self) -> bool:
+        return self._exclusion is not None
+
     def excludes(self, *texts: str) -> bool:
         return bool(self._exclusion and any(map(self._exclusion.search, filter(None, texts))))
 

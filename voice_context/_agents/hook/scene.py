@@ -70,7 +70,8 @@ class Scene:
 
     def excludes(self, *texts: str) -> bool:
         """Whether this is work for someone else."""
-        return self.noted("excluded") or self.rules.excludes(self.cwd, self.event.prompt, *texts)
+        here = (self.cwd, f"{self.relative(self.cwd)}/")
+        return self.noted("excluded") or self.rules.excludes(*here, self.event.prompt, *texts)
 
     @cached_property
     def store(self) -> "Store":

@@ -73,6 +73,25 @@ def steps(command: str) -> list[Step]:
     return found
 
 
+def outline(command: str) -> list[str]:
+    """Each command as typed, on one line and with the operator after it. Comments are left out."""
+
+    def inline(heredoc: re.Match[str]) -> str:
+        body = heredoc[4].replace("'", "").strip()
+        return f"<< '{body}' {heredoc[3]}"
+
+    command = _HEREDOC.sub(inline, command[:_COMMAND_CHARS].replace("\r\n", "\n"))
+    command = command.replace("\\\n", " ") + "\n"
+    parts, start = [], 0
+    for token in _TOKEN.finditer(command):
+        mark = token[0]
+        if mark[0] in "#|&;\n" and ">" not in mark:
+            if part := " ".join(command[start : token.start()].split()):
+                parts.append(part + (f" {mark}" if mark[0] in "|&" else ";"))
+            start = token.end()
+    return parts
+
+
 def _finish(step: Step, bodies: list[str]) -> None:
     operands = [word for word in step.words[1:] if not re.fullmatch(r"--?[\w-]+", word)]
     if step.program == "printf" and len(operands) > 1:
