@@ -63,7 +63,7 @@ def plant(conversation, others, decisions, seed):
 
 def briefing(turns):
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         VoiceContext(folder, budget_tokens=BUDGET) as ctx,
     ):
         for role, text in turns:

@@ -74,6 +74,12 @@ def test_a_decision_never_outlives_its_reversal(between, reversal):
         assert reversal in kept or DECISION not in kept
 
 
+def test_a_reversal_may_use_another_form_of_the_word():
+    rows = ["user: We will laminate the agenda.", "user: Laminating costs too much, so paper."]
+    lines = talk(rows[0], *CHATTER, rows[1])
+    assert all(condense(lines, tokens) != talk(rows[0]) for tokens in range(40))
+
+
 def test_a_reversal_summarised_apart_from_its_decision_comes_first():
     kept = condense(talk("user: Actually, drop that.", *CHATTER, *OTHERS), 20)
     assert kept[:1] == talk("user: Actually, drop that.")

@@ -15,6 +15,7 @@ _WORD = re.compile(r"\w+|[$^]")
 _BREAK = re.compile(r"[,;:—–]| - ")
 _FILLERS = re.compile(rf"\^(?: +(?:(?:{'|'.join(sorted(cues.FILLER))})\b|\$ \^))+")
 _NAME = re.compile(r" (?<=\w )([A-Z]\w+)")  # Not after a comma: that is who is being addressed.
+_ENDING = re.compile(r"(?<=\w{3})(?:ing|e?s|ed?)$")
 _DIGIT = re.compile(r"\d")
 _MARKS = cues.CHANGE | cues.CONTRAST | cues.FIRM | cues.DECIDE | cues.CONSTRAIN | cues.OPEN
 _PHRASES = {
@@ -86,7 +87,7 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
     pointers = not found.isdisjoint(cues.POINTER)
     return Salience(
         score=score,
-        subjects={word.removesuffix("s")[:6] for word in topic},
+        subjects={_ENDING.sub("", word)[:6] for word in topic},
         changes=changes and score >= NOTABLE,
         contrasts=not wonders and not found.isdisjoint(cues.CONTRAST),
         points_back=len(topic) <= pointers + (first in cues.POINTER) and substance <= len(words),
