@@ -65,7 +65,9 @@ class VoiceContext:
 
     def close(self) -> None:
         """Finish background recording and release the files. Later use reopens them."""
+        self._store.flush_notes()  # First, as what it stores can wake the compactor.
         self._compactor.stop()
+        self._recall.stop()
         self._store.close()
 
     @cached_property

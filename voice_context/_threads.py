@@ -20,10 +20,6 @@ def writing(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     return _on("write", function)
 
 
-def in_background(function: Callable[[], None]) -> None:
-    _executor("background", os.getpid()).submit(function)
-
-
 def _on(pool: str, function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     @wraps(function)
     async def run(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -50,9 +50,10 @@ class Compactor:
             _worker.add(self._run_in_background, None)
 
     def stop(self) -> None:
-        """Nothing is stored once this returns. It does not wait for a model."""
+        """Nothing is stored once this returns. It waits only briefly for a model."""
         with self._storing:
             self._stopped = True
+        _worker.cancel(self._run_in_background)
 
     def _run_in_background(self, _: list[None]) -> None:
         # If another process has the lock, it is doing this work.

@@ -1,5 +1,6 @@
 """Everything that looks further back than the window, behind one object for each context."""
 
+import atexit
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
@@ -8,6 +9,7 @@ from voice_context import _limits
 from voice_context._errors import InputError
 from voice_context._records import Hit, HitType
 from voice_context._store import summaries
+from voice_context._store.background import Worker
 from voice_context._store.store import Store
 from voice_context._text import checked
 
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
     from voice_context._recall.references import Match, Resolver
     from voice_context._recall.search import Searcher
     from voice_context._recall.semantic import Semantic
+
+_worker: Worker[None] = Worker("loading")
+atexit.register(_worker.flush)  # Python must not end under a thread that is importing.
 
 
 class Recall:
@@ -44,16 +49,17 @@ class Recall:
 
     def warm_up(self) -> None:
         """Load in the background, so that a call's first question does not pay for it."""
-        from voice_context._threads import in_background
-
-        def load() -> None:
-            with self.store.tolerating("The search indexes were not loaded"):
-                self.resolve("warm up", patient=False)
-                self.search("warm up", patient=False)
-
         if not self._warm:
             self._warm = True
-            in_background(load)
+            _worker.add(self._load, None)
+
+    def _load(self, _: list[None]) -> None:
+        with self.store.tolerating("The search indexes were not loaded"):
+            self.resolve("warm up", patient=False)
+            self.search("warm up", patient=False)
+
+    def stop(self) -> None:
+        _worker.cancel(self._load)
 
     def resolve(self, phrase: object, *, patient: bool) -> "Match":
         return self._resolver.resolve(self._words("about", phrase), patient=patient)

@@ -52,6 +52,12 @@ class Worker(Generic[T]):
         with self._changed:
             self._changed.wait_for(finished, _FLUSH_SECONDS)
 
+    def cancel(self, task: Callable[[list[T]], None]) -> None:
+        """Drop what is waiting for this task, and wait briefly for a run that has begun."""
+        with self._changed:
+            self._waiting.pop(task, None)
+        self.flush(task)
+
     def _run(self) -> None:
         while True:
             with self._changed:

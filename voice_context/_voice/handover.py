@@ -15,7 +15,7 @@ from voice_context._tokens import count_tokens
 
 TURNS = 12
 _TURN_CHARS = 220
-_TAIL_TOKENS = 130  # When there is also an earlier past to make room for.
+_TAIL_TOKENS = 100  # When there is also an earlier past to make room for.
 _COMPACTED = (
     "Earlier talk, compacted, oldest first; later lines and the statuses above overrule it. "
     "search_history has the detail."
