@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 
 from voice_context import _limits
-from voice_context._compaction.past import Past
 from voice_context._frame import extended, framed, quoted
 from voice_context._records import Turn, Window
 from voice_context._store.sessions import recent_turns
@@ -33,6 +32,7 @@ def briefing(store: Store) -> str | None:
         with store.reading() as journal:
             turns = recent_turns(journal, since, _TURNS + 1)
         if len(turns) > _TURNS:
+            from voice_context._compaction.past import Past
             from voice_context._voice.handover import digest
 
             past = Past(store).for_briefing(None, {turn.id for turn in turns[1:]})

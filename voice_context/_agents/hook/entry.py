@@ -1,5 +1,6 @@
 """The process: arguments, standard input and output, and exit status 0 whatever happens."""
 
+import gc
 import json
 import os
 import sys
@@ -19,10 +20,12 @@ _OPTIONS = ("--dir", "--project", "--root")
 
 
 def main(arguments: list[str]) -> None:
+    gc.disable()  # The process is brief, and collecting during imports only costs time.
     deadline.install()
     deadline.allow()
     output = respond(arguments, _read_input)
     _write(1, json.dumps(output))  # Always JSON: Codex and Gemini accept nothing else.
+    gc.freeze()  # Or Python would still collect once more at exit.
 
 
 def respond(arguments: list[str], read: "Callable[[], bytes]") -> dict[str, object]:
