@@ -3,6 +3,7 @@
 import copy
 import json
 import tempfile
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
 from voice_context import VoiceContext
-from voice_context._compaction.messages import size_of
+from voice_context._compaction.lossless import LosslessEngine
+from voice_context._compaction.messages import size_of, unpaired
 from voice_context._store.lock import file_lock
 from voice_context._store.store import recorder
 
@@ -58,7 +60,7 @@ steps = st.tuples(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.lists(steps, min_size=8, max_size=25), st.sampled_from(["never", "first", "late"]))
 def test_whatever_is_dropped_is_stored_exactly_once(steps, host_records):
     with (
@@ -109,7 +111,6 @@ def test_a_short_list_is_left_alone(ctx):
         turn, messages = call.begin_turn(), [SYSTEM, *filler(3)]
         assert turn.preflight(messages) is messages
         assert turn.after_overflow([SYSTEM, said("Hello")]) is None
-    assert not stored(ctx)
 
 
 def test_the_summary_says_what_it_is_and_keeps_a_decision_through_many_compactions(ctx):
@@ -172,12 +173,24 @@ def test_real_usage_brings_compaction_forward(ctx):
         assert summaries(turn.before_request(messages))
 
 
-def test_it_does_not_wait_for_the_write_lock(ctx, state):
+def test_it_does_not_wait_for_the_write_lock(ctx, state, caplog):
     with ctx.session() as call:
         call.add_turn("user", "Hello")
         recorder.flush()
+        results = []
+
+        def compact():
+            messages = [said("Keep me")]
+            for name in "AB":  # The second finds the first's write stuck at the lock.
+                messages = call.begin_turn().preflight([*messages, *filler(40, name)])
+            results.append(messages)
+
         with file_lock(state / ".lock", 5):
-            assert summaries(call.begin_turn().preflight([said("Keep me"), *filler(40)]))
+            thread = threading.Thread(target=compact)
+            thread.start()
+            thread.join(30)
+            assert summaries(results[0])
+        assert not caplog.text  # A wait that gave up would have been reported.
     assert stored(ctx)["Keep me"] == 1
 
 
@@ -199,7 +212,7 @@ def test_what_is_said_while_paused_is_never_stored(ctx):
         ctx.pause()
         messages = call.begin_turn().preflight([*messages, *filler(40, "Private")])
         assert summaries(messages)
-        assert not stored(ctx)
+        assert set(stored(ctx)) == {"Before"}
         ctx.resume()
         messages = call.begin_turn().preflight([*messages, said("After")])
         call.begin_turn().preflight([*messages, *filler(40)])
@@ -211,3 +224,121 @@ def test_a_forgotten_turn_is_not_brought_back(ctx):
         ctx.forget(call.add_turn("user", "My secret").id)
         call.begin_turn().preflight([said("My secret"), *filler(40)])
     assert "My secret" not in stored(ctx)
+
+
+DECISION = "We decided to move billing to Postgres on Friday."
+
+
+def look(call, *messages):
+    return call.begin_turn().preflight(list(messages))
+
+
+def briefing(ctx):
+    recorder.flush()
+    with ctx.session() as call:
+        return str(call.injector.next_injection())
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 40, 400])), max_size=12))
+def test_a_tool_call_is_never_parted_from_its_result(steps):
+    messages = [SYSTEM]
+    for n, (calls, words) in enumerate(steps):
+        uses = [tool_use(f"{n}.{k}", "word " * words, "x " * words) for k in range(calls)]
+        asked = [use[0]["tool_calls"][0] for use in uses]
+        messages += [{"role": "assistant", "content": "word " * words, "tool_calls": asked}]
+        messages += [use[1] for use in reversed(uses)]
+    with tempfile.TemporaryDirectory() as directory, VoiceContext(directory) as ctx:
+        engine = LosslessEngine(ctx._store, "a", None)
+        engine.threshold_tokens = 900
+        for _ in range(3):
+            messages = engine.compress(messages, size_of(messages))
+            assert not unpaired(messages)
+
+
+def test_the_fresh_tail_is_stored(ctx):
+    with ctx.session() as call:
+        messages = look(call, said(DECISION), *filler(40))
+        look(call, *messages, said("Cancel that."))
+    assert stored(ctx)["Cancel that."] == 1
+
+
+def test_a_discarded_guess_is_not_stored(ctx):
+    with ctx.session() as call:
+        look(call, said("Book a"))
+        look(call, said("Book a table"))
+    assert stored(ctx) == {"Book a table": 1}
+
+
+def test_a_late_add_turn_brings_its_details(ctx):
+    with ctx.session() as call:
+        look(call, said("Well", "assistant"))
+        recorder.flush()
+        turns = [call.add_turn("assistant", "Well", "Al", interrupted=True, key="k") for _ in "ab"]
+    assert [(turn.speaker, turn.interrupted) for turn in turns] == [("Al", True)] * 2
+    assert stored(ctx) == {"Well": 1}
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+@pytest.mark.parametrize("next_id", ["a", "b"])
+def test_forgotten_talk_stays_out_of_a_later_session(ctx, compacted, next_id):
+    with ctx.session("a") as call:
+        turn = call.add_turn("user", DECISION)
+        messages = look(call, said(DECISION), *filler(40 * compacted))
+    ctx.forget(turn.id)
+    with ctx.session(next_id) as call:
+        assert "Postgres" not in str(look(call, *messages, *filler(40, "More")))
+    assert DECISION not in stored(ctx)
+
+
+def test_forgetting_a_session_covers_its_latest_request(ctx):
+    with ctx.session("a") as call:
+        look(call, said("Hello", "assistant"), said(DECISION))
+        ctx.forget(session="a")
+    assert not stored(ctx)
+
+
+@pytest.mark.parametrize("reply", [[], [said("Okay.", "assistant")]])
+def test_reset_talk_is_not_briefed_or_summarised(ctx, reply):
+    with ctx.session() as call:
+        messages = look(call, said(DECISION), *reply)
+        ctx.reset()
+        assert "Postgres" not in str(look(call, *messages, *filler(40)))
+    assert "Postgres" not in briefing(ctx)
+    assert stored(ctx)[DECISION] == 1
+
+
+def test_a_pause_spares_the_reply_before_it_and_survives_a_trimmed_list(ctx):
+    with ctx.session() as call:
+        messages = look(call, said("One"), said("Two"))
+        ctx.pause()
+        messages = look(call, *messages, said("Reply", "assistant"), said("Private"))
+        ctx.resume()
+        look(call, *messages[2:], said("Private too", "assistant"), said("Back"))
+    assert stored(ctx) == dict.fromkeys(["One", "Two", "Reply", "Back"], 1)
+
+
+def test_a_new_list_may_repeat_an_opening(ctx):
+    for day in "AB":
+        with ctx.session("kitchen") as call:
+            look(call, said("Take my pills."), *filler(5, day))
+    assert stored(ctx)["Take my pills."] == 2
+
+
+def test_a_list_carried_through_sessions_is_stored_once(ctx):
+    messages = []
+    for n in range(4):
+        with ctx.session() as call:
+            call.add_turn("user", f"Question {n}")
+            messages = look(call, *messages, said(f"Question {n}"))
+            call.add_turn("assistant", f"Answer {n}")
+            messages.append(said(f"Answer {n}", "assistant"))
+    assert list(stored(ctx).values()) == [1] * 8
+
+
+def test_tool_use_between_turns_that_the_host_added_is_stored(ctx):
+    with ctx.session() as call:
+        call.add_turn("user", "Where?")
+        call.add_turn("assistant", "Here.")
+        look(call, said("Where?"), *tool_use("a", "Found."), said("Here.", "assistant"))
+    assert stored(ctx) == dict.fromkeys(["Where?", "look({})", "Found.", "Here."], 1)

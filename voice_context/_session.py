@@ -2,7 +2,6 @@
 
 import os
 from datetime import datetime
-from functools import partial
 from typing import Self
 
 from voice_context._compaction.archive import Archive
@@ -46,7 +45,7 @@ class Session:
     def close(self) -> None:
         if self._live:
             self._live = False
-            self._archive.keep([])
+            self._archive.close()
             self._slot.close()
             self._store.note("session_ended", {"session": self.id})
 
@@ -77,8 +76,7 @@ class Session:
         if role == "user" and spoken:
             self.injector._note_turn()
         with self._store.tolerating("A turn was not recorded", self.id):
-            add = partial(writer.add_turn, role, text, self.id, speaker, interrupted, stamp)
-            return self._archive.add_for_host(role, spoken, stamp.key, add)
+            return self._archive.add_turn(role, text, speaker, interrupted, stamp)
         return None
 
     async def add_turn_async(

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from voice_context._compaction import messages as chat
-from voice_context._compaction.archive import Archive, Entry, entries_of
+from voice_context._compaction.archive import Archive, mark, turns_of
 from voice_context._compaction.engine import ContextEngine
-from voice_context._compaction.lines import Line, lines_of
+from voice_context._compaction.lines import Line, line_of, lines_of
 from voice_context._compaction.past import Past
 from voice_context._compaction.prompt import marked
 from voice_context._frame import CLOSING, OPENING, extended, framed, quoted, without_frames
 from voice_context._records import Json
+from voice_context._store import archiving
 from voice_context._store.store import Store
 from voice_context._text import shorten
 
@@ -20,16 +21,16 @@ _SMALLEST_SPLIT_TOKENS = 40
 _REQUEST_CHARS = 400
 _REQUEST = "The user's latest request was: "
 _FOR_GUESTS = "This is a compaction of earlier talk. The detail was not kept."
-# The count lives in the message, so it stays right if a host hands back an older list.
-_COUNT = "It stands for the first {} messages."
-_ENDING = re.compile(_COUNT.format(r"(\d{1,12})") + "\n" + re.escape(CLOSING) + r"\Z")
+# In the message, so that a later forget or reset is noticed even after a restart.
+_AS_OF = "It is as of event {}."
+_ENDING = re.compile(_AS_OF.format(r"(\d{1,12})") + "\n" + re.escape(CLOSING) + r"\Z")
 
 
 @dataclass(frozen=True)
 class _Earlier:
     """What our last summary message said."""
 
-    count: int = 0
+    seq: int = 0
     text: str = ""
     request: str = ""
 
@@ -39,18 +40,12 @@ class LosslessEngine(ContextEngine):
 
     def __init__(self, store: Store, session: str, archive: Archive | None) -> None:
         self._store, self._session, self._archive = store, session, archive
-        self._can_rebuild = False  # Whether the journal has all that our last summary drew on.
 
     def update_from_response(self, usage: Json) -> None:
         """Nothing to learn: `current_tokens` already reflects it."""
 
     def should_compress(self, prompt_tokens: int) -> bool:
         return prompt_tokens >= self.threshold_tokens
-
-    def observe(self, messages: list[Any]) -> None:
-        if self._archive:
-            earlier, talk = _without_summary(messages[chat.head_length(messages) :])
-            self._archive.observe(earlier.count + sum(map(_is_talk, talk)))
 
     def compress(self, messages: list[Any], current_tokens: int) -> list[Any]:
         head = messages[: chat.head_length(messages)]
@@ -62,44 +57,46 @@ class LosslessEngine(ContextEngine):
         summary_tokens = min(room // 3, _SUMMARY_TOKENS)
         cut, tail = _fresh_tail(talk, room - summary_tokens)
 
-        dropped: list[Entry] = []
-        place = earlier.count
-        for old, new in zip(talk, [None] * cut + tail, strict=True):
-            if _is_talk(old):
-                if new is not old:
-                    dropped += entries_of(self._store, place, chat.view(old))
-                place += 1
-        count = earlier.count + sum(map(_is_talk, talk[:cut]))
-        lines, can_rebuild = self._lines(earlier, dropped, tail)
-        request = "" if _last_request(tail) else _last_request(talk) or earlier.request
-        summary = self._summary(lines, summary_tokens, request, count)
+        changed = zip(talk, [None] * cut + tail, strict=True)
+        dropped = [old for old, new in changed if new is not old and _is_talk(old)]
+        lines, request, seq = self._sources(earlier, dropped, tail)
+        summary = self._summary(lines, summary_tokens, "" if _last_request(tail) else request, seq)
         result = [*head, summary, *(each for each in talk[:cut] if not chat.view(each)), *tail]
-        if chat.size_of(result) >= chat.size_of(messages):
-            return messages
-        self._can_rebuild = can_rebuild
+        return result if chat.size_of(result) < chat.size_of(messages) else messages
+
+    def _sources(
+        self, earlier: _Earlier, dropped: list[Any], tail: list[Any]
+    ) -> tuple[list[Line], str, int]:
+        """The lines to summarise, the latest request, and the event that they are true as of."""
+        store = self._store
+        said = [[*turns_of(store, self._session, chat.view(m))] for m in dropped]
+        turns = [turn for each in said for turn in each]
+        past: list[Line] = []
+        seq = earlier.seq
         if self._archive:
-            self._archive.keep(dropped)
-        return result
+            with store.tolerating("Stored summaries were not used", self._session):
+                with store.reading() as journal:
+                    gone, stored = self._archive.sort(journal, turns)
+                    stale = seq < max(archiving.last(journal, k) for k in ("reset", "forgotten"))
+                    seq = journal.last_seq()
+                earlier = _Earlier() if stale else earlier
+                # The end of a split message has no turns, and is as old as the summary.
+                pairs = [(m, its) for m, its in zip(dropped, said, strict=True) if its or not stale]
+                dropped = [old for old, its in pairs if gone.isdisjoint(map(mark, its))]
+                turns = [turn for turn in turns if mark(turn) not in gone]
+                # Read second, so that a turn that is being written is in one or the other.
+                past = Past(store).lines(session=self._session, until=None)
+                turns = [turn for turn in turns if mark(turn) not in stored]
+        shown = {chat.text_of(chat.view(each)).strip() for each in tail}
+        shown |= {turn.text for turn in turns}
+        past = [line for line in past if line.text not in shown]
+        shown |= {line.text for line in past}
+        # The journal may lack some of what our last summary drew on, such as paused talk.
+        carried = [line for line in lines_of(earlier.text, store.clock()) if line.text not in shown]
+        lines = [*carried, *past, *map(line_of, turns)]
+        return lines, _last_request(dropped) or earlier.request, seq
 
-    def _lines(
-        self, earlier: _Earlier, dropped: list[Entry], tail: list[Any]
-    ) -> tuple[list[Line], bool]:
-        """What to summarise. The journal's summaries are preferred to a summary of our summary."""
-        carried = lines_of(earlier.text, self._store.clock())
-        if archive := self._archive:
-            with self._store.tolerating("Stored summaries were not used", self._session):
-                # In this order, an entry that is being written shows twice rather than never.
-                waiting = {entry.key: entry for entry in archive.waiting() + dropped}
-                fresh = [entry.line for entry in archive.unstored(list(waiting.values()))]
-                shown = {chat.text_of(chat.view(each)).strip() for each in tail}
-                shown |= {line.text for line in fresh}
-                past = Past(self._store).lines(session=self._session, until=None)
-                past = [line for line in past if line.text not in shown]
-                carried = [] if self._can_rebuild else carried
-                return [*carried, *past, *fresh], not carried and archive.takes_all(dropped)
-        return [*carried, *(entry.line for entry in dropped)], False
-
-    def _summary(self, lines: list[Line], tokens: int, request: str, count: int) -> Json:
+    def _summary(self, lines: list[Line], tokens: int, request: str, seq: int) -> Json:
         from voice_context._compaction.summarising import without_model  # Slow to import.
 
         text = without_model(lines, tokens).text if lines else ""
@@ -110,7 +107,7 @@ class LosslessEngine(ContextEngine):
         # A long tool loop pushes out the very message that started it.
         asked = [_REQUEST + quoted(shorten(request, _REQUEST_CHARS))] if request else []
         # Not a system message: stored text must not gain that authority.
-        return {"role": "user", "content": extended(block, [*asked, _COUNT.format(count)])}
+        return {"role": "user", "content": extended(block, [*asked, _AS_OF.format(seq)])}
 
 
 def _is_talk(entry: object) -> bool:

@@ -59,6 +59,7 @@ class Slot:
         self.store, self.session = store, session
         self.overhead_tokens = 0
         """What the provider counted beyond our estimate, such as tool declarations."""
+        self._archive = archive
         self._settings = settings = store.settings.compression
         self._built_in = LosslessEngine(store, session, archive)
         self._built_in.threshold_tokens = int(settings.context_tokens * settings.threshold)
@@ -95,7 +96,9 @@ class Slot:
             threading.Thread(target=self._begin(end).wait, daemon=False).start()
 
     def observe(self, messages: list[Any]) -> None:
-        self._built_in.observe(messages)
+        if self._archive:
+            with self.store.tolerating("Some talk is not stored yet", self.session):
+                self._archive.observe(messages)
         self._notice_reset()
 
     def update_from_response(self, usage: Json) -> None:
@@ -117,9 +120,11 @@ class Slot:
                 raise InputError("compress must return messages, each tool call with its result")
             return list(result)
 
-        if result := self._ask(attempt):
-            return result
-        return self._built_in.compress(messages, tokens) if needed else messages
+        if not (result := self._ask(attempt)):
+            result = self._built_in.compress(messages, tokens) if needed else messages
+        if self._archive:
+            self._archive.returning(result)
+        return result
 
     def tool_schemas(self) -> list[Json] | None:
         """None if the engine did not say."""

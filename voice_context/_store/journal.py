@@ -27,6 +27,7 @@ from voice_context._times import from_epoch
 
 ITEM_COLUMNS = "id, type, status, at, fields, source, version"
 TURN_COLUMNS = "id, role, text, at, session, speaker, source, interrupted"
+HEARD_TURNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Revision:
 
 def digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:16]
+
+
+def mark_of(role: str, text: str) -> bytes:
+    return digest(f"{role}\n{text}".encode())[:8]
 
 
 def value_digest(value: object) -> str:
@@ -311,17 +316,25 @@ class Journal:
     def remember_key(self, key: bytes, id: str | None) -> None:
         self.db.execute("INSERT INTO write_keys VALUES (?, ?)", (key, id))
 
-    def put_turn(self, turn: Turn) -> Turn:
-        self.db.execute(
+    def put_turn(self, turn: Turn, *, spoken: bool = True) -> Turn:
+        added = self.db.execute(
             f"INSERT INTO turns ({TURN_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(turn.id, turn.role, turn.text, turn.at.timestamp()),
                 *(turn.session, turn.speaker, turn.source, turn.interrupted),
             ),
         )
+        self.mark_heard(turn, added.lastrowid, spoken=spoken)
         search_index.add_turn(self.db, turn)
         self.log("turn", turn.at, {}, turn.id)
         return turn
+
+    def mark_heard(self, turn: Turn, row: int | None, *, spoken: bool) -> None:
+        self.db.execute(
+            "INSERT INTO heard VALUES (NULL, ?, ?, ?, ?)",
+            (digest(turn.session.encode()), mark_of(turn.role, turn.text), row, spoken),
+        )
+        self.db.execute("DELETE FROM heard WHERE row <= last_insert_rowid() - ?", (HEARD_TURNS,))
 
     def mark_interrupted(self, id: str) -> None:
         self.db.execute("UPDATE turns SET interrupted = 1 WHERE id = ?", (id,))

@@ -76,6 +76,14 @@ MIGRATIONS: list[list[str]] = [
             record TEXT,
             data TEXT NOT NULL
         )""",
+        "CREATE INDEX events_breaks ON events (kind) "
+        "WHERE kind IN ('reset', 'forgotten', 'resumed')",
+        # Digests of the newest turns. They outlive `forget`, so that a host's list cannot undo it.
+        """CREATE TABLE heard (
+            row INTEGER PRIMARY KEY, session BLOB NOT NULL, mark BLOB NOT NULL, turn INTEGER,
+            spoken INTEGER NOT NULL
+        )""",
+        "CREATE INDEX heard_mark ON heard (mark)",
         "CREATE TABLE write_keys (digest BLOB PRIMARY KEY, record TEXT) WITHOUT ROWID",
         # What each published file held, so that an edit of a stale copy can be understood.
         "CREATE TABLE revisions (revision INTEGER PRIMARY KEY, held TEXT NOT NULL)",
