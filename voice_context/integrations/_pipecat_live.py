@@ -1,0 +1,163 @@
+"""Silent notes to Pipecat's speech-to-speech services, which ignore edits to the context.
+
+`LLMMessagesAppendFrame` will not do. It is dropped without a word while the service connects,
+stays in the app's history, and makes Gemini end an extra turn after the next tool result. So we
+send on the service's connection, which takes some of its private state: all of that is here.
+"""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any
+
+from pipecat.frames.frames import (
+    Frame,
+    FunctionCallResultFrame,
+    FunctionCallsStartedFrame,
+    InterruptionFrame,
+    LLMFullResponseEndFrame,
+    TranscriptionFrame,
+    UserStartedSpeakingFrame,
+    UserStoppedSpeakingFrame,
+)
+from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
+
+from voice_context.integrations._bridge import Bridge
+
+_log = logging.getLogger("voice_context")
+
+_SEND_SECONDS = 5
+_REPLY_SECONDS = 5  # A reply that has not begun by then is not coming.
+_BEFORE_A_REPLY = (
+    FunctionCallResultFrame,
+    FunctionCallsStartedFrame,
+    InterruptionFrame,
+    TranscriptionFrame,
+    UserStartedSpeakingFrame,
+    UserStoppedSpeakingFrame,
+)
+
+
+class Channel(ABC):
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> None:
+        self._llm, self._assistant, self._bridge = llm, assistant, bridge
+        self._known: object = None
+
+    def observe(self, frame: Frame) -> None:
+        """Takes every frame that leaves the service."""
+        with suppress(AttributeError):  # A newer Pipecat. `send` says so, and less often.
+            self._reconnected()
+
+    async def send(self, text: str) -> bool:
+        """False if the moment is wrong or the send failed, so that it is offered again."""
+        try:
+            if self._reconnected() or self._connection() is None:
+                return False
+            if self._assistant.has_synchronous_function_calls_in_progress or self._busy():
+                return False
+            async with asyncio.timeout(_SEND_SECONDS):
+                await self._send(text)
+        except Exception as error:
+            _log.warning("Notes were not sent, and will be sent again: %r", error)
+            return False
+        return True
+
+    def _reconnected(self) -> bool:
+        connection = self._connection()
+        if connection is None or connection is self._known:
+            return False
+        before, self._known = self._known, connection
+        if before is not None:
+            self._bridge.reset()  # Even a resumed session may lack our last notes.
+            return True
+        self._connected()
+        return False
+
+    def _connected(self) -> None:  # noqa: B027
+        """The first context has just been uploaded."""
+
+    @abstractmethod
+    def _connection(self) -> object:
+        """None until the first context has been uploaded to it."""
+
+    @abstractmethod
+    def _busy(self) -> bool: ...
+
+    @abstractmethod
+    async def _send(self, text: str) -> None: ...
+
+
+class _OpenAI(Channel):
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> None:
+        super().__init__(llm, assistant, bridge)
+        self._item_id: str | None = None
+        self._arrived = asyncio.Event()
+        llm.add_event_handler("on_conversation_item_created", self._created)
+
+    def _connection(self) -> object:
+        llm = self._llm
+        ready = llm._api_session_ready and not llm._llm_needs_conversation_setup
+        return llm._websocket if ready else None
+
+    def _busy(self) -> bool:
+        return bool(self._llm._response_active)
+
+    async def _send(self, text: str) -> None:
+        from pipecat.services.openai.realtime import events  # Loaded already, by the service.
+
+        content = [events.ItemContent(type="input_text", text=text)]
+        item = events.ConversationItem(type="message", role="system", content=content)
+        self._item_id = item.id
+        self._arrived.clear()
+        await self._llm.send_client_event(events.ConversationItemCreateEvent(item=item))
+        await self._arrived.wait()  # The service swallows a failed send.
+
+    async def _created(self, _: object, item_id: str, item: object) -> None:
+        if item_id == self._item_id:
+            self._arrived.set()
+
+
+class _Gemini(Channel):
+    """Content may interrupt the model, so it waits until nobody speaks and no reply is owed."""
+
+    _reply_owed_until = 0.0
+
+    def observe(self, frame: Frame) -> None:
+        super().observe(frame)
+        if isinstance(frame, LLMFullResponseEndFrame):
+            self._reply_owed_until = 0
+        elif isinstance(frame, _BEFORE_A_REPLY):
+            self._expect_reply()
+
+    def _expect_reply(self) -> None:
+        self._reply_owed_until = time.monotonic() + _REPLY_SECONDS
+
+    def _connected(self) -> None:
+        if self._llm._inference_on_context_initialization:
+            self._expect_reply()
+
+    def _connection(self) -> object:
+        llm = self._llm
+        return llm._session if llm._ready_for_realtime_input and not llm._disconnecting else None
+
+    def _busy(self) -> bool:
+        llm = self._llm
+        speaking = llm._bot_is_responding or llm._user_is_speaking or llm._user_transcription_buffer
+        return bool(speaking) or time.monotonic() < self._reply_owed_until
+
+    async def _send(self, text: str) -> None:
+        turn = {"role": "user", "parts": [{"text": text}]}
+        await self._llm._session.send_client_content(turns=[turn], turn_complete=False)
+
+
+def channel_to(llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> Channel | None:
+    """None for a cascade, and for a live model that is not known to take notes mid-call."""
+    kinds = {each.__name__ for each in type(llm).__mro__}  # By name, as each is an extra.
+    if "OpenAIRealtimeLLMService" in kinds:
+        return _OpenAI(llm, assistant, bridge)
+    if "GeminiLiveLLMService" in kinds:
+        model = llm.settings.model.rpartition("/")[2]
+        return _Gemini(llm, assistant, bridge) if bridge.takes_content(model) else None
+    return None
