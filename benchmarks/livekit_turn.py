@@ -61,12 +61,14 @@ class Call:
         self.holds.append(max(b - a for a, b in pairwise([*ticks, time.perf_counter()])) * 1e3)
 
 
-async def measure(directory, questions, compact):
+async def measure(directory, questions, compact, freeze):
     warm, plain, ours = Call(), Call(), Call()
     for call in (warm, plain):
         await call.session.start(Agent(instructions="Be brief."))
     await warm.turn("Hello")  # LiveKit's own first use is not ours.
     gc.collect()
+    if freeze:
+        gc.freeze()
     start = time.perf_counter()
     with VoiceContext(directory) as ctx:
         add_memory(ours.session, ctx, compact=compact)
@@ -93,6 +95,7 @@ def main():
     parser.add_argument("--mem0", metavar="PYTHON")
     parser.add_argument("--embedder", default="torch", choices=["torch", "onnx"])
     parser.add_argument("--compact", action="store_true")
+    parser.add_argument("--freeze", action="store_true", help="keep imports out of collections")
     arguments = parser.parse_args()
     conversation = locomo.load(arguments.folder)[-1]
     with tempfile.TemporaryDirectory() as temporary:
@@ -103,7 +106,9 @@ def main():
                 ctx.add_draft(" ".join(turn["text"].split()[:5]), summary=turn["text"])
             ctx.set_pending("Paste the launch post", kind="paste")
         questions = [question for question, _ in conversation.questions]
-        plain, ours = asyncio.run(measure(directory, questions, arguments.compact))
+        plain, ours = asyncio.run(
+            measure(directory, questions, arguments.compact, arguments.freeze)
+        )
     added = [a - b for a, b in zip(ours.delays, plain.delays, strict=True)]
     print(f"history    {len(conversation.turns)} turns, {len(questions)} questions")
     print(
