@@ -94,8 +94,8 @@ class GeminiLive(Machine):
                 setup[spelling(setup, setting)] = {}
                 self._hidden_fields.update(fields)
         if handle := get(setup, "sessionResumption", "handle"):
-            self.handle = handle
-            self.memory.resumed(handle)
+            self.handle = str(handle)
+            self.memory.resumed(self.handle)
             return None
         self._seeding = bool(get(setup, "historyConfig", "initialHistoryInClientContent"))
         return self._brief(setup)
@@ -213,7 +213,7 @@ class GeminiLive(Machine):
         return bool(hidden)
 
     def _resumption(self, update: Json) -> bool:
-        self.handle = update.get("newHandle") or self.handle
+        self.handle = str(update.get("newHandle") or "") or self.handle
         # The app resends what comes after this index, which must not count our frames.
         index = update.get("lastConsumedClientMessageIndex")
         if index is None or not (ours := bisect_right(self._own_frames, int(index))):

@@ -129,7 +129,7 @@ class Responses:
         if options.get("conversation") == "none":
             self._asides_requested += 1
             return [ToProvider(frame)]
-        if options.get("tools") is None:
+        if not isinstance(options.get("tools"), list):
             options.pop("tools", None)
         self._requested = self._requested or (event.get("event_id"), options)
         self._expected_at = self._memory.now()
@@ -220,7 +220,7 @@ class Responses:
         if not ours or response.get("status") not in ("completed", None):
             return self.release()
         reply.calls = ours
-        return [CallTools([(call["name"], call.get("arguments")) for call in ours])]
+        return [CallTools([(str(call.get("name")), call.get("arguments")) for call in ours])]
 
     def answered(self, replies: list[Json]) -> list[Effect]:
         if (reply := self._reply) is None:
@@ -228,7 +228,7 @@ class Responses:
         effects: list[Effect] = []
         for call, answer in zip(reply.calls, replies, strict=True):
             item = {"id": self._new_id(), "type": "function_call_output"}
-            item |= {"call_id": call["call_id"], "output": str(encode(answer))}
+            item |= {"call_id": call.get("call_id"), "output": str(encode(answer))}
             effects.append(
                 ToProvider(encode(self._event("conversation.item.create", {"item": item})))
             )

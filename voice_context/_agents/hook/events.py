@@ -136,7 +136,9 @@ def strings(value: object) -> list[str]:
 
 
 def _text(table: "dict[str, Any]", *names: str) -> str:
-    return next((v for name in names if isinstance(v := table.get(name), str) and v), "")
+    """Without what no path can hold: a NUL, or half of a surrogate pair."""
+    text = next((v for name in names if isinstance(v := table.get(name), str) and v), "")
+    return text.encode(errors="replace").decode().replace("\0", "")
 
 
 def _table(table: "dict[str, Any]", name: str) -> "dict[str, Any]":

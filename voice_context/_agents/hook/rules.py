@@ -14,7 +14,8 @@ RESULT_GLOBS = ["results/task-*.txt"]
 _SECRET = """
     .env* *.env *.env.* .ssh/ .gnupg/ .aws/ secrets/ credentials/ id_rsa* id_ed25519* *.pem *.key
     *secret.* *secrets.* *password.* *passwords.* *credential.* *credentials.* *creds.*
-    *token.txt *tokens.txt *key.txt *keys.txt *api?key.* *api?keys.* *recovery*codes* *backup*codes*
+    *token.txt *tokens.txt key.txt keys.txt *[-_.]key.txt *[-_.]keys.txt
+    *apikey.* *apikeys.* *api?key.* *api?keys.* *recovery*codes* *backup*codes*
 """
 _NOT_PROSE = """
     node_modules/ vendor/ site-packages/ venv/ *.egg-info/ *.dist-info/ build/ _build/ dist/

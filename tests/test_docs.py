@@ -1,13 +1,15 @@
-"""What the README and CLAUDE.md tell people to do really works."""
+"""What the docs tell people to do really works."""
 
 import re
 import shlex
 from pathlib import Path
 
+import pytest
 from typer.main import get_command
 
 from tests.cli import run
 from voice_context._cli.app import app
+from voice_context._settings import Settings
 
 
 def page(name):
@@ -44,3 +46,35 @@ def test_the_file_of_the_convention(state):
 def test_every_command_is_documented():
     documented = set(re.findall(r"`([a-z]+)[ `]", page("docs/commands.md")))
     assert set(get_command(app).commands) <= documented
+
+
+@pytest.mark.parametrize("name", ["docs/python.md", "docs/deployment.md"])
+def test_the_manuals_whole_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
+
+
+def test_every_setting_is_documented():
+    assert [
+        name for name in Settings.model_fields if f"`{name}" not in page("docs/settings.md")
+    ] == []
+
+
+def test_links_lead_somewhere():
+    root, broken = Path(__file__).parent.parent, []
+    for source in (root / "README.md", *root.glob("docs/*.md")):
+        for link in re.findall(r"\]\((?!http)([^)]+)\)", source.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = source.parent / name if name else source
+            if target.exists() and anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                found = anchor in [
+                    re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+                ]
+            else:
+                found = target.exists()
+            broken += [] if found else [f"{source.name}: {link}"]
+    assert broken == []
