@@ -7,6 +7,7 @@ says what mem0 needs; `--mem0-python` names a Python that has it, if not this on
 
 import argparse
 import asyncio
+import gc
 import os
 import subprocess
 import sys
@@ -73,7 +74,7 @@ class Heartbeat:
         return f"{self.wall * 1e3:.1f} ms ({self.cpu * 1e3:.1f} ms while this process ran)"
 
 
-async def measure(ctx, questions, mem0):
+async def measure(ctx, questions, mem0, freeze):
     from pipecat.processors.aggregators.llm_context import LLMContext
 
     from tests.pipecat_call import TextModel, calling
@@ -95,6 +96,8 @@ async def measure(ctx, questions, mem0):
         return float(mem0.stdout.readline())
 
     search("Is mem0 ready?")
+    if freeze:
+        gc.freeze()
     ours, bare, theirs = [], [], []
     llm, bare_llm = Model(), Model()
     first, held, bare_held = Heartbeat(), Heartbeat(), Heartbeat()
@@ -121,6 +124,7 @@ def main():
     parser.add_argument("folder")
     parser.add_argument("--mem0", default="torch", choices=["torch", "onnx"])
     parser.add_argument("--mem0-python", default=sys.executable)
+    parser.add_argument("--freeze", action="store_true", help="gc.freeze() after the imports")
     parser.add_argument("--serve-mem0", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     conversation = locomo.load(arguments.folder)[-1]
@@ -139,7 +143,8 @@ def main():
                 ctx.set_pending("Paste the launch post", kind="paste", where="the blog editor")
             print(f"history: {len(conversation.turns)} turns and {DRAFTS} drafts")
             with VoiceContext(Path(folder, "state")) as ctx:  # Anew, so the first turn is cold.
-                asyncio.run(measure(ctx, [words for words, _ in conversation.questions], mem0))
+                questions = [words for words, _ in conversation.questions]
+                asyncio.run(measure(ctx, questions, mem0, arguments.freeze))
 
 
 if __name__ == "__main__":

@@ -68,4 +68,5 @@ async def test_a_spoken_reference_brings_back_a_draft_that_left_the_window(ctx, 
 
     (request,) = llm.requests
     print(f"Heard: {request.messages[-1]['content']}\n{request.block}")
-    assert "database backups" in request.block and "rate limits" not in request.block
+    # Whisper may hear "B" as "be". The block then offers both drafts, and the right one must lead.
+    assert "database backups" in request.block.partition("rate limits")[0]
