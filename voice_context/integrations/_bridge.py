@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 from voice_context._context import VoiceContext
@@ -25,6 +26,10 @@ _POLL_SECONDS = 0.25
 _BACKLOG = 1_000
 
 log = logging.getLogger("voice_context")
+
+# With the framework, not during a call's first turn, which would wait for them.
+for _module in ("_recall.references", "_recall.search", "_voice.handover"):
+    import_module(f"voice_context.{_module}")
 
 
 class Bridge:
