@@ -26,7 +26,7 @@ async def handshake_status(url, **options):
         return refusal.response.status_code
 
 
-async def get_status_page(sidecar, token, **headers):
+async def get_page(sidecar, token, **headers):
     def get():
         connection = HTTPConnection(urlsplit(sidecar.url).netloc)
         connection.request("GET", f"/?token={token}", headers={"Connection": "close", **headers})
@@ -39,13 +39,13 @@ async def get_status_page(sidecar, token, **headers):
 @pytest.mark.parametrize("token", ["", "wrong", "%C3%A9%FF"])
 async def test_nothing_opens_without_a_token(sidecar, token):
     assert await handshake_status(f"{sidecar.rpc_url}?token={token}") == 401
-    status, text = await get_status_page(sidecar, token)
+    status, text = await get_page(sidecar, token)
     assert status == 401 and "sidecar.json" in text
 
 
 async def test_the_relay_token_opens_neither_rpc_nor_the_page(sidecar):
     assert await handshake_status(f"{sidecar.rpc_url}?token={sidecar.tokens.relay}") == 403
-    assert (await get_status_page(sidecar, sidecar.tokens.relay))[0] == 403
+    assert (await get_page(sidecar, sidecar.tokens.relay))[0] == 403
 
 
 async def test_the_read_token_cannot_write(sidecar):
@@ -56,9 +56,9 @@ async def test_the_read_token_cannot_write(sidecar):
         assert "note" in await client.call("recent_context")
 
 
-async def test_the_announced_url_opens_the_status_page(sidecar):
-    status, text = await get_status_page(sidecar, sidecar.url.partition("?token=")[2])
-    assert status == 200 and "voice-context watch" in text
+async def test_the_announced_url_opens_the_page(sidecar):
+    status, text = await get_page(sidecar, sidecar.url.partition("?token=")[2])
+    assert status == 200 and "<title>voice-context" in text
 
 
 async def test_only_our_own_origin_may_connect(sidecar):
@@ -74,7 +74,7 @@ async def test_only_our_own_origin_may_connect(sidecar):
 )
 async def test_only_loopback_names_are_served(sidecar, host, status):
     headers = {"Host": host, "Origin": f"http://{host}"}
-    assert (await get_status_page(sidecar, sidecar.tokens.read, **headers))[0] == status
+    assert (await get_page(sidecar, sidecar.tokens.read, **headers))[0] == status
 
 
 async def test_connections_are_bounded(sidecar, monkeypatch):

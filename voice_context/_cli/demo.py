@@ -1,4 +1,8 @@
-"""The `demo` command: the story, printed."""
+"""The `demo` command: the story, printed or played into the page."""
+
+from typing import Annotated
+
+import typer
 
 _SPEAKERS = {
     "narrator": ("", "italic"),
@@ -19,8 +23,24 @@ Try it in two terminals (in a checkout, `source .venv/bin/activate` first):
 """
 
 
-def demo() -> None:
+def demo(
+    page: Annotated[
+        bool, typer.Option("--page", help="Play it into the page of a temporary sidecar.")
+    ] = False,
+    pace: Annotated[
+        float, typer.Option(min=0, max=60, metavar="SECONDS", help="Between steps, with --page.")
+    ] = 2,
+) -> None:
     """Play the forgotten-draft story. It needs no API key."""
+    if page:
+        from voice_context._cli.page_demo import play_into_page
+
+        play_into_page(pace)
+    else:
+        _print_story()
+
+
+def _print_story() -> None:
     from rich.console import Console
     from rich.panel import Panel
     from rich.table import Table

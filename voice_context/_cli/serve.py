@@ -49,7 +49,7 @@ def serve(
     ] = None,
     directory: DirOption = None,
 ) -> None:
-    """Run the sidecar: the relay for voice apps, and JSON-RPC for programs in any language."""
+    """Run the sidecar: the live page, the relay for voice apps, and JSON-RPC for programs."""
     # Imported here, so that the other commands start fast.
     import asyncio
 
@@ -105,7 +105,7 @@ def _banner(directory: Path, announcement: "Announcement", relaying: "RelayOptio
     return f"""\
 voice-context is serving {directory}
 
-  Status    {announcement.url if on_terminal else announcement.url.partition("?")[0]}
+  Page      {announcement.url if on_terminal else value("url")}
   JSON-RPC  {announcement.rpc_url}
   Tokens    {directory / "sidecar.json"}{"" if on_terminal else " (below, `sidecar` is its JSON)"}
 
@@ -127,4 +127,4 @@ The relay gives the model {gives}.
 as text in {directory / JOURNAL_FILE}. Audio is never stored.
 Whoever uses these URLs counts as you, the owner.
 
-Run `voice-context watch` in another terminal to see it live. Ctrl+C stops it."""
+Open the page, or run `voice-context watch`, to see it live. Ctrl+C stops it."""

@@ -5,7 +5,8 @@ The talk is scripted. What the model is given is not: it is whatever the library
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,9 +15,18 @@ from typing import Literal
 from voice_context._context import VoiceContext
 from voice_context._session import Session
 from voice_context._settings import Settings
-from voice_context._times import utc_now
+from voice_context._times import Clock, utc_now
 
 Actor = Literal["narrator", "person", "agent", "injection", "tool", "silence"]
+
+_DRAFT = """\
+Simpler pricing, starting Monday
+
+We had five plans, and nobody could say which one they needed. From Monday there are two.
+
+Solo is free for one person. Team is $12 a seat each month, with everything in it.
+
+If you pay us today, your price stays as it is for a year. There is nothing you need to do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,26 +39,34 @@ class Step:
 
 
 def play() -> Iterator[Step]:
-    story = _Story()
-    # As arguments, the defaults outrank the person's own settings.
-    defaults = Settings.model_validate({}).model_dump()
-    with (
-        tempfile.TemporaryDirectory(prefix="voice-context-demo-") as folder,
-        VoiceContext(Path(folder, "state"), clock=story.now, **defaults) as ctx,
-    ):
+    start = utc_now()
+    story = Story(lambda: start)
+    with story.stage() as ctx:
         yield from story.steps(ctx)
 
 
-class _Story:
-    def __init__(self) -> None:
-        self._start = utc_now()
+class Story:
+    def __init__(self, clock: Clock) -> None:
+        """The story's time is `clock` plus the minutes that it has skipped."""
+        self._clock = clock
         self._minute = 0
 
     def now(self) -> datetime:
-        return self._start + timedelta(minutes=self._minute)
+        return self._clock() + timedelta(minutes=self._minute)
 
-    def steps(self, ctx: VoiceContext) -> Iterator[Step]:
-        ctx.add_draft("Mini Draft A", summary="Blog post announcing the new pricing")
+    @contextmanager
+    def stage(self) -> Iterator[VoiceContext]:
+        """A context of its own, deleted afterwards."""
+        # As arguments, the defaults outrank the person's own settings.
+        defaults = Settings.model_validate({}).model_dump()
+        with (
+            tempfile.TemporaryDirectory(prefix="voice-context-demo-") as folder,
+            VoiceContext(Path(folder, "state"), clock=self.now, **defaults) as ctx,
+        ):
+            yield ctx
+
+    def steps(self, ctx: VoiceContext) -> Generator[Step, None, None]:
+        ctx.add_draft("Mini Draft A", summary="Blog post announcing the new pricing", text=_DRAFT)
         yield self._step("agent", 'Records the draft "Mini Draft A".')
 
         with ctx.session("demo") as call:
@@ -61,6 +79,7 @@ class _Story:
             ctx.set_pending("Paste Mini Draft A", kind="paste", where="the blog editor")
             yield self._step("agent", "Records that a paste is waiting.")
             yield self._injection(call)
+            yield from self._interlude(call, "drift")
 
             self._minute = 14
             yield self._step(
@@ -70,6 +89,7 @@ class _Story:
             reply = call.tools.call("recent_context", {})
             asks = 'The model cannot place "the post", so it calls recent_context:'
             yield self._step("tool", asks, json.dumps(reply))
+            yield from self._interlude(call, "answer")
             yield self._step("narrator", "Had it not asked, a timed refresh would have told it.")
             yield self._injection(call)
 
@@ -83,6 +103,14 @@ class _Story:
             ctx.add_result("Pricing page deployed", task_id="task-41")
             yield self._step("agent", "Records a result. Nobody has spoken for half an hour.")
             yield self._injection(call)
+            yield from self._encore(ctx, call)
+
+    def _interlude(self, call: Session, scene: str) -> Iterable[Step]:
+        """Talk that the printed story only mentions."""
+        return ()
+
+    def _encore(self, ctx: VoiceContext, call: Session) -> Iterable[Step]:
+        return ()
 
     def _step(self, actor: Actor, text: str, given: str = "") -> Step:
         return Step(self._minute, actor, text, given)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from voice_context._records import HitType, Item, Json, Role, Turn
+from voice_context._sidecar import page_data
 from voice_context._sidecar.jsonrpc import Code, Request, RpcError
 from voice_context._sidecar.peer import Peer
 
@@ -232,6 +233,28 @@ class Unsubscribe(Read):
         return Subscription(None)
 
 
+class PageState(Read):
+    after: int | None = Field(default=None, ge=0, lt=2**63)
+
+    def run(self, peer: Peer) -> Json:
+        return page_data.state(peer.context._store, self.after) | {"may_write": peer.may_write}
+
+
+class PageFind(Read):
+    phrase: str
+
+    def run(self, peer: Peer) -> Json:
+        return page_data.find(peer.context._recall, self.phrase)
+
+
+class PageRecord(Read):
+    id: str
+    version: int | None = Field(default=None, ge=1, lt=2**63)
+
+    def run(self, peer: Peer) -> Json:
+        return page_data.record(peer.context._store, self.id, self.version)
+
+
 METHODS: dict[str, type[Read | Write]] = {
     "add_draft": AddDraft,
     "close_draft": CloseDraft,
@@ -256,11 +279,17 @@ METHODS: dict[str, type[Read | Write]] = {
     "subscribe": Subscribe,
     "unsubscribe": Unsubscribe,
 }
+# Private: these ship with the page, and change with it.
+_PAGE_METHODS: dict[str, type[Read]] = {
+    "_page.state": PageState,
+    "_page.find": PageFind,
+    "_page.record": PageRecord,
+}
 
 
 def method_of(request: Request, *, may_write: bool) -> Read | Write:
     """The requested method with its parameters checked. Raises `RpcError`."""
-    method = METHODS.get(request.method)
+    method = METHODS.get(request.method) or _PAGE_METHODS.get(request.method)
     if method is None:
         raise RpcError(Code.METHOD_NOT_FOUND, f"No such method. There are: {', '.join(METHODS)}.")
     if issubclass(method, Write | CompactMessages) and not may_write:

@@ -16,8 +16,9 @@ UNCONFIRMED_INJECTIONS = 16
 class Peer:
     """A client's sessions, and the injections that it may still confirm."""
 
-    def __init__(self, context: VoiceContext) -> None:
+    def __init__(self, context: VoiceContext, *, may_write: bool = False) -> None:
         self.context = context
+        self.may_write = may_write
         self._sessions: dict[str, Session] = {}
         self._offers: dict[str, dict[int, Injection]] = {}
         self._last_offer = 0

@@ -73,7 +73,7 @@ async def running(
 
         openai, gemini = (relay_path(identity.tokens.relay, name) for name in ("openai", "gemini"))
         announcement = files.Announcement(
-            url=listener.url("http", f"/?token={identity.tokens.read}"),
+            url=listener.url("http", f"/?token={identity.tokens.write}"),
             rpc_url=listener.url("ws", RPC_PATH),
             openai_url=listener.url("ws", f"{openai}/v1"),
             openai_base_url=listener.url("http", f"{openai}/v1"),

@@ -1,0 +1,336 @@
+"""The page in a real Chromium. All in one module: Playwright holds the thread's event loop."""
+
+import asyncio
+import json
+import logging
+import os
+import queue
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.sidecar import PATIENCE_SECONDS, in_process
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+MARKUP = "<img class=planted src=x><script class=planted>document.title=1</script>"
+REPORT_VIOLATIONS = """
+addEventListener("securitypolicyviolation", (e) => console.error("CSP", e.violatedDirective))
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield browser.new_context()
+        browser.close()
+
+
+@pytest.fixture
+def tab(browser):
+    """Fails the test on any script error, console error or violation of the policy."""
+    tab, errors = browser.new_page(), []
+    tab.add_init_script(REPORT_VIOLATIONS)
+    tab.on("pageerror", lambda error: errors.append(str(error)))
+    tab.on("console", lambda line: line.type == "error" and errors.append(line.text))
+    tab.expected_errors = ()
+    yield tab
+    tab.close()
+    assert [e for e in errors if not any(part in e for part in tab.expected_errors)] == []
+
+
+@contextmanager
+def serving(ctx, **options):
+    started, stop = queue.Queue(), threading.Event()
+
+    async def serve():
+        async with in_process(ctx, **options) as sidecar:
+            started.put(sidecar)
+            await asyncio.to_thread(stop.wait)
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()))
+    thread.start()
+    try:
+        yield started.get(timeout=PATIENCE_SECONDS)
+    finally:
+        stop.set()
+        thread.join()
+
+
+@pytest.fixture
+def sidecar(ctx):
+    with serving(ctx) as sidecar:
+        yield sidecar
+
+
+@pytest.fixture
+def page(sidecar, tab):
+    tab.goto(sidecar.url)
+    expect(tab.locator("main")).to_be_visible()
+    return tab
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+
+
+def inject(call):
+    injection = call.injector.next_injection()
+    call.injector.confirm(injection)
+    return injection
+
+
+def events(ctx):
+    ctx._store.flush_notes()
+    return ctx._store.events(0, 10_000)
+
+
+def fits_its_width(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_from_empty_to_a_call(page, ctx, clock):
+    expect(page.locator("#welcome")).to_contain_text("voice-context draft")
+    ctx.add_draft("Old post", text="Slow down!", at=clock.ago(hours=7))
+    ctx.add_result("Deployed", at=clock.ago(minutes=12))
+    with ctx.session("call-1") as call:
+        call.add_turn("user", "Where were we?")
+        injection = inject(call)
+        call.tools.call("recent_context", {"about": "the post"})
+
+        for _ in ("as it happens", "as history"):
+            expect(page.locator("#drafts .stale")).to_be_visible()
+            expect(page.locator("#results")).to_contain_text("12 min ago")
+            expect(page.locator("#results .stale")).to_be_hidden()
+            expect(page.locator(".session")).to_contain_text(re.compile("Live.*Where were we"))
+            expect(page.locator(".injection .given p")).to_have_text(injection.text.split("\n"))
+            expect(page.locator(".injection .tokens")).to_have_text(f"{injection.tokens} tokens")
+            expect(page.locator(".tool_call .tokens")).to_be_visible()
+            expect(page.locator(".tool_call details")).to_contain_text("Old post")
+            expect(page.locator("#welcome")).to_be_hidden()
+            page.reload()
+    expect(page.locator(".session .status")).to_have_text("Not live")
+
+
+def test_ages_tick_and_turn_stale_with_no_help_from_the_sidecar(tab, ctx, clock):
+    tab.expected_errors = ["ERR_CONNECTION"]
+    ctx.add_draft("Post", at=clock.ago(hours=5))
+    with serving(ctx) as sidecar:
+        tab.goto(sidecar.url)
+        expect(tab.locator("#drafts .age")).to_have_text("5 hours ago")
+    tab.evaluate("() => { const now = Date.now; Date.now = () => now() + 3600e3 }")
+    expect(tab.locator("#drafts .age")).to_have_text("6 hours ago")
+    expect(tab.locator("#drafts .stale")).to_be_visible()
+
+
+def test_ending_actions_and_pausing(page, ctx):
+    for button, status in (("Mark done", "done"), ("Cancel it", "cancelled")):
+        action = ctx.set_pending(f"To be {status}")
+        press(page, button)
+        expect(page.locator("#action")).to_be_empty()
+        assert ctx.tools.call("expand_history", {"id": action.id})["status"] == status
+
+    ctx.set_pending("First")
+    overtaken = page.get_by_role("button", name="Mark done").element_handle()
+    ctx.set_pending("Second")
+    expect(page.locator("#action")).to_contain_text("Second")
+    overtaken.evaluate("button => button.click()")
+    expect(page.locator("#notices")).to_contain_text("no longer pending")
+    assert ctx.recent_context()["pending_action"]["what"] == "Second"
+
+    press(page, "Pause")
+    expect(page.locator(".notice.paused")).to_be_visible()
+    assert ctx.paused
+    press(page, "Resume")
+    expect(page.locator(".notice.paused")).to_be_hidden()
+    assert not ctx.paused
+
+
+def test_the_token_decides_what_the_page_can_do(tab, sidecar, ctx):
+    ctx.set_pending("Paste it")
+    origin, requests = sidecar.url.partition("/?")[0], []
+    tab.on("request", lambda request: requests.append(request))
+    tab.goto(f"{origin}/page/")
+    expect(tab.locator("#status")).to_have_text("No access")
+
+    tab.goto(f"{origin}/?token={sidecar.tokens.read}")
+    expect(tab.locator("#action")).to_contain_text("Paste it")
+    expect(tab.locator("#read-only")).to_be_visible()
+    expect(tab.get_by_role("button")).to_have_count(0)
+    assert tab.url == f"{origin}/page/"
+    assert all(request.url.startswith(origin) for request in requests)
+    assert not any(request.headers.get("referer") for request in requests)
+
+
+def test_looking_leaves_no_trace(page, ctx, clock, caplog):
+    ctx.add_draft("Landlord email", text="The boiler is broken. " * 200 + "Regards.")
+    for n in range(36):
+        said = f"We decided on plan {n}. " + "The garden wall needs new stone by spring. " * 22
+        ctx.add_turn("user", said, "earlier", at=clock.ago(days=1, minutes=-n))
+    ctx.compact()
+    before = events(ctx)
+    caplog.set_level(logging.INFO, "voice_context")
+
+    page.fill("#phrase", "the landlord one")
+    expect(page.locator("#verdict")).to_contain_text("A match")
+    page.locator("#matches button").first.click()
+    expect(page.locator("#reader")).to_contain_text("Regards.")
+    press(page, "Close")
+    page.fill("#phrase", "garden wall")
+    page.locator("#hits button", has_text="garden").first.click()
+    expect(page.locator("#reader .sought")).to_contain_text("garden wall")
+    press(page, "Close")
+    page.locator("#summaries button").last.click()
+    page.locator("#reader summary").first.click()
+    expect(page.locator("#reader details .turn").first).to_contain_text("We decided on plan 0.")
+
+    assert events(ctx) == before
+    assert [record for record in caplog.records if record.name.startswith("voice_context")] == []
+
+
+def test_markup_stays_text_and_nothing_overflows_a_phone(page, ctx, clock, state):
+    text = MARKUP + "w" * 300
+    page.set_viewport_size({"width": 320, "height": 640})
+    edit = {"active_drafts": [{"name": "Edited", "summary": {"a": MARKUP}, MARKUP: [text]}, {}]}
+    (state / "voice-session-context.json").write_text(json.dumps(edit))
+    ctx.add_draft(text, summary=text, path=MARKUP, text=text, source=text)
+    ctx.set_pending(text, kind=text, where=text, source=text)
+    ctx.add_result(text, task_id=text, text=text, source=text)
+    for n in range(14):
+        ctx.add_turn("user", f"{MARKUP} number {n}. " * 6, "old", MARKUP, at=clock.ago(days=1))
+    ctx.compact()
+    ctx._store.report(text)
+    with ctx.session(text) as call:
+        call.add_turn("user", text, speaker=text, source=text)
+        inject(call)
+        call.tools.call("search_history", {"query": text})
+        call.tools.call(MARKUP)
+        page.fill("#phrase", text)
+        expect(page.locator(".tool_call")).to_have_count(2)
+        for part in ("action", "drafts", "results", "sessions", "timeline", "matches", "hits"):
+            expect(page.locator(f"#{part}")).to_contain_text(MARKUP)
+        assert fits_its_width(page)
+
+        rows = "#drafts button, #results button, #summaries li:first-child button"
+        for row in [*page.locator(rows).all(), page.locator("#hits button").first]:
+            row.click()
+            expect(page.locator("#reader")).to_be_visible()
+            assert page.locator(".planted").count() == 0
+            assert page.locator("#reader-body").evaluate("e => e.scrollWidth <= e.clientWidth")
+            page.keyboard.press("Escape")
+    assert page.title() == "voice-context"
+
+
+def test_the_keyboard_reaches_everything_and_keeps_its_place(page, ctx):
+    ctx.set_pending("Paste it")
+    ctx.add_draft("Post", text="Slow down!")
+    draft, done = page.locator("#drafts button").last, page.get_by_text("Mark done")
+    expect(draft).to_be_visible()
+    page.keyboard.press("/")
+    expect(page.locator("#phrase")).to_be_focused()
+    for _ in ("Pause", "Mark done", "Cancel it", "Post"):
+        page.keyboard.press("Tab")
+    ctx.add_draft("Post", summary="Second version")
+    expect(draft).to_contain_text("Second version")
+    expect(draft).to_be_focused()
+
+    page.keyboard.press("Enter")
+    expect(page.locator("#reader")).to_contain_text("Slow down!")
+    ctx.add_result("Deployed")
+    expect(page.locator("#results")).to_contain_text("Deployed")
+    expect(page.locator("#reader")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(draft).to_be_focused()
+
+    done.focus()
+    ctx.set_pending("Another")
+    expect(page.locator("#action")).to_be_focused()  # Not the button of an action yet unread.
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#action")).to_be_empty()
+
+
+def test_a_long_call_stays_bounded_and_keeps_what_is_open(page, ctx):
+    with ctx.session("long") as call:
+        call.tools.call("describe_history")
+        page.get_by_text("The reply").click()
+        for n in range(130):
+            call.add_turn("user", f"Turn {n}")
+            call.tools.call("recent_context", {"about": f"thing {n}"})
+        expect(page.locator(".entry").first).to_contain_text("thing 129")
+        expect(page.locator(".entry")).to_have_count(101)
+        expect(page.locator(".entry").last.locator("pre")).to_be_visible()
+        expect(page.locator(".turn")).to_have_count(60)
+        expect(page.get_by_text("Turn 129")).to_be_in_viewport()
+
+
+def test_what_is_forgotten_leaves_the_screen(page, ctx):
+    draft = ctx.add_draft("Surprise party", text="On Friday")
+    with ctx.session() as call:
+        inject(call)
+    page.fill("#phrase", "party")
+    page.locator("#matches button").click()
+    expect(page.locator("#reader")).to_contain_text("On Friday")
+    expect(page.locator("#timeline")).to_contain_text("Surprise")
+    ctx.forget(draft.id)
+    expect(page.locator("body")).not_to_contain_text(re.compile("Surprise|Friday"))
+
+
+def test_it_reconnects_after_a_restart_until_the_tokens_change(tab, ctx):
+    tab.expected_errors = ["ERR_CONNECTION", "401"]
+    ctx.add_draft("Post")
+    ctx.tools.call("recent_context")
+    with ExitStack() as stack:
+        tab.goto(stack.enter_context(serving(ctx)).url)
+        expect(tab.locator(".entry")).to_have_count(1)
+        stack.close()
+        expect(tab.locator("#status")).to_have_text("Offline")
+        ctx.tools.call("recent_context")
+
+        stack.enter_context(serving(ctx, port=None, tls_port=0))
+        expect(tab.locator("#status")).to_have_text("Connected")
+        expect(tab.locator(".entry")).to_have_count(2)
+        stack.close()
+
+        stack.enter_context(serving(ctx, port=None, tls_port=0, rotate_tokens=True))
+        expect(tab.locator("#status")).to_have_text("No access")
+
+
+def test_the_demo_plays_into_the_page_and_leaves_nothing(tab, tmp_path):
+    tab.expected_errors = ["ERR_CONNECTION"]
+    command = [sys.executable, "-m", "voice_context", "demo", "--page", "--pace", "0"]
+    env = {**os.environ, "TMPDIR": str(tmp_path), "VOICE_CONTEXT_DIR": str(tmp_path / "state")}
+    with subprocess.Popen(
+        command, env=env, cwd=tmp_path, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        try:
+            tab.goto(demo.stdout.readline().split()[-1])
+            expect(tab.locator("#sessions")).to_contain_text("Only the customer email is left")
+            expect(tab.locator("#summaries")).to_contain_text("Summary of")
+            press(tab, "Mark done")
+            expect(tab.locator(".entry").first).to_contain_text("no longer pending")
+
+            colour = "getComputedStyle(document.body).backgroundColor"
+            light = tab.evaluate(colour)
+            tab.emulate_media(color_scheme="dark")
+            assert tab.evaluate(colour) != light
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
+    assert list(tmp_path.iterdir()) == []
