@@ -19,7 +19,8 @@ own words do not count. Being there does not mean that a model would pick it.
 
 Tokens are counted on what the stand-in received, with voice-context's own estimate, which errs
 high. Each counts once, declarations once for each connection, although a provider bills its whole
-window for every response.
+window for every response. The relay's background work runs in real time, so the injected tokens
+vary from run to run.
 """
 
 import argparse
@@ -234,13 +235,15 @@ def row(arm, said, heard):
     )
 
 
-def verdicts(said, heard):
-    worst = max(tally.injected for tally in said + heard) / MINUTES
+def verdicts(tallies):
+    said, heard = tallies[BOTH]
+    calls = [tally for forms in tallies.values() for form in forms for tally in form]
+    worst = max(tally.injected for tally in calls) / MINUTES
     return {
-        f"at least {TARGET_SHARE:.0%} as said": share(said) >= TARGET_SHARE,
-        f"at least {TARGET_SHARE:.0%} as heard": share(heard) >= TARGET_SHARE,
-        f"at most {TARGET_TOKENS} injected tokens a minute in every call": worst <= TARGET_TOKENS,
-        "none while idle": not any(tally.while_idle for tally in said + heard),
+        f"Both, at least {TARGET_SHARE:.0%} as said": share(said) >= TARGET_SHARE,
+        f"Both, at least {TARGET_SHARE:.0%} as heard": share(heard) >= TARGET_SHARE,
+        f"At most {TARGET_TOKENS} injected tokens a minute in every call": worst <= TARGET_TOKENS,
+        "None while idle": not any(tally.while_idle for tally in calls),
     }
 
 
@@ -257,8 +260,8 @@ async def report(path, client):
     for arm in ARMS:
         tallies[arm] = [[await Replay(arm, s).run(client) for s in each] for each in scripts]
         print(row(arm, *tallies[arm]), flush=True)
-    for target, met in verdicts(*tallies[BOTH]).items():
-        print(f"Both, {target}: {'met' if met else 'MISSED'}")
+    for target, met in verdicts(tallies).items():
+        print(f"{target}: {'met' if met else 'MISSED'}")
 
 
 async def main():
