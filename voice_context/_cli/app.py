@@ -8,7 +8,7 @@ import typer
 from voice_context._cli import demo, doctor, hook, init, mcp, reading, serve, upkeep, voice, writing
 from voice_context._cli.common import DirOption, leading_directory
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+_COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Start here": [demo.demo, init.init, serve.serve],
     "Write": [
         writing.draft,

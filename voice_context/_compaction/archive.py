@@ -10,7 +10,7 @@ from voice_context import _limits
 from voice_context._compaction import messages
 from voice_context._frame import without_frames
 from voice_context._records import Json, Role, Turn
-from voice_context._store import archiving, sessions
+from voice_context._store import archiving, sessions, sessions
 from voice_context._store.journal import HEARD_TURNS, Journal, mark_of, new_id
 from voice_context._store.store import Note, Store, recorder
 from voice_context._store.writer import Stamp, Writer
@@ -223,8 +223,8 @@ class Archive:
     def _write(
         self, journal: Journal, sighting: _Sighting, from_host: deque[tuple[bytes, Turn | None]]
     ) -> list[Turn]:
-        erased = sighting.seq < archiving.last(journal, "forgotten") and not journal.turns(
-            "session = ? LIMIT 1", self._session
+        erased = sighting.seq < archiving.last(journal, "forgotten") and not sessions.closing_turns(
+            journal, self._session, 1
         )
         was_reset = sighting.seq < archiving.last(journal, "reset")
         added = {each for each, _ in from_host}

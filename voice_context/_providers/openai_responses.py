@@ -227,7 +227,7 @@ class Responses:
             return []
         effects: list[Effect] = []
         for call, answer in zip(reply.calls, replies, strict=True):
-            item = {"id": self._new_id(), "type": "function_call_output"}
+            item: Json = {"id": self._new_id(), "type": "function_call_output"}
             item |= {"call_id": call.get("call_id"), "output": str(encode(answer))}
             effects.append(
                 ToProvider(encode(self._event("conversation.item.create", {"item": item})))

@@ -92,3 +92,12 @@ def set_aside_talk(journal: Journal) -> None:
 def floor(journal: Journal) -> int:
     """The row of the last turn before a reset."""
     return int(journal.db.execute("SELECT talk_floor FROM state").fetchone()[0])
+
+
+def last_turn(journal: Journal) -> Turn | None:
+    return next(iter(journal.turns("1 ORDER BY row DESC LIMIT 1")), None)
+
+
+def closing_turns(journal: Journal, session: str, count: int) -> list[Turn]:
+    """A conversation's last turns, in spoken order."""
+    return journal.turns("session = ? ORDER BY at DESC, row DESC LIMIT ?", session, count)[::-1]

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from voice_context._errors import InputError
 from voice_context._records import Json, Turn
-from voice_context._store import summaries
+from voice_context._store import sessions, summaries
 from voice_context._store.journal import Journal
 from voice_context._store.store import Store
 from voice_context._store.summaries import Node
@@ -24,13 +24,13 @@ def describe_history(store: Store) -> Json:
     now = store.clock()
     with store.reading() as journal:
         tops, count = summaries.children(journal, None), summaries.count_uncovered(journal)
-        latest = journal.turns("1 ORDER BY row DESC LIMIT 1")
+        latest = sessions.last_turn(journal)
     reply: Json = {
         "summaries": [_heading(node, now) for node in tops],
         "turns_not_summarised": count,
     }
     if latest:
-        reply["last_turn"] = brief(latest[0])
+        reply["last_turn"] = brief(latest)
     return reply | {"note": _NOTE if latest else "No talk has been recorded."}
 
 
