@@ -16,6 +16,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.sidecar import PATIENCE_SECONDS, in_process
+from voice_context import VoiceContext
+from voice_context._recall.semantic import Semantic
+from voice_context._sidecar import page_data
 
 FLAGS = [
     "--disable-gpu",
@@ -284,12 +287,79 @@ def test_what_is_forgotten_leaves_the_screen(page, ctx):
     draft = ctx.add_draft("Surprise party", text="On Friday")
     with ctx.session() as call:
         inject(call)
+        call.tools.call("recent_context")
+    expect(page.locator(".tool_call .tokens")).to_be_visible()
     page.fill("#phrase", "party")
     page.locator("#matches button").click()
     expect(page.locator("#reader")).to_contain_text("On Friday")
     expect(page.locator("#timeline")).to_contain_text("Surprise")
     ctx.forget(draft.id)
     expect(page.locator("body")).not_to_contain_text(re.compile("Surprise|Friday"))
+    expect(page.locator(".tool_call")).to_contain_text("(forgotten)")
+    expect(page.locator(".tool_call .tokens")).to_have_count(0)
+
+
+def test_what_was_found_follows_changes(page, ctx):
+    ctx.set_pending("Send the landlord email")
+    page.fill("#phrase", "landlord email")
+    expect(page.locator("#matches")).to_contain_text("Send the")
+    press(page, "Mark done")
+    expect(page.locator("#matches .tag").first).to_have_text("done")
+    ctx.add_turn("user", "The landlord email bounced")
+    expect(page.locator("#hits")).to_contain_text("bounced")
+
+
+def test_a_phrase_typed_offline_is_answered_on_reconnecting(tab, ctx):
+    tab.expected_errors = ["ERR_CONNECTION"]
+    ctx.add_draft("Landlord email")
+    ctx.add_draft("Pricing post")
+    with serving(ctx) as sidecar:
+        tab.goto(sidecar.url)
+        tab.fill("#phrase", "landlord")
+        expect(tab.locator("#hits")).to_contain_text("Landlord")
+    expect(tab.locator("#status")).to_have_text("Offline")
+    tab.fill("#phrase", "pricing")
+    expect(tab.locator("#found")).to_be_hidden()
+    expect(tab.locator(".notice")).to_have_count(1)
+    with serving(ctx, port=None, tls_port=0):
+        expect(tab.locator("#hits")).to_contain_text("Pricing")
+
+
+def test_searching_does_not_wait_for_the_embedding_model(ctx, state, monkeypatch):
+    asked = []
+
+    def embedder(self, *, patient):
+        asked.append((threading.current_thread(), patient))
+
+    monkeypatch.setattr(Semantic, "embedder", embedder)
+    ctx.add_draft("Landlord email")
+    with VoiceContext(state, semantic=True) as semantic:
+        assert page_data.find(semantic._recall, "landlord")["hits"]
+    assert {patient for thread, patient in asked if thread is threading.current_thread()} == {False}
+
+
+def test_a_long_action_is_shown_whole(page, ctx):
+    page.set_viewport_size({"width": 320, "height": 640})
+    ctx.set_pending("Approve running " + "make build && " * 20, where="the terminal " * 12)
+    for part in ("#action h3", "#action p"):
+        assert page.locator(part).evaluate("e => e.scrollHeight <= e.clientHeight + 1")
+
+
+def test_right_to_left_text_starts_at_the_right(page, ctx):
+    text = "مرحبا draft جديد"
+    ctx.add_draft(text, summary=text)
+    ctx.add_turn("user", text)
+    starts_at_the_right = """(node) => {
+        const range = new Range();
+        const left = (at) => {
+            range.setStart(node.firstChild, at);
+            range.setEnd(node.firstChild, at + 1);
+            return range.getBoundingClientRect().left;
+        };
+        return left(0) > left(node.textContent.length - 1);
+    }"""
+    for part in ("#drafts b", "#drafts .hint", ".turn p"):
+        assert page.locator(part).evaluate(starts_at_the_right)
 
 
 def test_it_reconnects_after_a_restart_until_the_tokens_change(tab, ctx):

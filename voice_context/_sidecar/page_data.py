@@ -23,6 +23,7 @@ _HITS = 12
 _NEIGHBOURS = 3
 _EXCERPT_CHARS = 600
 _TIMELINE_KINDS = ("injection", "tool_call", "paused", "resumed", "reset", "problem")
+_NO_REPLY = (None, {"note": "(forgotten)"})  # What `forget` leaves is not what the model was given.
 
 
 def state(store: Store, after: int | None) -> Json:
@@ -48,10 +49,13 @@ def state(store: Store, after: int | None) -> Json:
 
 
 def find(recall: Recall, phrase: str) -> Json:
-    """The item that the phrase refers to, and the places where its words occur."""
-    match = recall.resolve(phrase, patient=True)
-    hits = recall.search(phrase, _HITS, patient=True)
-    hits += recall.search(phrase, 1, type="summary", patient=True) if hits else []
+    """The item that the phrase refers to, and the places where its words occur.
+
+    Like a live call, this never waits for the embedding model: the page's updates queue behind it.
+    """
+    match = recall.resolve(phrase, patient=False)
+    hits = recall.search(phrase, _HITS, patient=False)
+    hits += recall.search(phrase, 1, type="summary", patient=False) if hits else []
     return {
         "status": match.status,
         "items": [_item(item) for item in match.items],
@@ -95,7 +99,7 @@ def _timeline(journal: Journal, after: int | None) -> Json:
 
 def _entry(event: Event) -> Json:
     entry = event.to_json()
-    if event.kind == "tool_call" and event.data.get("reply") is not None:
+    if event.kind == "tool_call" and event.data.get("reply") not in _NO_REPLY:
         entry["data"]["tokens"] = count_tokens(orjson.dumps(event.data["reply"]).decode())
     return entry
 

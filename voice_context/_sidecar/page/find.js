@@ -2,12 +2,13 @@
 
 import { age } from "./ages.js";
 import { $, el, setText, sync } from "./dom.js";
-import { call } from "./link.js";
+import { call, isOnline } from "./link.js";
 import { flash } from "./notices.js";
 import { openRecord } from "./reader.js";
 import { itemRow, row, statusTag, typeName } from "./records.js";
 
 const TYPING_MS = 200;
+const AGAIN_MS = 1000;
 const VERDICTS = {
   match: "A match: the model is given the first as the one meant.",
   ambiguous: "Ambiguous: the model is given these to choose from.",
@@ -17,20 +18,29 @@ const NOTHING = { items: [], hits: [] };
 const SPEAKERS = new Map([["user", "You"], ["assistant", "Assistant"]]);
 
 const box = $("phrase");
-let timer;
+let timer = null;
+let answered = "";
 
 export async function find() {
   clearTimeout(timer);
+  timer = null;
   const phrase = box.value.trim();
   try {
     const found = phrase ? await call("_page.find", { phrase }) : NOTHING;
-    if (phrase === box.value.trim()) show(found);
+    if (phrase === box.value.trim()) show(phrase, found);
   } catch (error) {
-    flash(error.message);
+    if (answered !== box.value.trim()) show("", NOTHING); // It would pass for this phrase's answer.
+    if (isOnline()) flash(error.message);
   }
 }
 
-function show(found) {
+/** The answer may have changed. However often this is called, it asks once a second. */
+export function findAgainSoon() {
+  if (box.value.trim()) timer ??= setTimeout(find, AGAIN_MS);
+}
+
+function show(phrase, found) {
+  answered = phrase;
   $("found").hidden = found === NOTHING;
   setText($("verdict"), VERDICTS[found.status] ?? "");
   $("matches").classList.toggle("match", found.status === "match");

@@ -7,6 +7,8 @@ import { flash } from "./notices.js";
 import { openRecord } from "./reader.js";
 import { itemRow, row, summaryLines, titleOf } from "./records.js";
 
+const LONG_ACTION_CHARS = 120;
+
 export function showItems(state) {
   const newestFirst = (type) => state.items.filter((item) => item.type === type).reverse();
   sync($("action"), newestFirst("action"), (action) => actionCard(action, state.may_write));
@@ -22,11 +24,12 @@ function actionCard(action, mayWrite) {
   const where = asText(action.fields.where);
   // The second click of a double click could land on the action that took this one's place.
   const ending = (outcome) => (click) => click.detail < 2 && end(action, outcome);
+  // Never clamped: it is read in full before it is acted on. A long one is set smaller instead.
   return el(
-    "article.card.action",
+    titleOf(action).length > LONG_ACTION_CHARS ? "article.card.action.long" : "article.card.action",
     el("div.line", el("span.kind", asText(action.fields.kind) || "action"), staleMark(action.ts), age(action.ts)),
-    el("h3.clamp", titleOf(action)),
-    where && el("p.hint.clamp", `Where: ${where}`),
+    el("h3", titleOf(action)),
+    where && el("p.hint", `Where: ${where}`),
     mayWrite && el(
       "div.buttons",
       button("button.primary.writes", ending("done"), "Mark done"),

@@ -2,7 +2,7 @@
 
 import { setClock } from "./ages.js";
 import { $, setText } from "./dom.js";
-import { find } from "./find.js";
+import { find, findAgainSoon } from "./find.js";
 import { showItems } from "./items.js";
 import { call, connect, isOnline } from "./link.js";
 import { flash, notify } from "./notices.js";
@@ -66,6 +66,7 @@ function show(state) {
   showItems(state);
   showSessions(state);
   showTimeline(timeline);
+  findAgainSoon();
 }
 
 function onStatus(status) {
