@@ -113,7 +113,10 @@ def test_a_short_list_is_left_alone(ctx):
         assert turn.after_overflow([SYSTEM, said("Hello")]) is None
 
 
-def test_the_summary_says_what_it_is_and_keeps_a_decision_through_many_compactions(ctx):
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_the_summary_says_what_it_is_and_keeps_a_decision_through_many_compactions(ctx, is_paused):
+    if is_paused:
+        ctx.pause()  # Then only the last summary can carry it.
     messages = [SYSTEM, said("We decided to launch in Lisbon on 12 March.")]
     with ctx.session() as call:
         for round in range(5):

@@ -11,6 +11,7 @@ from typer.main import get_command
 
 import voice_context
 from tests.files import load, names
+from tests.sidecar import in_process
 from voice_context import VoiceContext
 from voice_context._cli.app import app
 from voice_context._sidecar.methods import METHODS
@@ -29,10 +30,13 @@ def members(thing):
     }
 
 
-def surface(ctx):
+def surface(ctx, sidecar):
     from voice_context.integrations import livekit, pipecat
 
-    with ctx.session() as call, voice_context.RemoteContext("ws://127.0.0.1:0", "") as remote:
+    with (
+        ctx.session() as call,
+        voice_context.RemoteContext(sidecar.rpc_url, sidecar.tokens.read) as remote,
+    ):
         objects = [ctx, ctx.aio, call, call.tools, call.injector, call.begin_turn(), remote]
         python = {type(each).__name__: members(each) for each in objects}
     for name in ("ContextEngine", "Event", "Hit", "Item", "Turn"):
@@ -61,9 +65,10 @@ def surface(ctx):
     }
 
 
-def test_the_public_names(ctx):
+async def test_the_public_names(ctx):
     """A new name fails this too: make it private, or add it to the file on purpose."""
-    assert surface(ctx) == json.loads((FIXTURES / "public.json").read_text())
+    async with in_process(ctx) as sidecar:
+        assert surface(ctx, sidecar) == json.loads((FIXTURES / "public.json").read_text())
 
 
 def exported(ctx):

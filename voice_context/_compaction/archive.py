@@ -10,7 +10,7 @@ from voice_context import _limits
 from voice_context._compaction import messages
 from voice_context._frame import without_frames
 from voice_context._records import Json, Role, Turn
-from voice_context._store import archiving, sessions, sessions
+from voice_context._store import archiving, sessions
 from voice_context._store.journal import HEARD_TURNS, Journal, mark_of, new_id
 from voice_context._store.store import Note, Store, recorder
 from voice_context._store.writer import Stamp, Writer

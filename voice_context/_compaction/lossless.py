@@ -128,7 +128,7 @@ def _without_summary(messages: list[Any]) -> tuple[_Earlier, list[Any]]:
     for message in messages:
         text = chat.text_of(chat.view(message))
         if text.startswith(OPENING) and (ending := _ENDING.search(text)) and not _is_talk(message):
-            lines = text.splitlines()
+            lines = [line.strip() for line in text.splitlines()]
             asked = (line[len(_REQUEST) + 1 : -1] for line in lines if line.startswith(_REQUEST))
             said = "\n".join(line[1:-1] for line in lines if line.startswith('"'))
             earlier = _Earlier(int(ending[1]), said, next(asked, ""))

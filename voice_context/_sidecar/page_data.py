@@ -7,6 +7,7 @@ from voice_context._limits import STALE_SECONDS
 from voice_context._recall.recall import Recall
 from voice_context._records import Event, Item, Json, Turn
 from voice_context._store import sessions, summaries
+from voice_context._store.forgetting import FORGOTTEN
 from voice_context._store.journal import Journal
 from voice_context._store.store import Store
 from voice_context._text import shorten
@@ -23,7 +24,7 @@ _HITS = 12
 _NEIGHBOURS = 3
 _EXCERPT_CHARS = 600
 _TIMELINE_KINDS = ("injection", "tool_call", "paused", "resumed", "reset", "problem")
-_NO_REPLY = (None, {"note": "(forgotten)"})  # What `forget` leaves is not what the model was given.
+_NO_REPLY = (None, {"note": FORGOTTEN})  # What `forget` leaves is not what the model was given.
 
 
 def state(store: Store, after: int | None) -> Json:
@@ -107,14 +108,13 @@ def _entry(event: Event) -> Json:
 def _sessions(journal: Journal) -> list[Json]:
     """The live ones, and the one that spoke last, which may have ended or never been opened."""
     live = sessions.live(journal)
-    latest = [turn.session for turn in journal.turns("1 ORDER BY row DESC LIMIT 1")]
+    latest = [turn.session] if (turn := sessions.last_turn(journal)) else []
     ids = sorted(live, key=lambda id: (id not in latest, id))[:SESSIONS]
-    newest = "session = ? ORDER BY at DESC, row DESC LIMIT ?"
     return [
         {
             "id": id,
             "live": id in live,
-            "turns": [*map(_turn, journal.turns(newest, id, TURNS_A_SESSION)[::-1])],
+            "turns": [*map(_turn, sessions.closing_turns(journal, id, TURNS_A_SESSION))],
         }
         for id in [*sorted(ids), *(id for id in latest if id not in live)]
     ]

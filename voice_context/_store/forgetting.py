@@ -14,6 +14,7 @@ from voice_context._store.journal import Journal, dumps
 from voice_context._store.store import Store
 from voice_context._text import decode
 
+FORGOTTEN = "(forgotten)"
 _LISTED = "(SELECT value FROM json_each(?))"
 _SWEEP_SECONDS = 3600
 _CHECKPOINT_TRIES = 50  # Each waits a tenth of a second for readers.
@@ -85,12 +86,12 @@ def _blank_deliveries(journal: Journal, ids: list[str], selection: Selection) ->
     journal.db.execute(f"DELETE FROM events WHERE record IS NULL AND {tests}", values)
     journal.db.execute(
         "UPDATE events SET data = CASE kind "
-        "WHEN 'injection' THEN json_set(data, '$.text', '(forgotten)') "
+        "WHEN 'injection' THEN json_set(data, '$.text', ?) "
         "ELSE json_set(data, '$.arguments', json('{}'), '$.reply', json(?)) END "
         "WHERE kind IN ('injection', 'tool_call') "
         f"AND (at >= (SELECT min(at) FROM events WHERE record IN {_LISTED}) "
         f"OR seq >= (SELECT min(seq) FROM events WHERE record IN {_LISTED}))",
-        (dumps({"note": "(forgotten)"}), dumps(ids), dumps(ids)),
+        (FORGOTTEN, dumps({"note": FORGOTTEN}), dumps(ids), dumps(ids)),
     )
 
 

@@ -31,7 +31,7 @@ AGENTS = (
         hook_files=(".claude/settings.json", ".claude/settings.local.json"),
         mcp_file=".mcp.json",
         timeout=15,
-        approval="restart it, and approve the voice-context MCP server when it asks",
+        approval="restart it, and approve the MCP server if it asks",
     ),
     Agent(
         name="codex",

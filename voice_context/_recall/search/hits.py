@@ -39,6 +39,8 @@ def hits_of(journal: Journal, documents: list[Document], sought: Collection[str]
 def item_hit(item: Item, passage: str = "") -> Hit:
     names = {"draft": "summary", "action": "where", "result": "task_id"}
     parts = (item.title, item.fields.get(names[item.type]), passage)
+    if parts[1] and str(parts[1]).rstrip("…") in passage:  # A summary is often the text's opening.
+        parts = (item.title, None, passage)
     return Hit(
         id=item.id,
         type=item.type,
