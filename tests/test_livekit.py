@@ -263,6 +263,29 @@ async def test_adding_memory_twice_or_late_is_refused(ctx):
     await session.aclose()
 
 
+async def test_a_livekit_that_keeps_its_tools_elsewhere_still_gets_notes(ctx, monkeypatch, caplog):
+    ctx.set_pending("Paste the launch post")
+    model = FakeLLM()
+    session = offline_session(model)
+    monkeypatch.setattr(type(session), "tools", property(lambda _: []))
+    monkeypatch.setattr(
+        type(session), "_tools", property(lambda _: [], lambda *_: None), raising=False
+    )
+    async with started(session, ctx):
+        await session.run(user_input="Hello")
+    assert model.blocks() and "no memory tools" in caplog.text
+    await eventually(lambda: noted(ctx, "session_ended"))
+
+
+async def test_a_guests_words_never_reach_the_owners_engine(state):
+    model = FakeLLM()
+    with VoiceContext(state, compression=SMALL) as ctx:
+        async with started(offline_session(model), ctx, owner=False, compact=True) as session:
+            for number in range(16):
+                await session.run(user_input=words(number))
+    assert len(model.sent()) == 32
+
+
 async def test_the_example_runs(ctx, state, monkeypatch):
     from examples import livekit_agent
 

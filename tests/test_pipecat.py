@@ -14,6 +14,7 @@ from pipecat.frames import frames
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.google.gemini_live.llm import GeminiLiveLLMService
+from pipecat.services.llm_service import LLMService
 from pipecat.services.openai.realtime import events as realtime
 from pipecat.services.openai.realtime.llm import OpenAIRealtimeLLMService
 from pipecat.turns.user_turn_strategies import EagerUserTurnStrategies
@@ -195,6 +196,15 @@ async def test_a_guest_gets_nothing_and_leaves_nothing(ctx, either):
     assert not said(ctx)
 
 
+async def test_a_context_used_again_keeps_nothing_of_the_last_callers(ctx):
+    history, llm = LLMContext(tools=[weather]), TextModel(("weather", {}))
+    async with calling(ctx, TextModel(), history) as call:
+        await call.say("Hello")
+    async with calling(ctx, llm, history, owner=False) as call:
+        await call.say("Rain?")
+    assert llm.requests[0].tools == ["weather"] and "clear" in str(llm.requests[1].messages)
+
+
 async def test_nothing_is_injected_or_recorded_while_paused(ctx):
     ctx.pause()
     llm = TextModel()
@@ -237,6 +247,25 @@ async def test_compaction_shortens_the_list_when_asked(tmp_path, compact):
     assert last.messages[0] == GREET and last.messages[-1]["content"].startswith("Topic 13")
     assert str(last.messages).count("Paste the launch post") == 1 and last.block
     assert len(said(ctx)) == 2 * len(turns)
+
+
+async def test_a_pipecat_without_the_private_tool_list_still_gets_memory(ctx, monkeypatch):
+    monkeypatch.setattr(TextModel, "_sync_registered_tool_handlers", lambda *_: None)
+    monkeypatch.delattr(LLMService, "_service_tools")
+    llm = TextModel()
+    async with calling(ctx, llm) as call:
+        await call.say("Hello")
+    assert llm.requests[0].block and "recent_context" in llm.requests[0].tools
+
+
+async def test_a_fault_of_ours_does_not_lose_a_speculative_request(ctx, monkeypatch):
+    monkeypatch.delattr("voice_context.integrations._pipecat_context.add_block")
+    llm = TextModel()
+    async with calling(ctx, llm, turns=EagerUserTurnStrategies()) as call:
+        await call.start_turn()
+        await call.send(frames.EagerTranscriptionFrame("Hello", "user", ""))
+        await eventually(lambda: llm.requests)
+    assert not call.errors
 
 
 # OpenAI Realtime.
@@ -309,6 +338,24 @@ async def test_openai_tells_a_guest_nothing(ctx):
         await greeted(call)
         await asyncio.sleep(POLLS)
     assert not provider.calls[0].notes and not provider.calls[0].tools and not said(ctx)
+
+
+async def test_notes_go_with_tool_replies_if_private_state_is_gone(ctx, monkeypatch, caplog):
+    monkeypatch.setattr(
+        "voice_context.integrations._pipecat_live._OpenAI._busy", lambda self: self._llm._renamed
+    )
+    model = openai.script("Hi.", [openai.Hold(), openai.Call("describe_history")], "Done.")
+    async with openai_call(ctx, model) as (call, provider):
+        await greeted(call)
+        await eventually(lambda: "_renamed" in caplog.text)
+        await asyncio.sleep(POLLS)
+        wire = await provider.call()
+        wire.say("What is next?")
+        await asyncio.sleep(0.2)
+        wire.resume()
+        await call.reply()
+    assert caplog.text.count("_renamed") == 1
+    assert "Paste the launch post" in json.loads(wire.windows[2].answers[0])["session_notes"]
 
 
 # Gemini Live.

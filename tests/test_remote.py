@@ -1,7 +1,12 @@
 """The Python client, against a real sidecar."""
 
 import asyncio
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -9,7 +14,9 @@ from tests.files import events, names
 from tests.relay import eventually
 from tests.sidecar import as_command, in_process
 from voice_context import InputError, RemoteContext, StoreError
+from voice_context._sidecar.peer import SESSIONS
 from voice_context._store.lock import file_lock
+from voice_context.integrations import _bridge
 from voice_context.integrations._bridge import Bridge
 
 
@@ -90,18 +97,12 @@ async def test_a_write_whose_reply_is_lost_records_once(ctx, monkeypatch):
 
 
 async def test_a_sidecar_that_never_answers_costs_a_read_only_its_deadline():
-    async with await asyncio.start_server(
-        lambda *streams: held.append(streams), "127.0.0.1"
-    ) as server:
-        held = []
-        url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}/rpc"
+    async with silent_sidecar() as url:
         with RemoteContext(url, "token", read_seconds=0.05, write_seconds=0.05) as remote:
             assert "no answer in 0.05 s" in (await remote.aio.recent_context())["error"]
             assert await Bridge(remote).block("the post") is None
             with pytest.raises(StoreError, match="cannot be reached"):
                 await remote.aio.add_draft("A")
-        for _, writer in held:
-            writer.close()
 
 
 async def test_the_wrong_token_says_so(ctx):
@@ -121,3 +122,83 @@ async def test_a_remote_list_is_compacted_and_nothing_is_lost(ctx):
             assert await bridge.compacted(shorter) is shorter
             await eventually(lambda: any("Message 0." in hit.text for hit in ctx.search("0")))
             await bridge.aclose()
+
+
+@asynccontextmanager
+async def silent_sidecar():
+    held = []
+    async with await asyncio.start_server(lambda *pair: held.append(pair), "127.0.0.1") as server:
+        yield f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}/rpc"
+        for _, writer in held:
+            writer.close()
+
+
+async def test_calls_to_a_silent_sidecar_hold_up_nobody_else(ctx):
+    ctx.set_pending("Paste the launch post")
+    async with silent_sidecar() as url:
+        with RemoteContext(url, "token", read_seconds=20, write_seconds=20) as remote:
+            stuck = []
+            for bridge in [Bridge(remote, compact=True) for _ in range(6)]:
+                bridge.record("user", "Hello")
+                waits = bridge.block("Hi"), bridge.call_tool("x", {}), bridge.compacted([])
+                stuck += map(asyncio.create_task, (*waits, remote.aio.add_draft("A")))
+            await asyncio.sleep(0.1)
+            other = Bridge(ctx)
+            other.record("user", "Good morning")
+            assert await other.block("Good morning")
+            await other.aclose()
+            assert len(events(ctx, "turn")) == 1
+        ended = await asyncio.gather(*stuck, return_exceptions=True)
+    assert "closed" in str(ended[-1])
+
+
+async def test_a_call_that_ends_during_an_outage_keeps_its_turns_in_order(ctx, monkeypatch):
+    monkeypatch.setattr(_bridge, "_SLOW_SECONDS", 0.05)
+    async with in_process(ctx) as sidecar:
+        remote = client(sidecar)
+    with remote:
+        tasks, bridge = asyncio.all_tasks(), Bridge(remote)
+        for number in range(5):
+            bridge.record("user", f"Remark {number}")
+        await bridge.aclose()
+        left = asyncio.all_tasks() - tasks
+        async with in_process(ctx, port=urlsplit(sidecar.rpc_url).port):
+            await eventually(lambda: len(events(ctx, "turn")) == 5 and events(ctx, "session_ended"))
+    assert [each.data["text"] for each in events(ctx, "turn")] == [f"Remark {n}" for n in range(5)]
+    assert not left
+
+
+@pytest.mark.parametrize("owner", [True, False])
+async def test_a_session_outlives_another_of_the_same_name(ctx, owner):
+    async with in_process(ctx) as sidecar:
+        with client(sidecar) as remote:
+            other, call = remote.session("room", owner=owner), remote.session("room")
+            other.close()
+            other.close()
+            assert await call.add_turn_async("user", "Still here")
+
+
+async def test_guests_do_not_use_up_the_sidecars_sessions(ctx):
+    async with in_process(ctx) as sidecar:
+        with client(sidecar) as remote:
+            for _ in range(SESSIONS):
+                remote.session(owner=False)
+            assert await remote.session().add_turn_async("user", "Hello")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_client_made_before_a_fork_works_on_both_sides(ctx, state):
+    code = """
+import os, signal, sys
+from voice_context import RemoteContext
+remote = RemoteContext(*sys.argv[1:])
+remote.add_result("Before")
+if os.fork():
+    os.wait()
+signal.alarm(10)
+remote.add_result(f"From {os.getpid()}")
+"""
+    with as_command(state) as (_, sidecar):
+        command = [sys.executable, "-c", code, sidecar.rpc_url, sidecar.tokens.write]
+        subprocess.run(command, check=True)
+    assert len(events(ctx, "result")) == 3

@@ -1,7 +1,10 @@
 """How each kind of call to a sidecar waits, retries and fails."""
 
+import asyncio
 import logging
 import os
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,6 +12,8 @@ from typing import Any
 from voice_context._errors import VoiceContextError
 from voice_context._records import Json, Turn
 from voice_context._remote.link import Link
+
+Fallback = Callable[[VoiceContextError], object]
 
 log = logging.getLogger("voice_context")
 
@@ -20,36 +25,48 @@ class Calls:
     write_seconds: float
 
     def write(self, method: str, params: Json) -> Any:
-        return self.link.call(method, params, self.write_seconds, retry=True)
+        return self.link.submit(method, params, self.write_seconds, retry=True).result()
 
     def record(
         self, method: str, params: Json, at: datetime | None, source: str | None, key: str | None
     ) -> Any:
+        return self.start_record(method, params, at, source, key).result()
+
+    def start_record(
+        self, method: str, params: Json, at: datetime | None, source: str | None, key: str | None
+    ) -> Future[Any]:
         """Always with a key: the reply may be what was lost."""
         key = os.urandom(16).hex() if key is None else key
-        return self.write(method, {**params, "at": at, "source": source, "key": key})
-
-    def turn(
-        self, params: Json, at: datetime | None, source: str | None, key: str | None
-    ) -> Turn | None:
-        if (turn := self.record("add_turn", params, at, source, key)) is None:
-            return None
-        del turn["type"]
-        return Turn(at=datetime.fromisoformat(turn.pop("ts")), **turn)
+        stamped = {**params, "at": at, "source": source, "key": key}
+        return self.link.submit(method, stamped, self.write_seconds, retry=True)
 
     def read(self, method: str, params: Json) -> Any:
-        return self.link.call(method, params, self.read_seconds)
+        return self.link.submit(method, params, self.read_seconds).result()
 
-    def read_or_none(self, method: str, params: Json) -> Any:
+    def read_or(self, otherwise: Fallback, method: str, params: Json) -> Any:
         try:
             return self.read(method, params)
         except VoiceContextError as error:
-            log.debug("Going on without %s: %s", method, error)
-            return None
+            return otherwise(error)
 
-    def reply(self, method: str, params: Json) -> Json:
-        """For a model: a failure is a reply too."""
+    async def read_or_async(self, otherwise: Fallback, method: str, params: Json) -> Any:
         try:
-            return dict(self.read(method, params))
+            return await asyncio.wrap_future(self.link.submit(method, params, self.read_seconds))
         except VoiceContextError as error:
-            return {"error": f"{error} Go on without it."}
+            return otherwise(error)
+
+
+def nothing(error: VoiceContextError) -> None:
+    log.debug("Going on without memory: %s", error)
+
+
+def apology(error: VoiceContextError) -> Json:
+    """For a model: a failure is a reply too."""
+    return {"error": f"{error} Go on without it."}
+
+
+def turn_of(record: Json | None) -> Turn | None:
+    if record is None:
+        return None
+    fields = {name: value for name, value in record.items() if name not in ("type", "ts")}
+    return Turn(at=datetime.fromisoformat(record["ts"]), **fields)

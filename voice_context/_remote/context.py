@@ -1,21 +1,26 @@
 """`VoiceContext`'s methods, on a sidecar elsewhere."""
 
+import asyncio
 import os
 import ssl
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, ParamSpec, Self, TypeVar
 from urllib.parse import urlsplit
 
 from voice_context import _limits
-from voice_context._aio import Coroutines
 from voice_context._errors import InputError
 from voice_context._records import Hit, HitType, Item, Json, Role, Turn
-from voice_context._remote.calls import Calls
+from voice_context._remote.calls import Calls, apology, turn_of
 from voice_context._remote.link import Link
 from voice_context._remote.session import RemoteSession, RemoteTools
 from voice_context._store.places import read_draft
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class RemoteContext:
@@ -49,8 +54,8 @@ class RemoteContext:
         self._calls.link.close()
 
     @cached_property
-    def aio(self) -> Coroutines:
-        return Coroutines(self)
+    def aio(self) -> "RemoteCoroutines":
+        return RemoteCoroutines(self)
 
     def add_draft(
         self,
@@ -133,7 +138,7 @@ class RemoteContext:
         key: str | None = None,
     ) -> Turn | None:
         fields = {"role": role, "text": text, "speaker": speaker, "interrupted": interrupted}
-        return self._calls.turn(fields | {"label": session}, at, source, key)
+        return turn_of(self._calls.record("add_turn", fields | {"label": session}, at, source, key))
 
     def pause(self) -> None:
         self._calls.write("pause", {})
@@ -142,7 +147,7 @@ class RemoteContext:
         self._calls.write("resume", {})
 
     def recent_context(self, about: str | None = None) -> Json:
-        return self._calls.reply("recent_context", {"about": about})
+        return dict(self._calls.read_or(apology, "recent_context", {"about": about}))
 
     def search(
         self,
@@ -160,6 +165,36 @@ class RemoteContext:
 
     def session(self, id: str | None = None, *, owner: bool = True) -> RemoteSession:
         return RemoteSession(self._calls, id, owner=owner)
+
+
+class RemoteCoroutines:
+    """Each method takes the arguments of its namesake on the context."""
+
+    def __init__(self, context: RemoteContext) -> None:
+        self.add_draft = _apart(context.add_draft)
+        self.close_draft = _apart(context.close_draft)
+        self.set_pending = _apart(context.set_pending)
+        self.clear_pending = _apart(context.clear_pending)
+        self.add_result = _apart(context.add_result)
+        self.add_turn = _apart(context.add_turn)
+        self.pause = _apart(context.pause)
+        self.resume = _apart(context.resume)
+        self.close = _apart(context.close)
+        self.recent_context = _apart(context.recent_context)
+        self.search = _apart(context.search)
+
+
+def _apart(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """On a thread that ends with the call: waiting for a sidecar would fill the shared pools."""
+
+    @wraps(function)
+    async def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        thread = ThreadPoolExecutor(1, thread_name_prefix="voice-context-remote")
+        result = thread.submit(function, *args, **kwargs)
+        thread.shutdown(wait=False)
+        return await asyncio.wrap_future(result)
+
+    return run
 
 
 def _item(record: Json) -> Item:

@@ -6,8 +6,9 @@ import logging
 import os
 import ssl
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+from collections import Counter
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -37,6 +38,11 @@ def _loop(pid: int) -> asyncio.AbstractEventLoop:
 class Link:
     def __init__(self, url: str, token: str, tls: ssl.SSLContext | None) -> None:
         self._url, self._token, self._tls = url, token, tls
+        self._closed = False
+        self.connections = 0
+        self._start()
+
+    def _start(self) -> None:
         self._loop = _loop(os.getpid())
         self._ids = itertools.count(1)
         self._replies: dict[int, asyncio.Future[Json]] = {}
@@ -45,22 +51,38 @@ class Link:
         self._trouble: str | None = None
         self._refused = False
         self._sessions: dict[str, bytes] = {}  # To open again on each new connection.
-        self.connections = 0
+        self._users: Counter[str] = Counter()  # A redial may overlap the call that it replaces.
         self._running = asyncio.run_coroutine_threadsafe(self._keep_connected(), self._loop)
 
-    def close(self) -> None:
-        self._trouble, self._refused = "this client is closed", True
-        self._loop.call_soon_threadsafe(self._running.cancel)
+    def _live_loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is not _loop(os.getpid()):  # The thread did not survive a fork.
+            self._start()
+        return self._loop
 
-    def call(self, method: str, params: Json, seconds: float, *, retry: bool = False) -> Any:
-        """The result, within `seconds`. Only a call with `retry` waits out a lost connection."""
-        id = next(self._ids)
+    def close(self) -> None:
+        self._closed = True
+        loop = self._live_loop()
+        loop.call_soon_threadsafe(self._running.cancel)
+        loop.call_soon_threadsafe(self._wake)
+
+    def submit(
+        self, method: str, params: Json, seconds: float, *, retry: bool = False
+    ) -> Future[Any]:
+        """The result, within `seconds`. Only a call with `retry` waits out a lost connection.
+
+        No thread is held meanwhile, so one absent sidecar delays nobody else's calls.
+        """
+        loop, id = self._live_loop(), next(self._ids)
         frame = _encode(method, params, id)
-        work = asyncio.wait_for(self._exchange(id, frame, retry), seconds)
+        return asyncio.run_coroutine_threadsafe(self._call(id, frame, seconds, retry), loop)
+
+    async def _call(self, id: int, frame: bytes, seconds: float, retry: bool) -> Any:
         try:
-            reply = asyncio.run_coroutine_threadsafe(work, self._loop).result()
-        except (TimeoutError, ConnectionError, CancelledError):
-            reason = self._trouble or f"no answer in {seconds:g} s"
+            async with asyncio.timeout(seconds):
+                reply = await self._exchange(id, frame, retry)
+        except (TimeoutError, ConnectionError):
+            trouble = "this client is closed" if self._closed else self._trouble
+            reason = trouble or f"no answer in {seconds:g} s"
             host = urlsplit(self._url).netloc
             raise StoreError(f"The sidecar at {host} cannot be reached: {reason}.") from None
         if error := reply.get("error"):
@@ -69,26 +91,45 @@ class Link:
 
     def tell(self, method: str, params: Json) -> None:
         """Send in order with the calls, without waiting. It is dropped while there is no link."""
-        self._send_soon(_encode(method, params, None))
+        self._soon(self._send, _encode(method, params, None))
 
-    def open_session(self, id: str, params: Json) -> None:
-        frame = _encode("open_session", params, None)
-        self._send_soon(frame, lambda: self._sessions.update({id: frame}))
+    def open_session(self, id: str) -> None:
+        def open() -> None:
+            self._users[id] += 1
+            if id not in self._sessions:
+                self._sessions[id] = _encode("open_session", {"session": id}, None)
+                self._send(self._sessions[id])
 
-    def close_session(self, id: str) -> None:
-        frame = _encode("close_session", {"session": id}, 0)  # With an id, a repeat is not logged.
-        self._send_soon(frame, lambda: self._sessions.pop(id, None))
+        self._soon(open)
 
-    def _send_soon(self, frame: bytes, beforehand: Callable[[], object] = lambda: None) -> None:
-        def send() -> None:
-            beforehand()
-            if self._outbox:
-                self._outbox.put_nowait(frame)
+    def close_session(self, id: str, after: Collection[Future[Any]]) -> None:
+        """Only `after` its writes have ended, as a retry needs the session to be open."""
 
-        self._loop.call_soon_threadsafe(send)
+        def close() -> None:
+            self._users[id] -= 1
+            if self._users[id] == 0:
+                del self._users[id], self._sessions[id]
+                self._send(_encode("close_session", {"session": id}, None))
+
+        def wait() -> None:
+            writes = asyncio.gather(*map(asyncio.wrap_future, after), return_exceptions=True)
+            writes.add_done_callback(lambda _: close())
+
+        self._soon(wait if after else close)
+
+    def _soon(self, function: Callable[..., None], *arguments: object) -> None:
+        # As a task, like a call, so that neither overtakes the other.
+        async def run() -> None:
+            function(*arguments)
+
+        asyncio.run_coroutine_threadsafe(run(), self._live_loop())
+
+    def _send(self, frame: bytes) -> None:
+        if self._outbox:
+            self._outbox.put_nowait(frame)
 
     async def _exchange(self, id: int, frame: bytes, retry: bool) -> Json:
-        while not self._refused and (retry or not self._trouble):
+        while not (self._closed or self._refused) and (retry or not self._trouble):
             if self._outbox is None:
                 await self._connected.wait()
                 continue
@@ -105,7 +146,7 @@ class Link:
 
     async def _keep_connected(self) -> None:
         pause = _FIRST_RETRY_SECONDS
-        while True:
+        while not self._closed:
             try:
                 async with self._connect() as socket:
                     pause = _FIRST_RETRY_SECONDS

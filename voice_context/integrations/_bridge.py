@@ -8,13 +8,14 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from voice_context._context import VoiceContext
 from voice_context._providers.gemini_models import capabilities
 from voice_context._records import Json, Role
 from voice_context._remote.context import RemoteContext
-from voice_context._threads import reading, writing
+from voice_context._remote.session import RemoteInjector
+from voice_context._threads import reading
 from voice_context._voice.injector import Injection
 
 Context = VoiceContext | RemoteContext
@@ -48,11 +49,9 @@ class Bridge:
         self._channels = local.settings.gemini_channels if local else {}
         # A sidecar dates a turn itself: this machine's clock may not agree with its own.
         self._clock = local.clock if local else None
-        self._compacts, self._turn, self._is_first_request = (
-            compact,
-            self._session.begin_turn(),
-            True,
-        )
+        self.compacts = compact and self._session.owner  # An engine may keep what it is shown.
+        self._is_local = local is not None
+        self.begin_turn()
         self._injector_order, self._record_order = asyncio.Lock(), asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -61,35 +60,37 @@ class Bridge:
         return reply or {"error": "Memory is not available right now. Go on without it."}
 
     def note_speech(self) -> None:
-        self._later(self._use_injector(self._injector.note_speech))
+        self._tell(self._injector.note_speech)
 
     def confirm(self, injection: Injection) -> None:
-        self._later(self._use_injector(partial(self._injector.confirm, injection)))
+        self._tell(partial(self._injector.confirm, injection))
 
     def reset(self) -> None:
-        self._later(self._use_injector(self._injector.reset))
+        self._tell(self._injector.reset)
 
     def record(
         self, role: Role, text: str, *, interrupted: bool = False, key: str | None = None
     ) -> None:
         at = self._clock() if self._clock else None
-        add = partial(self._session.add_turn, role, text, interrupted=interrupted, at=at, key=key)
+        add = partial(
+            self._session.add_turn_async, role, text, interrupted=interrupted, at=at, key=key
+        )
 
         async def in_order() -> None:
             async with self._record_order:
-                await writing(add)()
+                await add()
 
         if len(self._tasks) < _BACKLOG:
-            self._later(in_order())
+            self._later(in_order() if self._is_local else add())  # A link keeps the order itself.
 
     async def block(self, user_text: str) -> Injection | None:
         """The whole current block, with the item that these words refer to."""
-        return await self._ask(partial(self._injector.current_block, user_text))
+        return await self._ask("current_block", about=user_text)
 
     async def inject_forever(self, send: Callable[[str], Awaitable[bool]]) -> None:
         """`send` returns False if it is not a safe moment; the text is then offered again."""
         while True:
-            injection = await self._ask(self._injector.next_injection)
+            injection = await self._ask("next_injection")
             if injection is not None:
                 was_sent = await _within(None, send(injection.text))
                 if was_sent:
@@ -101,7 +102,7 @@ class Bridge:
 
     async def with_notes(self, reply: Json) -> Json:
         """For a model that takes no mid-call content: a tool reply with what is due."""
-        if (injection := await self._ask(self._injector.next_injection)) is None:
+        if (injection := await self._ask("next_injection")) is None:
             return reply
         self.confirm(injection)
         return {**reply, "session_notes": injection.text}
@@ -111,7 +112,7 @@ class Bridge:
 
     async def compacted(self, messages: list[Any]) -> list[Any]:
         """The very same list if nothing changed."""
-        if not self._compacts:
+        if not self.compacts:
             return messages
         is_first, self._is_first_request = self._is_first_request, False
         step = self._turn.preflight_async if is_first else self._turn.before_request_async
@@ -119,13 +120,31 @@ class Bridge:
         return shorter if shorter and shorter != messages else messages
 
     async def aclose(self) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=_SLOW_SECONDS)
-        self._session.close()
+        try:
+            if self._tasks:
+                await asyncio.wait(self._tasks, timeout=_SLOW_SECONDS)
+            if self._tasks and not self._is_local:  # The link goes on with these turns.
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.wait(self._tasks)
+        finally:
+            self._session.close()
 
-    async def _ask(self, question: Callable[[], T]) -> T | None:
+    async def _ask(
+        self, method: Literal["current_block", "next_injection"], **params: str
+    ) -> Injection | None:
         await asyncio.sleep(0)  # What was queued before this goes first.
-        return await _within(_READ_SECONDS, self._use_injector(question))
+        if isinstance(self._injector, RemoteInjector):
+            answer = self._injector._offer_async(method, params)
+        else:
+            answer = self._use_injector(partial(getattr(self._injector, method), **params))
+        return await _within(_READ_SECONDS, answer)
+
+    def _tell(self, news: Callable[[], None]) -> None:
+        if self._is_local:
+            self._later(self._use_injector(news))
+        else:
+            news()  # It only queues a message.
 
     async def _use_injector(self, use: Callable[[], T]) -> T:
         async with self._injector_order:

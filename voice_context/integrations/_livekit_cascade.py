@@ -16,9 +16,9 @@ log = logging.getLogger("voice_context")
 class Cascade:
     """Wraps `llm_node`. An edit in `on_user_turn_completed` would cost a second LLM call."""
 
-    def __init__(self, agent: Agent, bridge: Bridge, *, compact: bool) -> None:
+    def __init__(self, agent: Agent, bridge: Bridge) -> None:
         self._agent, self._bridge = agent, bridge
-        self._compacted = Compacted(bridge.compacted) if compact else None
+        self._compacted = Compacted(bridge.compacted) if bridge.compacts else None
         self._turn: str | None = None
         """The id of the user's message in the latest request."""
         self._unconfirmed: Injection | None = None
@@ -27,7 +27,7 @@ class Cascade:
 
     def detach(self) -> None:
         """An agent may go on to serve someone else."""
-        del vars(self._agent)["llm_node"]
+        vars(self._agent).pop("llm_node", None)
         if self._patched:
             vars(self._agent)["llm_node"] = self._patched
 

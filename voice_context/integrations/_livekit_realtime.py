@@ -17,7 +17,7 @@ class Realtime:
         self, session: AgentSession[Any], agent: Agent, model: llm.RealtimeModel, bridge: Bridge
     ) -> None:
         self._session, self._agent, self._model, self._bridge = session, agent, model, bridge
-        self._connection: llm.RealtimeSession | None = None
+        self._connection: llm.RealtimeSession[Any] | None = None
         self._delivered: set[str] = set()
         session.on("user_state_changed", self._on_user_state)
         session.on("agent_state_changed", self._notice_loss)
@@ -82,7 +82,7 @@ class Realtime:
             and not awaits_reply
         )
 
-    def _connect(self) -> llm.RealtimeSession | None:
+    def _connect(self) -> llm.RealtimeSession[Any] | None:
         if self._connection is None:
             try:
                 self._connection = self._agent.realtime_llm_session

@@ -103,7 +103,18 @@ def with_tools(theirs: Any, ours: list[FunctionSchema]) -> ToolsSchema | None:
     taken = {each.name for each in theirs.standard_tools}
     if not (missing := [each for each in ours if each.name not in taken]):
         return None
+    return _changed(theirs, [*theirs.standard_tools, *missing])
+
+
+def remove_tools(context: LLMContext, ours: list[FunctionSchema]) -> None:
+    """They answer for this caller, and the context may go on to serve another."""
+    if isinstance(tools := context.tools, ToolsSchema):
+        kept = [each for each in tools.standard_tools if not any(each is our for our in ours)]
+        if len(kept) < len(tools.standard_tools):
+            context.set_tools(_changed(tools, kept))
+
+
+def _changed(tools: ToolsSchema, standard: list[FunctionSchema]) -> ToolsSchema:
     # A plain function loses its handler unless it is passed as a function again.
-    functions = {each.name: each.function for each in theirs.direct_functions}
-    kept = [functions.get(each.name, each) for each in theirs.standard_tools]
-    return ToolsSchema([*kept, *missing], theirs.custom_tools)
+    functions = {each.name: each.function for each in tools.direct_functions}
+    return ToolsSchema([functions.get(each.name, each) for each in standard], tools.custom_tools)

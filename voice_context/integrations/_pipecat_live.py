@@ -44,14 +44,18 @@ class Channel(ABC):
     def __init__(self, llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> None:
         self._llm, self._assistant, self._bridge = llm, assistant, bridge
         self._known: object = None
+        self.works = True
+        """False once the private state turns out to be missing."""
 
     def observe(self, frame: Frame) -> None:
         """Takes every frame that leaves the service."""
-        with suppress(AttributeError):  # A newer Pipecat. `send` says so, and less often.
+        with suppress(AttributeError):  # A newer Pipecat. `send` says so.
             self._reconnected()
 
     async def send(self, text: str) -> bool:
         """False if the moment is wrong or the send failed, so that it is offered again."""
+        if not self.works:
+            return False
         try:
             if self._reconnected() or self._connection() is None:
                 return False
@@ -59,6 +63,10 @@ class Channel(ABC):
                 return False
             async with asyncio.timeout(_SEND_SECONDS):
                 await self._send(text)
+        except AttributeError as error:
+            _log.warning("In this Pipecat, notes can only go with our tools' replies: %s", error)
+            self.works = False
+            return False
         except Exception as error:
             _log.warning("Notes were not sent, and will be sent again: %r", error)
             return False
@@ -158,6 +166,6 @@ def channel_to(llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> C
     if "OpenAIRealtimeLLMService" in kinds:
         return _OpenAI(llm, assistant, bridge)
     if "GeminiLiveLLMService" in kinds:
-        model = llm.settings.model.rpartition("/")[2]
+        model = str(llm.settings.model)
         return _Gemini(llm, assistant, bridge) if bridge.takes_content(model) else None
     return None

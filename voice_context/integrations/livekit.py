@@ -1,6 +1,8 @@
 """Memory for a LiveKit `AgentSession`. docs/livekit.md is the manual."""
 
+import asyncio
 import json
+import logging
 from typing import Any
 
 try:
@@ -17,6 +19,8 @@ from voice_context.integrations._livekit_cascade import Cascade
 from voice_context.integrations._livekit_realtime import Realtime
 
 __all__ = ["add_memory"]
+
+log = logging.getLogger("voice_context")
 
 
 def add_memory(
@@ -37,19 +41,25 @@ def add_memory(
     if any(isinstance(tool, _Memory) for tool in session.tools):
         raise InputError("This session already has memory. Call add_memory once.")
     bridge = Bridge(context, session_id=session_id, owner=owner, compact=compact)
-    return _Memory(session, bridge, compact=compact)
+    return _Memory(session, bridge)
 
 
 class _Memory(llm.Toolset):
     """A session's toolset, because LiveKit keeps those across handoffs and closes them last."""
 
-    def __init__(self, session: AgentSession[Any], bridge: Bridge, *, compact: bool) -> None:
+    def __init__(self, session: AgentSession[Any], bridge: Bridge) -> None:
         super().__init__(id="voice_context", tools=list(map(self._tool, bridge.declarations)))
-        self._session, self._bridge, self._compact = session, bridge, compact
+        self._session, self._bridge = session, bridge
         self._pipeline: Cascade | Realtime | None = None
         # Not `tools.append`: that list is the caller's own, and other calls may share it.
         session._tools = [*session.tools, self]
         session.on("conversation_item_added", self._on_item)
+        if self not in session.tools:
+            log.warning("In this LiveKit, the model gets notes but no memory tools.")
+            session.once("close", self._close_soon)
+
+    def _close_soon(self, _event: object) -> None:
+        self._closing = asyncio.create_task(self.aclose())
 
     def _tool(self, declaration: dict[str, Any]) -> llm.Tool:
         async def call(raw_arguments: dict[str, object]) -> str:
@@ -78,7 +88,7 @@ class _Memory(llm.Toolset):
         if isinstance(model, llm.RealtimeModel):
             self._pipeline = Realtime(self._session, agent, model, self._bridge)
         else:
-            self._pipeline = Cascade(agent, self._bridge, compact=self._compact)
+            self._pipeline = Cascade(agent, self._bridge)
 
     async def aclose(self) -> None:
         self._session.off("conversation_item_added", self._on_item)

@@ -1,6 +1,7 @@
 """Memory for a Pipecat pipeline: a cascade, Gemini Live or OpenAI Realtime."""
 
 import asyncio
+import logging
 from typing import Any
 
 try:
@@ -30,6 +31,8 @@ from voice_context.integrations._pipecat_live import channel_to
 
 __all__ = ["VoiceMemory"]
 
+log = logging.getLogger("voice_context")
+
 
 class VoiceMemory(FrameProcessor):
     """Gives `llm` the tools and the notes, and records what is said. Put it just before `llm`.
@@ -53,8 +56,8 @@ class VoiceMemory(FrameProcessor):
         user, self._assistant = aggregators.user(), aggregators.assistant()
         self._history: LLMContext = user.context
         self._live = llm.service_metadata_frame().is_realtime_service
-        self._compact = compact and owner and not self._live
-        self._bridge = Bridge(context, session_id=session_id, owner=owner, compact=self._compact)
+        compact = compact and not self._live
+        self._bridge = Bridge(context, session_id=session_id, owner=owner, compact=compact)
         self._channel = channel_to(llm, self._assistant, self._bridge)
         self._tools = [edit.schema(each, self._call_tool) for each in self._bridge.declarations]
         self._uploaded = False
@@ -91,6 +94,7 @@ class VoiceMemory(FrameProcessor):
             if task:
                 await self.cancel_task(task)
         edit.remove_block(self._history)
+        edit.remove_tools(self._history, self._tools)
         await self._bridge.aclose()
 
     # What the model is given.
@@ -100,6 +104,12 @@ class VoiceMemory(FrameProcessor):
             await self._prepare(frame)
 
     async def _prepare(self, frame: LLMContextFrame) -> None:
+        try:
+            await self._add_memory(frame)
+        except Exception:
+            log.exception("This turn goes on without memory")
+
+    async def _add_memory(self, frame: LLMContextFrame) -> None:
         frame.context.set_tools(self._with_tools(frame.context.tools))
         # A live service uploads only its first context, and answers it. With no message of the
         # app's to answer, it would answer ours.
@@ -122,11 +132,12 @@ class VoiceMemory(FrameProcessor):
 
     def _with_tools(self, tools: Any) -> Any:
         # Tools in the context hide those given to a live service's constructor.
-        return edit.with_tools(tools or self._llm._service_tools(), self._tools) or tools
+        theirs = tools or getattr(self._llm, "_service_tools", list)()
+        return edit.with_tools(theirs, self._tools) or tools
 
     async def _call_tool(self, params: FunctionCallParams) -> None:
         reply = await self._bridge.call_tool(params.function_name, dict(params.arguments))
-        if self._live and not self._channel:
+        if self._live and not (self._channel and self._channel.works):
             reply = await self._bridge.with_notes(reply)
         await params.result_callback(reply)
 
@@ -156,7 +167,7 @@ class VoiceMemory(FrameProcessor):
     # Compaction runs between turns: no request waits for it, and speculative ones gain too.
 
     def _compact_soon(self) -> None:
-        if self._compact and (self._compacting is None or self._compacting.done()):
+        if self._bridge.compacts and (self._compacting is None or self._compacting.done()):
             self._compacting = self.create_task(self._compact_history())
 
     async def _compact_history(self) -> None:
