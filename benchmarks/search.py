@@ -1,13 +1,11 @@
 """Search speed: python -m benchmarks.search LOCOMO_FOLDER [--mem0 [onnx]]
 
 benchmarks/locomo.py says what the folder holds and whose work it is. `--mem0` compares with mem0
-on one conversation, and needs mem0ai, sentence-transformers (not with `onnx`), spacy with its
-en_core_web_sm, and fastembed for mem0's keyword search.
+on one conversation; benchmarks/mem0_baseline.py says what that needs.
 """
 
 import argparse
 import itertools
-import os
 import re
 import sqlite3
 import tempfile
@@ -16,7 +14,7 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import mean
 
-from benchmarks import locomo
+from benchmarks import locomo, mem0_baseline
 from benchmarks.common import medians
 from voice_context import Turn, VoiceContext
 from voice_context._recall.search.english import STOP_WORDS
@@ -79,49 +77,11 @@ def at_size(folder, target, others, size):
         return compare(target.questions, ours, plain)
 
 
-class OnnxMiniLM:
-    """Our embedder, in the shape that mem0 calls."""
-
-    def __init__(self):
-        from voice_context._recall.embedder import Embedder
-
-        self.model = Embedder("Xenova/all-MiniLM-L6-v2")
-
-    def embed(self, text, memory_action=None):
-        return self.model.embed(text).tolist()
-
-    def embed_batch(self, texts, memory_action=None):
-        return [self.embed(text) for text in texts]
-
-
 def against_mem0(folder, conversation, onnx):
-    os.environ |= {"MEM0_TELEMETRY": "False", "ORT_DISABLE_TELEMETRY": "1"}
-    os.environ["MEM0_DIR"] = str(folder / "mem0")
-    from mem0 import Memory
-
-    model = {"model": "sentence-transformers/all-MiniLM-L6-v2"}
-    unused = {"provider": "openai", "config": {"api_key": "never-called"}}
-    vectors = {"path": str(folder / "qdrant"), "embedding_model_dims": 384}
-    memory = Memory.from_config(
-        {
-            "llm": unused,
-            "embedder": unused if onnx else {"provider": "huggingface", "config": model},
-            "vector_store": {"provider": "qdrant", "config": vectors},
-            "history_db_path": str(folder / "history.db"),
-        }
-    )
-    if onnx:
-        memory.embedding_model = OnnxMiniLM()
-    for turn in conversation.turns:
-        text, label = f"{turn['speaker']}: {turn['text']}", {"label": turn["dia_id"]}
-        memory.add(text, user_id="person", metadata=label, infer=False)
+    theirs = mem0_baseline.searcher(folder, conversation, onnx)
 
     def ours(question):
         return [labels[hit.id] for hit in ctx.search(question)]
-
-    def theirs(question):
-        found = memory.search(question, top_k=10, filters={"user_id": "person"})
-        return [hit["metadata"]["label"] for hit in found["results"]]
 
     with VoiceContext(folder / "state") as ctx:
         labels = locomo.record(ctx, conversation)
@@ -138,7 +98,7 @@ def report(turns, rival, ours, theirs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--mem0", nargs="?", const="torch", choices=["torch", "onnx"])
+    parser.add_argument("--mem0", nargs="?", const="torch", choices=mem0_baseline.EMBEDDERS)
     parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     arguments = parser.parse_args()
     *others, target = locomo.load(arguments.folder)
