@@ -12,13 +12,12 @@ from voice_context._threads import reading, writing
 
 if TYPE_CHECKING:
     from voice_context._context import VoiceContext
-    from voice_context._remote.context import RemoteContext
 
 
-class Coroutines:
+class AsyncVoiceContext:
     """Each method takes the arguments of its namesake on the context."""
 
-    def __init__(self, context: "VoiceContext | RemoteContext") -> None:
+    def __init__(self, context: "VoiceContext") -> None:
         self.add_draft = writing(context.add_draft)
         self.close_draft = writing(context.close_draft)
         self.set_pending = writing(context.set_pending)
@@ -30,11 +29,6 @@ class Coroutines:
         self.close = writing(context.close)
         self.recent_context = reading(context.recent_context)
         self.search = reading(context.search)
-
-
-class AsyncVoiceContext(Coroutines):
-    def __init__(self, context: "VoiceContext") -> None:
-        super().__init__(context)
         self._store = context._store
         self.compact = writing(context.compact)
         self.reset = writing(context.reset)

@@ -10,7 +10,7 @@ from voice_context._store.forgetting import apply_retention
 from voice_context._store.store import SIGNAL_FILE, Store
 
 # watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
-_STEP_MS = 5
+_STEP_MS = 6
 _SETUP_SECONDS = 0.1
 # Also look this often unasked: a notification can be lost, and some file systems send none.
 _RECHECK_MS = 3_000

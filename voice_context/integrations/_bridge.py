@@ -24,6 +24,7 @@ T = TypeVar("T")
 _READ_SECONDS = 1
 _SLOW_SECONDS = 3  # For a tool call or a compaction.
 _POLL_SECONDS = 0.25
+_YIELD_SECONDS = 0.02
 _BACKLOG = 1_000
 
 log = logging.getLogger("voice_context")
@@ -78,6 +79,8 @@ class Bridge:
 
         async def in_order() -> None:
             async with self._record_order:
+                if role == "user":  # Its block is being composed now; do not compete with that.
+                    await asyncio.sleep(_YIELD_SECONDS)
                 await add()
 
         if len(self._tasks) < _BACKLOG:

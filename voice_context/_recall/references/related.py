@@ -17,6 +17,10 @@ def related(word: str) -> dict[str, float]:
     return {other[:-1]: (int(other[-1]) - 2) / 7 for other in _table().get(word, "").split()}
 
 
+def is_everyday(word: str) -> bool:
+    return bool(_table().get(word))
+
+
 @cache
 def _table() -> dict[str, str]:
     lines = gzip.decompress(TABLE.read_bytes()).decode().splitlines()

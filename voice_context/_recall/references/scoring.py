@@ -9,7 +9,7 @@ from voice_context._recall.references import english, weights
 from voice_context._recall.references.hearing import FAINT, Reading, readings
 from voice_context._recall.references.index import Entry, Index
 from voice_context._recall.references.phrase import Request, Term
-from voice_context._recall.references.related import related
+from voice_context._recall.references.related import is_everyday
 from voice_context._recall.references.words import stem
 
 Signals = dict[str, float]
@@ -53,8 +53,9 @@ class Scorer:
         self.readings = readings(request, index)
         self._rarities = {term.place: self._rarity(term) for term in request.terms}
         self._sorts = {term.place for term in request.terms if term.is_sort}
-        self._odd = {term.place for term in request.terms if not related(stem(term.word))}
-        self._by_words: dict[tuple[Reading, ...], Words] = {}
+        self._odd = {term.place for term in request.terms if not is_everyday(stem(term.word))}
+        self._sought = {word for options in self.readings.values() for word in options}
+        self._by_words: dict[object, Words] = {}
 
     def fits(self, entries: set[Entry], similar: dict[Entry, float]) -> list[Fit]:
         # Against the fourth nearest, so that two or three equally near items all stand out.
@@ -92,10 +93,14 @@ class Scorer:
 
     def _fit(self, entry: Entry, similarity: float | None, usual: float) -> Fit:
         request, type, old = self.request, entry.item.type, entry not in self.recent
-        heard = tuple(self.reading(term, entry) for term in request.terms)
-        if heard not in self._by_words:  # Most candidates have the same few words, or none.
-            self._by_words[heard] = self._words(heard)
-        words = self._by_words[heard]
+        # All that `reading` looks at. Most candidates have the same few words, or none.
+        shared = frozenset(
+            [(word, entry.words[word]) for word in self._sought & entry.words.keys()]
+        )
+        key = (shared, type, entry.item.status, entry.item.version)
+        if (words := self._by_words.get(key)) is None:
+            heard = tuple(self.reading(term, entry) for term in request.terms)
+            words = self._by_words[key] = self._words(heard)
         signals = words.signals | {
             "whole name": bool(words.matched) and self._names(entry, words.matched),
             "hinted type": type == request.hint or (request.pending and entry.pending),
@@ -185,6 +190,8 @@ class Scorer:
     def _names(self, entry: Entry, matched: dict[int, str]) -> bool:
         """Whether the whole of a draft's name was said, and is more than its sort."""
         if not entry.name or (len(entry.name) == 1 and not self.request.description):
+            return False
+        if not self._sought.issuperset(entry.name):
             return False
         return all(
             any(self.readings[at].get(word, _NOTHING).strength > 0.5 for at in matched)

@@ -40,6 +40,7 @@ def outline(word: str) -> str:
     return _DOUBLED.sub(r"\1", word.translate(_CONFUSED))
 
 
+@lru_cache(maxsize=20_000)
 def likeness(heard: str, meant: str) -> float:
     """At most 1, by spelling, consonants and outline together."""
     ratios = (
