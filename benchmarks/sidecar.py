@@ -58,15 +58,21 @@ async def meets_targets(records, root):
         async with connected(sidecar, "read") as client:
             await client.call("subscribe")
             ours, floor = await delays(context, client, plain)
-            cpu, megabytes = await idle_cost(sidecar.pid)
+            watched, _ = await idle_cost(sidecar.pid)
+        cpu, megabytes = await idle_cost(sidecar.pid)
     print(
         f"{records:,} records\n"
         f"  write to subscriber: p50 {ours * 1e3:.1f} ms, watchfiles {floor * 1e3:.1f} ms, "
         f"ratio {ours / floor:.2f} (target {MAX_RATIO})\n"
-        f"  idle, one subscriber: {cpu:.1f}% of a core (target {MAX_CPU_PERCENT}), "
+        f"  idle: {cpu:.1f}% of a core, {watched:.1f}% with a subscriber "
+        f"(target {MAX_CPU_PERCENT}), "
         f"{megabytes:.0f} MB (target {MAX_MEGABYTES})"
     )
-    return ours / floor <= MAX_RATIO and cpu < MAX_CPU_PERCENT and megabytes < MAX_MEGABYTES
+    return (
+        ours / floor <= MAX_RATIO
+        and max(cpu, watched) < MAX_CPU_PERCENT
+        and megabytes < MAX_MEGABYTES
+    )
 
 
 def main():

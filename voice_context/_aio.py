@@ -46,13 +46,13 @@ class AsyncVoiceContext:
                         yield event
                     after = events[-1].seq
 
-    async def _changes(self) -> AsyncGenerator[None, None]:
+    async def _changes(self, *, promptly: bool = True) -> AsyncGenerator[None, None]:
         loop = asyncio.get_running_loop()
         changed, stop = asyncio.Event(), threading.Event()
 
         def wait() -> None:
             try:
-                for _ in changes(self._store, stop):
+                for _ in changes(self._store, stop, promptly=promptly):
                     loop.call_soon_threadsafe(changed.set)
             except RuntimeError:  # The loop closed under us.
                 pass

@@ -10,7 +10,7 @@ from voice_context._store.forgetting import apply_retention
 from voice_context._store.store import SIGNAL_FILE, Store
 
 # watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
-_STEP_MS = 6
+_STEP_MS, _RELAXED_STEP_MS = 6, 50
 _SETUP_SECONDS = 0.1
 # Also look this often unasked: a notification can be lost, and some file systems send none.
 _RECHECK_MS = 3_000
@@ -37,16 +37,16 @@ def next_events(store: Store, after: int) -> list[Event]:
     return []
 
 
-def changes(store: Store, stop: threading.Event) -> Iterator[None]:
+def changes(store: Store, stop: threading.Event, *, promptly: bool = True) -> Iterator[None]:
     """Yields whenever there may be new events, and adopts direct edits in between."""
-    for _ in _signals(store, stop):
+    for _ in _signals(store, stop, _STEP_MS if promptly else _RELAXED_STEP_MS):
         yield
         with store.tolerating("A direct edit was not adopted"):
             store.catch_up()
         apply_retention(store)
 
 
-def _signals(store: Store, stop: threading.Event) -> Iterator[object]:
+def _signals(store: Store, stop: threading.Event, step_ms: int) -> Iterator[object]:
     import watchfiles
 
     with store.tolerating("File notifications are off, so the live view is slower"):
@@ -60,7 +60,7 @@ def _signals(store: Store, stop: threading.Event) -> Iterator[object]:
             store.directory,
             watch_filter=lambda _, path: os.path.basename(path) in (SIGNAL_FILE, STATE_FILE),
             debounce=1,
-            step=_STEP_MS,
+            step=step_ms,
             rust_timeout=_RECHECK_MS,
             yield_on_timeout=True,
             recursive=False,
