@@ -138,3 +138,30 @@ def test_an_older_imported_action_does_not_displace_the_pending_one(ctx, tmp_pat
     (tmp_path / "old.jsonl").write_text(json.dumps(line | {"ts": str(clock.ago(days=1))}))
     import_file(ctx._store, tmp_path / "old.jsonl", lambda done, total: None)
     assert statuses(ctx, "action") == {"Current": "active", "Old": "superseded"}
+
+
+def test_forget_reaches_a_broken_copy_beside_a_linked_state_file(ctx, state, tmp_path):
+    draft, elsewhere = ctx.add_draft("Zebrafish"), tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    linked = state / "voice-session-context.json"
+    linked.symlink_to(linked.rename(elsewhere / linked.name))
+    linked.write_bytes(b'{"active_drafts": [{"name": "Zebrafish"')
+    ctx.add_result("Sets the broken file aside")
+    assert list(elsewhere.glob("*.broken-*"))
+    ctx.forget(draft.id)
+    assert b"Zebrafish" not in everything_on_disk(elsewhere)
+
+
+@pytest.mark.parametrize("versions", [[3], [1, 3]])
+def test_an_imported_draft_whose_earlier_versions_were_forgotten_counts_once(
+    ctx, tmp_path, versions
+):
+    draft = {"type": "draft", "id": "d-1", "status": "active", "fields": {"name": "Alpha"}}
+    for version in versions:
+        line = draft | {"version": version, "ts": f"2020-01-0{version}T00:00:00Z"}
+        (tmp_path / "export.jsonl").write_text(json.dumps(line))
+        import_file(ctx._store, tmp_path / "export.jsonl", lambda *_: None)
+    window = ctx._store.window()
+    assert [item.version for item in window.items] == [3]
+    assert window.totals == {"draft": 1}
+    assert health.inspect(ctx._store).index_problem is None

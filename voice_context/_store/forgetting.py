@@ -122,7 +122,7 @@ def _delete(journal: Journal, ids: list[str], turns: list[str], items: list[Item
 def _remove_copies(directory: Path, items: list[Item], before: datetime | None) -> None:
     """State files that were set aside as broken."""
     marks = {mark for item in items for mark in (item.id, dumps(item.title)[1:-1]) if mark}
-    for path in directory.glob("voice-session-context.broken-*.json"):
+    for path in statefile.StateFile(directory).broken_copies():
         found = statefile.read(path)
         text = decode(found.content) if found else ""
         too_old = found and before and found.modified < before.timestamp()

@@ -195,14 +195,16 @@ class Journal:
 
     def put(self, item: Item, text: str | None = None, *, in_file: bool = False) -> Item:
         """Add an item, or a new version of one, which keeps the old text unless given its own."""
+        superseded = 0
         if item.version > 1:
             text = text or self.text(item.id, item.version - 1)
-            self.db.execute(
+            # An import lacks the versions that were forgotten, so the last may be older, or gone.
+            superseded = self.db.execute(
                 "UPDATE items SET latest = 0, shown = 0, status = 'superseded', ended_in = NULL "
-                "WHERE id = ? AND version = ?",
-                (item.id, item.version - 1),
-            )
-        else:
+                "WHERE id = :id AND version = (SELECT max(version) FROM items WHERE id = :id)",
+                {"id": item.id},
+            ).rowcount
+        if not superseded:
             self.count(item.type, 1)
         shown = item.status == ("done" if item.type == "result" else "active")
         self.db.execute(

@@ -18,6 +18,7 @@ from voice_context._records import Json, Window, entry_of
 from voice_context._text import decode
 from voice_context._times import iso
 
+_BROKEN = "voice-session-context.broken-{}.json"
 _BINARY = getattr(os, "O_BINARY", 0)
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)  # Opening a named pipe must not hang.
 
@@ -100,7 +101,7 @@ class StateFile:
 
     def set_aside(self, now: datetime, mask: Callable[[str], str]) -> Path:
         """Keep the displaced file, which could not be read, under a name of its own."""
-        name = f"voice-session-context.broken-{now:%Y%m%dT%H%M%S}-{os.urandom(2).hex()}.json"
+        name = _BROKEN.format(f"{now:%Y%m%dT%H%M%S}-{os.urandom(2).hex()}")
         aside = Path(self.displaced).with_name(name)
         os.chmod(self.displaced, 0o600)
         found = read(self.displaced)
@@ -110,6 +111,11 @@ class StateFile:
                 write_private(self.displaced, masked.encode())
         os.replace(self.displaced, aside)
         return aside
+
+    def broken_copies(self) -> list[Path]:
+        """Those that were set aside. If the file is a link, they are beside its target."""
+        folders = {self.directory, Path(self.path).parent}
+        return [path for folder in folders for path in folder.glob(_BROKEN.format("*"))]
 
 
 @cache
