@@ -20,7 +20,7 @@ from voice_context._locate import JOURNAL_FILE, STATE_FILE
 from voice_context._settings import Settings, load_settings
 from voice_context._store import health
 from voice_context._store.lock import file_lock
-from voice_context._store.store import Store
+from voice_context._store.store import WRITE_LOCK_FILE, Store
 from voice_context._times import spoken_age, utc_now
 
 _RECENT = timedelta(days=1)
@@ -66,7 +66,7 @@ class _QuietStore(Store):
 
 def _permissions(directory: Path) -> Iterator[Finding]:
     quoted = shlex.quote(str(directory))
-    ours = (directory / JOURNAL_FILE, directory / STATE_FILE, directory / ".lock")
+    ours = (directory / JOURNAL_FILE, directory / STATE_FILE, directory / WRITE_LOCK_FILE)
     files = [path for path in (*ours, *directory.glob("sidecar*")) if os.path.exists(path)]
     usable = os.R_OK | os.W_OK
     if not os.access(directory, usable | os.X_OK) or not all(os.access(f, usable) for f in files):

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 BUILT_IN = "lossless"
 GROUP = "voice_context.engines"
+FAILED_REPLY = {"error": "The tool failed. Go on without it."}
 
 
 def load_engine(choice: object) -> ContextEngine:
@@ -136,7 +137,7 @@ class Slot:
 
         self._notice_reset()
         reply = self._ask(call)
-        return {"error": "The tool failed. Go on without it."} if reply is None else reply
+        return dict(FAILED_REPLY) if reply is None else reply
 
     def _notice_reset(self) -> None:
         if self._last and self._last.wait() and self._was_reset():

@@ -23,7 +23,8 @@ from voice_context._records import Json
 
 _INVALID_PARAMS = -32602
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 2
-_MUTE = logging.Logger("link", logging.CRITICAL + 1)  # websockets would log the token.
+# For websockets, which would log URLs and headers, and with them tokens and keys.
+MUTE = logging.Logger("mute", logging.CRITICAL + 1)
 
 log = logging.getLogger("voice_context")
 
@@ -166,7 +167,7 @@ class Link:
             max_size=_limits.RELAY_FRAME_BYTES,
             ping_interval=5,
             ping_timeout=10,
-            logger=_MUTE,
+            logger=MUTE,
             **options,
         )
 

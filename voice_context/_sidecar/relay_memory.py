@@ -10,7 +10,7 @@ from voice_context._store.writer import Writer
 from voice_context._threads import reading, writing
 from voice_context._times import from_epoch
 from voice_context._voice.injector import Injection, Injector
-from voice_context._voice.tools import Dialect
+from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
 
 _TOOL_SECONDS = 3
 _HANDOVER_SECONDS = 1
@@ -80,7 +80,7 @@ class CallMemory:
                 return await asyncio.wait_for(answer, _TOOL_SECONDS)
             except Exception as error:
                 self.fault(error)
-                return {"error": "Memory is not available right now. Go on without it."}
+                return dict(UNAVAILABLE_REPLY)
 
         return await asyncio.gather(*(call(*each) for each in effect.calls))
 

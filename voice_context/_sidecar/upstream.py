@@ -18,6 +18,7 @@ from websockets.typing import Subprotocol
 
 from voice_context._errors import InputError
 from voice_context._limits import RELAY_FRAME_BYTES
+from voice_context._remote.link import MUTE
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -26,7 +27,6 @@ _ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding
 _ONE_HOP |= {b"host", b"proxy-authorization", b"proxy-connection", b"expect"}
 
 # These libraries log URLs and headers, which hold the app's keys.
-_MUTE = logging.Logger("relay", logging.CRITICAL + 1)
 for _name in ("httpx", "httpcore"):
     logging.getLogger(_name).setLevel(logging.WARNING)
 
@@ -107,7 +107,7 @@ class Upstream:
                 open_timeout=_CONNECT_SECONDS,
                 ping_timeout=60,
                 close_timeout=2,
-                logger=_MUTE,
+                logger=MUTE,
             )
         except InvalidStatus as error:
             refusal = Response(bytes(error.response.body), error.response.status_code)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from voice_context._records import Turn
 from voice_context._store import sessions
-from voice_context._store.journal import Journal, digest
+from voice_context._store.journal import Journal, write_key
 
 SOURCE = "compaction"
 OPENING_TURNS = 3  # So many can be the same in two conversations by chance.
@@ -66,7 +66,7 @@ def put_before_reset(journal: Journal, turn: Turn, *, spoken: bool) -> None:
 
 
 def is_repeat(journal: Journal, key: str | None) -> bool:
-    return key is not None and journal.keyed(_key(key)) is not None
+    return key is not None and journal.keyed(write_key("add_turn", key)) is not None
 
 
 def adopt(
@@ -79,9 +79,5 @@ def adopt(
     )
     turn = journal.turn(id)
     if turn and key is not None:
-        journal.remember_key(_key(key), id)
+        journal.remember_key(write_key("add_turn", key), id)
     return turn
-
-
-def _key(key: str) -> bytes:
-    return digest(f"add_turn\n{key}".encode())

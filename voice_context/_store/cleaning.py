@@ -37,7 +37,7 @@ class Cleaner:
         kept = _limits.KEPT_TEXT_CHARS
         whole = checked("text", value, _limits.GIVEN_TEXT_CHARS)
         # Mask before cutting: half of a key is no longer recognised as one.
-        text = self.masked(without_frames(whole[: kept + 10_000]))
+        text = self.masked(without_frames(whole[: _limits.MASKED_TEXT_CHARS]))
         return (text[:kept] + CUT_CUE if len(whole) > kept else text) or None
 
     def json(self, value: Any, depth: int = 0) -> Any:

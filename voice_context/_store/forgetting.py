@@ -10,12 +10,12 @@ from pathlib import Path
 from voice_context._errors import InputError, StoreError
 from voice_context._records import Item
 from voice_context._store import search_index, statefile, summaries, vectors
-from voice_context._store.journal import Journal, dumps
+from voice_context._store.journal import Journal
+from voice_context._store.sql import LISTED, dumps
 from voice_context._store.store import Store
 from voice_context._text import decode
 
 FORGOTTEN = "(forgotten)"
-_LISTED = "(SELECT value FROM json_each(?))"
 _SWEEP_SECONDS = 3600
 _CHECKPOINT_TRIES = 50  # Each waits a tenth of a second for readers.
 
@@ -89,8 +89,8 @@ def _blank_deliveries(journal: Journal, ids: list[str], selection: Selection) ->
         "WHEN 'injection' THEN json_set(data, '$.text', ?) "
         "ELSE json_set(data, '$.arguments', json('{}'), '$.reply', json(?)) END "
         "WHERE kind IN ('injection', 'tool_call') "
-        f"AND (at >= (SELECT min(at) FROM events WHERE record IN {_LISTED}) "
-        f"OR seq >= (SELECT min(seq) FROM events WHERE record IN {_LISTED}))",
+        f"AND (at >= (SELECT min(at) FROM events WHERE record IN {LISTED}) "
+        f"OR seq >= (SELECT min(seq) FROM events WHERE record IN {LISTED}))",
         (FORGOTTEN, dumps({"note": FORGOTTEN}), dumps(ids), dumps(ids)),
     )
 
@@ -98,17 +98,17 @@ def _blank_deliveries(journal: Journal, ids: list[str], selection: Selection) ->
 def _delete(journal: Journal, ids: list[str], turns: list[str], items: list[Item]) -> None:
     db = journal.db
     summaries.remove_above(journal, turns)
-    db.execute(f"DELETE FROM turns WHERE id IN {_LISTED}", (dumps(turns),))
+    db.execute(f"DELETE FROM turns WHERE id IN {LISTED}", (dumps(turns),))
     versions = [(item.id, item.version) for item in items]
     db.executemany("DELETE FROM items WHERE id = ? AND version = ?", versions)
     # The newest version of a draft can outlive older ones, but not the other way round.
-    orphans = f"id IN {_LISTED} AND id NOT IN (SELECT id FROM items WHERE latest)"
+    orphans = f"id IN {LISTED} AND id NOT IN (SELECT id FROM items WHERE latest)"
     db.execute(f"DELETE FROM items WHERE {orphans}", (dumps(ids),))
-    survivors = journal.items(f"id IN {_LISTED} ORDER BY row", dumps(ids))
+    survivors = journal.items(f"id IN {LISTED} ORDER BY row", dumps(ids))
     gone = list(set(ids) - {item.id for item in survivors})
-    db.execute(f"DELETE FROM write_keys WHERE record IN {_LISTED}", (dumps(gone),))
+    db.execute(f"DELETE FROM write_keys WHERE record IN {LISTED}", (dumps(gone),))
     db.execute(
-        f"DELETE FROM events WHERE record IN {_LISTED} AND NOT EXISTS (SELECT 1 FROM items "
+        f"DELETE FROM events WHERE record IN {LISTED} AND NOT EXISTS (SELECT 1 FROM items "
         "WHERE id = record AND version = json_extract(data, '$.version'))",
         (dumps(ids),),
     )

@@ -15,7 +15,8 @@ from voice_context import _limits
 from voice_context._errors import InputError
 from voice_context._records import FIELDS, Item, ItemType, Json, Role, Status, Turn
 from voice_context._store.exporting import FORMAT
-from voice_context._store.journal import Journal, digest, dumps, value_digest
+from voice_context._store.journal import Journal, digest, value_digest
+from voice_context._store.sql import dumps
 from voice_context._store.store import Store
 from voice_context._text import encoding_of
 from voice_context._times import parse_time

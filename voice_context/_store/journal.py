@@ -23,6 +23,7 @@ from voice_context._records import (
     title_of,
 )
 from voice_context._store import search_index
+from voice_context._store.sql import dumps
 from voice_context._times import from_epoch
 
 ITEM_COLUMNS = "id, type, status, at, fields, source, version"
@@ -48,6 +49,10 @@ def digest(data: bytes) -> bytes:
 
 def mark_of(role: str, text: str) -> bytes:
     return digest(f"{role}\n{text}".encode())[:8]
+
+
+def write_key(operation: str, key: str) -> bytes:
+    return digest(f"{operation}\n{key}".encode())
 
 
 def value_digest(value: object) -> str:
@@ -97,10 +102,6 @@ def as_turn(row: tuple[Any, ...]) -> Turn:
         source=source,
         interrupted=bool(interrupted),
     )
-
-
-def dumps(value: object) -> str:
-    return orjson.dumps(value).decode()
 
 
 class Journal:

@@ -37,7 +37,7 @@ def draft_at(journal: Journal, place: Path, project_folder: Path) -> Item | None
 
 def read_draft(path: str, project_folder: Path) -> tuple[Path | None, str | None]:
     """Where the file really is, and its text."""
-    limit = 4 * (_limits.KEPT_TEXT_CHARS + 10_000)
+    limit = _limits.DRAFT_FILE_BYTES
     try:
         given = Path(path).expanduser()
         place = given if given.exists() else project_folder / given

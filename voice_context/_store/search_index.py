@@ -15,6 +15,7 @@ import orjson
 
 from voice_context._records import Item, Turn
 from voice_context._store.search_words import words
+from voice_context._store.sql import LISTED, dumps
 
 STRIDE = 1_000_000_007  # Not a power of two, which would make keys collide in a set.
 SPEAKER = "@"  # Before each word of a speaker's name, to tell it from a mention.
@@ -98,8 +99,8 @@ def remove(db: sqlite3.Connection, ids: Collection[str]) -> None:
     It rewrites the whole index, so pass all the ids at once. The caller changes the generation,
     and after the commit truncates the write-ahead log, which still holds the old pages.
     """
-    query = "DELETE FROM search_documents WHERE record IN (SELECT value FROM json_each(?))"
-    if db.execute(query, (orjson.dumps(list(ids)).decode(),)).rowcount:
+    query = f"DELETE FROM search_documents WHERE record IN {LISTED}"
+    if db.execute(query, (dumps(list(ids)),)).rowcount:
         # FTS5's 'delete' only adds a marker that spells the word out again.
         db.execute("INSERT INTO search_words (search_words) VALUES ('rebuild')")
 
@@ -156,10 +157,9 @@ def documents(
 ) -> dict[int, Document]:
     tests, values = filters.sql()
     query = (
-        f"SELECT {_COLUMNS} FROM (SELECT value FROM json_each(?)) "
-        f"CROSS JOIN search_documents ON key = value WHERE 1{tests}"
+        f"SELECT {_COLUMNS} FROM {LISTED} CROSS JOIN search_documents ON key = value WHERE 1{tests}"
     )
-    rows = db.execute(query, (orjson.dumps(list(keys)).decode(), *values))
+    rows = db.execute(query, (dumps(list(keys)), *values))
     return {row[0]: Document._make(row) for row in rows}
 
 

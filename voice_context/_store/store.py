@@ -26,6 +26,7 @@ from voice_context._store.statefile import Snapshot
 from voice_context._times import Clock
 
 SIGNAL_FILE = ".changed"
+WRITE_LOCK_FILE = ".lock"
 
 Note = tuple[str, datetime, Json]
 
@@ -67,7 +68,7 @@ class Store:
         """A transaction for what the state file does not show, such as turns."""
         try:
             self.make_directory()
-            with file_lock(self.directory / ".lock", patience):
+            with file_lock(self.directory / WRITE_LOCK_FILE, patience):
                 if (address := self._address()) is None:
                     connections.create(self._journal_path)
                     address = (self._journal_path, os.stat(self._journal_path).st_ino)

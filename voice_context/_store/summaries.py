@@ -6,11 +6,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from voice_context._records import Turn
-from voice_context._store.journal import Journal, dumps
+from voice_context._store.journal import Journal
 from voice_context._store.search_words import words
+from voice_context._store.sql import LISTED, dumps
 from voice_context._times import from_epoch
-
-_LISTED = "(SELECT value FROM json_each(?))"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,14 +92,14 @@ def count_uncovered(journal: Journal) -> int:
 
 
 def rows_of(journal: Journal, turns: Sequence[Turn]) -> dict[str, int]:
-    query = f"SELECT id, row FROM turns WHERE id IN {_LISTED}"
+    query = f"SELECT id, row FROM turns WHERE id IN {LISTED}"
     return dict(journal.db.execute(query, (dumps([turn.id for turn in turns]),)))
 
 
 def add(journal: Journal, new: Node, sources: Sequence[str]) -> bool:
     """False, and nothing stored, if a source has since been forgotten or covered."""
     table, pointer = ("summaries", "parent") if new.depth else ("turns", "summary")
-    free = f"id IN {_LISTED} AND +{pointer} IS NULL"
+    free = f"id IN {LISTED} AND +{pointer} IS NULL"
     ids = dumps(list(sources))
     (count,) = journal.db.execute(f"SELECT count(*) FROM {table} WHERE {free}", (ids,)).fetchone()
     if count != len(sources) or (new.prior and not node(journal, new.prior)):
@@ -117,7 +116,7 @@ def remove_above(journal: Journal, turn_ids: Sequence[str]) -> None:
     """Delete every summary that these turns' words can have reached. They will be made again."""
     rows = journal.db.execute(
         "WITH RECURSIVE reached (id) AS ("
-        f"SELECT summary FROM turns WHERE id IN {_LISTED} "
+        f"SELECT summary FROM turns WHERE id IN {LISTED} "
         "UNION SELECT parent FROM summaries JOIN reached USING (id) "
         "UNION SELECT summaries.id FROM summaries JOIN reached ON prior = reached.id"
         ") SELECT id FROM reached WHERE id IS NOT NULL",
@@ -125,9 +124,9 @@ def remove_above(journal: Journal, turn_ids: Sequence[str]) -> None:
     )
     if ids := [id for (id,) in rows]:
         for statement in (
-            f"UPDATE turns SET summary = NULL WHERE summary IN {_LISTED}",
-            f"UPDATE summaries SET parent = NULL WHERE parent IN {_LISTED}",
-            f"DELETE FROM summaries WHERE id IN {_LISTED}",
+            f"UPDATE turns SET summary = NULL WHERE summary IN {LISTED}",
+            f"UPDATE summaries SET parent = NULL WHERE parent IN {LISTED}",
+            f"DELETE FROM summaries WHERE id IN {LISTED}",
         ):
             journal.db.execute(statement, (dumps(ids),))
         reindex(journal)

@@ -12,7 +12,7 @@ from voice_context._errors import InputError
 from voice_context._records import Item, ItemType, Json, Role, Status, Turn
 from voice_context._store import places, sessions
 from voice_context._store.forgetting import apply_retention
-from voice_context._store.journal import Journal, digest, identity_of, new_id
+from voice_context._store.journal import Journal, identity_of, new_id, write_key
 from voice_context._store.store import Store
 from voice_context._text import checked_label
 from voice_context._times import iso
@@ -252,7 +252,7 @@ def _keyed(
     """Write, unless this key has been used: then give what that write recorded."""
     if stamp.key is None:
         return write()
-    key = digest(f"{operation}\n{stamp.key}".encode())
+    key = write_key(operation, stamp.key)
     if earlier := journal.keyed(key):
         return cast(Record, load(earlier[0]) if earlier[0] else None)
     record = write()

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import orjson
 
 from voice_context import _limits
-from voice_context._compaction.slot import Slot
+from voice_context._compaction.slot import FAILED_REPLY, Slot
 from voice_context._errors import InputError, VoiceContextError
 from voice_context._recall.recall import Recall
 from voice_context._records import HitType, Json
@@ -19,6 +19,7 @@ from voice_context._voice.recent import recent_context
 
 Dialect = Literal["gemini", "openai", "json-schema"]
 GUEST_REPLY = {"error": "No context is available in this conversation."}
+UNAVAILABLE_REPLY = {"error": "Memory is not available right now. Go on without it."}
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Tools:
         """Answer one call. `arguments` may be JSON text. A failure is a reply with `error`."""
         if not self._tools:
             return dict(GUEST_REPLY)
-        reply: Json = {"error": "The tool failed. Go on without it."}
+        reply: Json = dict(FAILED_REPLY)
         with self._store.tolerating("A tool call failed", self._session):
             given: Json = {}
             try:

@@ -17,6 +17,7 @@ from voice_context._remote.context import RemoteContext
 from voice_context._remote.session import RemoteInjector
 from voice_context._threads import reading
 from voice_context._voice.injector import Injection
+from voice_context._voice.tools import UNAVAILABLE_REPLY
 
 Context = VoiceContext | RemoteContext
 T = TypeVar("T")
@@ -58,7 +59,7 @@ class Bridge:
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | str | None) -> Json:
         reply = await _within(_SLOW_SECONDS, self._session.tools.call_async(name, arguments))
-        return reply or {"error": "Memory is not available right now. Go on without it."}
+        return reply or dict(UNAVAILABLE_REPLY)
 
     def note_speech(self) -> None:
         self._tell(self._injector.note_speech)

@@ -7,7 +7,6 @@ from voice_context import _limits
 from voice_context._agents.hook.markers import tag
 from voice_context._agents.hook.scene import Scene, inside, key
 
-_READ_BYTES = 4 * (_limits.KEPT_TEXT_CHARS + 10_000)
 _RECENT_SECONDS = 300
 _RESULTS_AT_ONCE = 20
 
@@ -52,10 +51,10 @@ def read(place: str) -> str | None:
         return None
     try:
         with open(place, "rb") as file:
-            data = file.read(_READ_BYTES)
+            data = file.read(_limits.DRAFT_FILE_BYTES)
     except FileNotFoundError:
         return None
-    text = decode(data, partial=len(data) == _READ_BYTES).rstrip("\0\x1a")
+    text = decode(data, partial=len(data) == _limits.DRAFT_FILE_BYTES).rstrip("\0\x1a")
     return "" if text.count("\0") > 1 + len(text) // 1000 else text
 
 
