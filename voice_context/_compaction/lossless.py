@@ -85,7 +85,7 @@ class LosslessEngine(ContextEngine):
                 dropped = [old for old, its in pairs if gone.isdisjoint(map(mark, its))]
                 turns = [turn for turn in turns if mark(turn) not in gone]
                 # Read second, so that a turn that is being written is in one or the other.
-                past = Past(store).lines(session=self._session, until=None)
+                past = Past(store).lines(self._session)
                 turns = [turn for turn in turns if mark(turn) not in stored]
         shown = {chat.text_of(chat.view(each)).strip() for each in tail}
         shown |= {turn.text for turn in turns}

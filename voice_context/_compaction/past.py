@@ -1,7 +1,6 @@
 """All earlier talk, as far as it has been summarised. It only reads, and waits for no model."""
 
 from collections.abc import Collection
-from datetime import datetime
 
 from voice_context._compaction.lines import Line, line_of, lines_of
 from voice_context._records import Turn
@@ -16,16 +15,14 @@ class Past:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def lines(self, session: str, until: datetime | None = None) -> list[Line]:
+    def lines(self, session: str) -> list[Line]:
         """One session's summaries and then its turns, oldest first."""
         with self._store.reading() as journal:
             floor = sessions.floor(journal)
             nodes = [top for top in summaries.children(journal, None) if top.session == session]
             turns = summaries.uncovered(journal, session, _BACKLOG_TURNS, newest=True)
             rows = summaries.rows_of(journal, turns)
-        if until:
-            nodes = [node for node in nodes if node.first_at <= until.timestamp()]
-        turns = [turn for turn in turns if rows[turn.id] > floor and turn.at <= (until or turn.at)]
+        turns = [turn for turn in turns if rows[turn.id] > floor]
         return _merged([node for node in nodes if node.first_row > floor], turns)
 
     def for_briefing(self, own: str | None, quoted: Collection[str] = ()) -> list[Line]:

@@ -36,11 +36,10 @@ class Outcome(NamedTuple):
 class Connection:
     """Reads run in the order sent and so do writes, but a read never waits for a write."""
 
-    def __init__(self, socket: WebSocket, peer: Peer, feed: Feed, *, may_write: bool) -> None:
+    def __init__(self, socket: WebSocket, peer: Peer, feed: Feed) -> None:
         self._socket = socket
         self._peer = peer
         self._feed = feed
-        self._may_write = may_write
         self._arrival_order = asyncio.Lock()
         self._write_order = asyncio.Lock()
         self._room = asyncio.Semaphore(UNANSWERED_MESSAGES)
@@ -129,7 +128,7 @@ class Connection:
         return Outcome(reply, result)
 
     async def _call(self, request: Request) -> object:
-        method = method_of(request, may_write=self._may_write)
+        method = method_of(request, may_write=self._peer.may_write)
         async with self._arrival_order:
             if isinstance(method, Read):
                 return await reading(method.run)(self._peer)

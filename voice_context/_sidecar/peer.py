@@ -16,7 +16,7 @@ UNCONFIRMED_INJECTIONS = 16
 class Peer:
     """A client's sessions, and the injections that it may still confirm."""
 
-    def __init__(self, context: VoiceContext, *, may_write: bool = False) -> None:
+    def __init__(self, context: VoiceContext, *, may_write: bool) -> None:
         self.context = context
         self.may_write = may_write
         self._sessions: dict[str, Session] = {}

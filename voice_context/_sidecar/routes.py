@@ -53,7 +53,7 @@ class Routes:
             await socket.send_denial_response(refusal)
             return
         peer = Peer(self._context, may_write=grant == "write")
-        connection = Connection(socket, peer, self._feed, may_write=peer.may_write)
+        connection = Connection(socket, peer, self._feed)
         self._connections.add(connection)
         try:
             await connection.serve()
