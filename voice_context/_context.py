@@ -73,7 +73,7 @@ class VoiceContext:
     @cached_property
     def aio(self) -> "AsyncVoiceContext":
         """The same methods as coroutines that never block the event loop."""
-        from voice_context._aio import AsyncVoiceContext  # Spares hooks the import of asyncio.
+        from voice_context._aio import AsyncVoiceContext  # Only now: asyncio is slow to load.
 
         return AsyncVoiceContext(self)
 

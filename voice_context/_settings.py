@@ -90,7 +90,7 @@ class Settings(BaseModel):
 _GROUPS: dict[str, type[BaseModel]] = {"compression": Compression, "summariser": Summariser}
 
 
-# pydantic-settings does this too, but importing it would nearly double the cost of a hook.
+# pydantic-settings does this too, but importing it would slow every hook that writes.
 def load_settings(directory: Path, arguments: dict[str, Any]) -> Settings:
     path = directory.parent / SETTINGS_FILE
     given = {name: value for name, value in arguments.items() if value is not None}

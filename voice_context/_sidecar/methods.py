@@ -22,7 +22,7 @@ class Method(BaseModel):
 
 
 class Read(Method):
-    """Never takes the store's lock. The read token is enough."""
+    """Never takes the store's lock. The read token is enough, but for `CompactMessages`."""
 
     @abstractmethod
     def run(self, peer: Peer) -> object:

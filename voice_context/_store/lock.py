@@ -1,6 +1,6 @@
 """A lock between threads and processes that the system frees when its holder dies.
 
-The lock libraries import asyncio, which would add a third to the cost of every hook.
+The lock libraries import asyncio, which would slow every hook that writes.
 """
 
 import errno
