@@ -193,6 +193,9 @@ class FakeSemantic:
     def add(self, key, text):
         self.scores[key] = 0.6 if self.word in text else 0.05
 
+    def abandon(self):
+        pass
+
     def similarities(self, query, patient):
         return self
 

@@ -79,6 +79,8 @@ class Resolver:
 
     def _read(self, journal: Journal) -> None:
         if (generation := journal.generation()) != self._generation:
+            if self._vectors:
+                self._vectors.abandon()  # It may be waiting to embed what has been forgotten.
             self._start(generation)
         if self._seq:
             items = catalogue.changed_since(journal, self._seq)
