@@ -187,6 +187,7 @@ def test_looking_leaves_no_trace(page, ctx, clock, caplog):
         said = f"We decided on plan {n}. " + "The garden wall needs new stone by spring. " * 22
         ctx.add_turn("user", said, "earlier", at=clock.ago(days=1, minutes=-n))
     ctx.compact()
+    page.reload()  # It may have looked while the tree was half built.
     before = events(ctx)
     caplog.set_level(logging.INFO, "voice_context")
 

@@ -90,11 +90,11 @@ class Relay:
             headers = raw(socket.response.headers.raw_items()) if socket.response else []
             await app.accept(socket.subprotocol, passed_on(headers))
             machine, memory = self._machine(provider, path)
-            if memory:
-                await memory.prepare()
             call = Call(app, socket, machine, memory)
             self._calls.add(call)
             try:
+                if memory:  # Only now, so that a stop meanwhile takes leave of this call too.
+                    await memory.prepare()
                 await call.run()
             finally:
                 self._calls.remove(call)
