@@ -114,7 +114,7 @@ def main(brief=briefing):
     parser.add_argument("--misses", action="store_true", help="print what was lost or stale")
     arguments = parser.parse_args()
     everything = load(arguments.folder)
-    conversations = everything[:3] if arguments.tune else everything[3:]
+    conversations = everything[:4] if arguments.tune else everything[4:]
     ours, baseline = Counter(), Counter()
     for name, decisions in read_sets("tune" if arguments.tune else "held-out").items():
         counts = Counter()

@@ -62,7 +62,9 @@ def test_the_same_words_can_reverse_two_decisions():
     [
         ([], "user: Actually, drop that."),
         (["assistant: Okay."], "user: Could you cancel that?"),
+        (["assistant: Okay."], "user: Ooh, no, sorry, SQLite!"),
         ([*CHATTER, *OTHERS], "user: Forget Postgres."),
+        ([*CHATTER, *OTHERS], "user: Postgres costs too much. Flat files."),
         ([*CHATTER, *OTHERS], "user: The ledger lives in SQLite now."),
     ],
 )
@@ -83,6 +85,12 @@ def test_a_reversal_may_use_another_form_of_the_word():
 def test_a_reversal_summarised_apart_from_its_decision_comes_first():
     kept = condense(talk("user: Actually, drop that.", *CHATTER, *OTHERS), 20)
     assert kept[:1] == talk("user: Actually, drop that.")
+
+
+def test_a_plain_decision_gets_the_room_before_an_anecdote_full_of_names_and_numbers():
+    story = "user: The ferry from Oban took about 3 hours, and the gulls followed us to Coll."
+    decision = "user: Volunteers get a free lunch."
+    assert condense(talk(decision, *CHATTER, story), 22) == talk(decision)
 
 
 def test_a_short_answer_and_its_question_go_together():

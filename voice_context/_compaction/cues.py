@@ -30,7 +30,7 @@ CHANGE = _words("""
     we_forget you_forget we_skip you_stop after_all_$ brought_forward bring_forward moved_up
     returning_to going_back_on were_going_back go_back_on pull_the_plug pulled_the_plug
     not_doing_that not_doing_it not_doing_the been_changed been_pushed revised superseded
-    overturned rescinded u_turn
+    overturned rescinded u_turn i_mean_$ i_meant
 """)
 # Too common to prove a change alone, but enough beside the subject of an earlier sentence.
 CONTRAST = _words("""
@@ -93,8 +93,11 @@ ANSWER = _words("""
 """)
 POINTER = _words("it its that thats this those these them they he she one former latter")
 FILLER = _words("""
-    ok okay so and but um uh er oh well right alright then also hmm just now honestly basically
+    ok okay so and but um uh er oh ooh oops ah well right alright then also hmm just now honestly
+    basically
 """)
+# In an opening fragment, these put right what the speaker has just said.
+REPAIR = _words("no nope nah sorry wait hang")
 NUMBER = _words("""
     two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred

@@ -16,9 +16,10 @@ _RECENCY = 0.4  # What the newest sentence gains over the oldest.
 _REACH = 3  # How many lines back "that" can point.
 _MENTIONS = 3  # A word used more often is the theme, and links only to a change or a contrast.
 _CONTRAST = 1.6  # How much less notable an update may be if it sounds like one.
-_SHORT_REPLY = 60  # Characters.
+_SHORT_REPLY, _SHORT_TURN, _SHORT_CORRECTION = 60, 80, 45  # Characters.
 _ANSWERED = 4.0  # What a question and its short answer gain together.
-_WORN = 3.0  # What a sentence loses if all of its subjects also come up in small talk.
+_PER_CHARACTER = 0.015
+_WORN = 6.0  # What a sentence loses if all of its subjects also come up in small talk.
 _LARGEST_GROUP = 24  # Keeps the time linear when every sentence depends on another.
 _ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e)\.$")
 
@@ -32,6 +33,10 @@ class _Sentence:
     worn: float = 0
     needs: list["_Sentence"] = field(default_factory=list)  # It would mislead without these.
 
+    @property
+    def rank(self) -> float:
+        return self.score + self.salience.tilt - self.worn
+
 
 def condense(lines: Sequence[Line], tokens: int) -> list[Line]:
     """The whole sentences worth keeping, in spoken order, within `tokens` when joined by lines."""
@@ -42,8 +47,9 @@ def condense(lines: Sequence[Line], tokens: int) -> list[Line]:
         for text in _split(line.text)
     ]
     _link_neighbours(said, lines)
+    _link_fragments(said, lines)
     _mute_repeats(said, lines)
-    _link_subjects(said)
+    _link_subjects(said, lines)
     _discount_chatter(said)
     kept = _choose(said, lines, tokens)
     return [
@@ -74,9 +80,7 @@ def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
             if before in this.needs and len(lines[this.line].text) <= _SHORT_REPLY:
                 this.score = max(this.score, min(before.score, 2 * _ANSWERED) + _ANSWERED)
         if salience.changes:
-            near = [
-                each for each in said[max(0, index - 8) : index] if this.line - each.line <= _REACH
-            ]
+            near = _near(said, index)
             for each in near:
                 each.needs.append(this)
             if salience.points_back:
@@ -86,6 +90,28 @@ def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
         # "Forget the train. We're driving.": the second half says what holds now.
         if before.line == this.line and before.salience.changes and this.score >= NOTABLE - 2:
             before.needs.append(this)
+
+
+def _link_fragments(said: list[_Sentence], lines: Sequence[Line]) -> None:
+    """People often change their mind in a few words that hold no cue."""
+    corrections = set()
+    for index, this in enumerate(said[1:], 1):
+        before, line, repairs = said[index - 1], lines[this.line], this.salience.repairs
+        if before.line == this.line:  # "The pass loses money. Single tickets."
+            if len(line.text) <= _SHORT_TURN and not this.salience.asks:
+                before.needs.append(this)
+                this.needs.append(before)
+        elif repairs or (this.salience.clipped and len(line.text) <= _SHORT_CORRECTION):
+            own = [each for each in _near(said, index) if lines[each.line].speaker == line.speaker]
+            # Not in a chain, or one decision would need every clipped remark after it.
+            if own and (repairs or own[-1] not in corrections) and not before.salience.asks:
+                own[-1].needs.append(this)
+                corrections.add(this)
+
+
+def _near(said: list[_Sentence], index: int) -> list[_Sentence]:
+    earlier = said[max(0, index - 8) : index]
+    return [each for each in earlier if said[index].line - each.line <= _REACH]
 
 
 def _replies(this: _Sentence, question: _Sentence) -> bool:
@@ -112,20 +138,23 @@ def _mute_repeats(said: list[_Sentence], lines: Sequence[Line]) -> None:
         seen.add(key)
 
 
-def _link_subjects(said: list[_Sentence]) -> None:
+def _link_subjects(said: list[_Sentence], lines: Sequence[Line]) -> None:
     """A sentence is kept only with the later ones that may overrule it."""
     mentions: dict[str, list[_Sentence]] = defaultdict(list)
     for this in said:
         if this.score < WORTH_KEEPING:
             continue
         salience = this.salience
-        opposes = salience.changes or (salience.contrasts and this.score >= NOTABLE)
-        updates = this.score + _CONTRAST * salience.contrasts >= NOTABLE
+        opposes = salience.changes or (salience.contrasts and this.rank >= NOTABLE)
+        updates = max(this.score, this.rank) + _CONTRAST * salience.contrasts >= NOTABLE
+        speaker = lines[this.line].speaker
         for subject in salience.subjects:
             earlier = mentions[subject]
             if opposes or (updates and len(earlier) < _MENTIONS):
                 for each in earlier[-_LARGEST_GROUP:]:
-                    each.needs.append(this)
+                    # Someone else who takes up the subject is mostly just replying.
+                    if opposes or lines[each.line].speaker == speaker:
+                        each.needs.append(this)
             earlier.append(this)
 
 
@@ -144,7 +173,7 @@ def _discount_chatter(said: list[_Sentence]) -> None:
 def _choose(said: list[_Sentence], lines: Sequence[Line], room: int) -> set[_Sentence]:
     worthy = [each for each in said if each.score >= WORTH_KEEPING]
     worthy.sort(
-        key=lambda each: each.score - each.worn + _RECENCY * each.line / len(lines), reverse=True
+        key=lambda each: each.rank - _drag(each) + _RECENCY * each.line / len(lines), reverse=True
     )
     kept: set[_Sentence] = set()
     costs: dict[_Sentence, int] = {}
@@ -161,6 +190,12 @@ def _choose(said: list[_Sentence], lines: Sequence[Line], room: int) -> set[_Sen
             kept |= group
             room -= cost
     return kept
+
+
+def _drag(this: _Sentence) -> float:
+    """What a sentence loses for the room that its far lesser companions take."""
+    lesser = [each for each in _with_needs(this, set()) if each.rank < this.rank - 2]
+    return _PER_CHARACTER * sum(len(each.text) for each in lesser)
 
 
 def _with_needs(first: _Sentence, kept: set[_Sentence]) -> set[_Sentence]:

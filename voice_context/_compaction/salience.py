@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from voice_context._compaction import cues
+from voice_context._compaction import cues, wording
 
 WORTH_KEEPING = 2.0
 NOTABLE = 5.5
@@ -23,7 +23,7 @@ _PHRASES = {
 }
 _OPENINGS = frozenset(phrase[:2] for phrase in _PHRASES)
 _PLAIN = cues.EVERYDAY | cues.FEELING | cues.ABSTRACT | cues.CHANGE | cues.ANSWER | {"^", "$"}
-_NO_SUBJECT = _MARKS | cues.ORDER | cues.NUMBER | cues.DATE
+_NO_SUBJECT = _MARKS | cues.ORDER | cues.NUMBER
 _VAGUE = ("ness", "ful", "ously", "ally", "tely")
 # What it adds to use any word of a kind. Fitted on the benchmark's tuning sets, then evened out.
 _WEIGHTS = (
@@ -45,9 +45,12 @@ _WEIGHTS = (
 
 class Salience(NamedTuple):
     score: float
+    tilt: float  # It changes which sentences get the room, never whether one is worth keeping.
     subjects: set[str]  # Stems of its uncommon words.
     changes: bool  # It takes something back.
     contrasts: bool  # It might, if it shares a subject with something earlier.
+    clipped: bool  # It opens with a fragment, as a correction does: "Yellow, blue is taken".
+    repairs: bool  # That fragment objects: "No, sorry, Tuesday".
     points_back: bool  # It means nothing without what came before.
     asks: bool
     answers: bool  # It would do as the answer to a question.
@@ -55,7 +58,7 @@ class Salience(NamedTuple):
 
 def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
     """`speakers` are in lower case: naming who you are talking to says nothing."""
-    words = _words(sentence)
+    words = words_of(sentence)
     found = _with_phrases(words)
     rare = {word for word in set(words) - _PLAIN - speakers if not word.endswith(_VAGUE)}
     # Scripts without spaces have few "words", however much they say.
@@ -85,11 +88,15 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
     score = max(score + 3, _REVERSAL - 3 * chatter) if changes else min(score, _CEILING)
     topic = rare - _NO_SUBJECT
     pointers = not found.isdisjoint(cues.POINTER)
+    clipped = not asks and "$" in words[2:5]
     return Salience(
         score=score,
+        tilt=wording.tilt(words, sentence[-1:]),
         subjects={_ENDING.sub("", word)[:6] for word in topic},
         changes=changes and score >= NOTABLE,
         contrasts=not wonders and not found.isdisjoint(cues.CONTRAST),
+        clipped=clipped and chatter < 3 and first not in cues.FEELING,
+        repairs=clipped and not cues.REPAIR.isdisjoint(words[: words.index("$")]),
         points_back=len(topic) <= pointers + (first in cues.POINTER) and substance <= len(words),
         asks=asks,
         answers=not asks
@@ -97,7 +104,7 @@ def weigh(sentence: str, speakers: frozenset[str]) -> Salience:
     )
 
 
-def _words(sentence: str) -> list[str]:
+def words_of(sentence: str) -> list[str]:
     """With `^` and `$` around each clause, and without the fillers that open one."""
     text = sentence.lower().replace("’", "'").replace("'ll", " ll").replace("'", "")
     text = _BREAK.sub(" $ ^ ", text.replace("$", " ").replace("^", " "))
