@@ -75,7 +75,7 @@ def main() -> None:
     torch.set_num_threads(1)
     voices = [load_voice(name) for name in VOICES]
     processor = WhisperProcessor.from_pretrained(RECOGNISER)
-    model = WhisperForConditionalGeneration.from_pretrained(RECOGNISER).to(torch.bfloat16)
+    model = WhisperForConditionalGeneration.from_pretrained(RECOGNISER)
 
     for path in files:
         rng = np.random.default_rng(0)
@@ -89,7 +89,7 @@ def main() -> None:
             ]
             inputs = processor(clips, sampling_rate=RECOGNISER_RATE, return_tensors="pt")
             tokens = model.generate(
-                inputs.input_features.to(model.dtype),
+                inputs.input_features,
                 language="en",
                 task="transcribe",
                 max_new_tokens=48,

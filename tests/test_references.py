@@ -74,6 +74,25 @@ CASES = {
     "not that post, the previous one": "Launch Post A",
     "cut the second line of the landlord email": "Landlord Email",
     "the draft from five or six hours ago": "Landlord Email",
+    "draft number two": "Launch Post A",
+    "go back one draft": "Email to Philippa",
+    "the middle draft": "Café Menü",
+    "there were two emails, the earlier one": "Landlord Email",
+    "the second draft, no, sorry, the first": "Landlord Email",
+    "task ten forty-six, wait, no, ten fifty-two": "Upgraded Postgres",
+    "task 10.46": "Guesthouse booked",
+    "never mind the menu, I want the landlord email": "Landlord Email",
+    "I'm after the landlord email": "Landlord Email",
+    "share the draft with the team": "First Aid Checklist",
+    "add a boiler photo to the cafe menu": "Café Menü",
+    "text me that result": "Upgraded Postgres",
+    "read that again": "First Aid Checklist",
+    "the lunch post B": "Launch Post B",
+    "the draft that's about five hours old": "Landlord Email",
+    "find me what you drafted two hours ago": "Café Menü",
+    "what did you write five hours ago? I was baking bread": "Landlord Email",
+    "the draft from 19 minutes ago": "Email to Philippa",
+    "did an email go out to Osric?": None,
     "launch post D": None,
     "the one about zebras and giraffes crossing a river at dawn": None,
     "the email to Osric": None,
@@ -88,6 +107,32 @@ CASES = {
 
 def test_ways_of_referring(day, ask):
     assert {phrase: ask(phrase) for phrase in CASES} == CASES
+
+
+@pytest.mark.parametrize(
+    ("phrase", "title"),
+    [
+        ("the F A Q", "Shipping FAQ"),
+        ("the Q one report", None),
+        ("the Q three report", "Q3 Report"),
+        ("the thank-you", "Thank-you to Mirela"),
+        ("the draft, thanks", "Questions for Dr. Anvari"),
+        ("the job ad", "Baker Job Ad"),
+        ("the questions for Dr. Pemberly", None),
+        ("task 401", "Ovens serviced"),
+        ("the one from 14 minutes ago", "Ovens serviced"),
+        ("the kids are in bed, is there anything that needs my attention?", "Sign the lease"),
+        ("what am I holding up?", "Sign the lease"),
+        ("is the water bill still outstanding?", None),
+    ],
+)
+def test_names_and_numbers_as_they_are_spoken_and_heard(ctx, clock, ask, phrase, title):
+    for name in ["Shipping FAQ", "Q3 Report", "Thank-you to Mirela", "Baker Job Ad"]:
+        ctx.add_draft(name, at=clock.ago(hours=3))
+    ctx.add_draft("Questions for Dr. Anvari", at=clock.ago(hours=2))
+    ctx.add_result("Ovens serviced", task_id="task-4401", at=clock.ago(minutes=41))
+    ctx.set_pending("Sign the lease", at=clock.ago(minutes=2))
+    assert ask(phrase) == title
 
 
 def test_nothing_recorded(resolver, state):
@@ -223,7 +268,8 @@ def test_resolving_while_others_write(ctx, ask):
         assert list(pool.map(write_and_ask, range(12))) == [f"Batch {n}" for n in range(12)]
 
 
-CUES = "the not one before after first last version two hundred oh half hours ago , draft email ²"
+CUES = """the not one before after first last version two hundred oh half hours ago , draft email ²
+no number back middle a b i it add to job pending anything 4 14 minutes"""
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)

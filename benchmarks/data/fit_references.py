@@ -31,6 +31,8 @@ PRIOR |= {"incidental": 1, "related": 1, "faint": 1, "faint, odd": 1, "share": 1
 PRIOR |= {"no label": -8, "no qualifier": -3, "no proper name": -2, "no sort": -1}
 PRIOR |= {"no word of another": -1, "no object": -2, "no head": -1, "wrong type": -2}
 PRIOR |= {"old": -2, "old, in part": -2, "similarity": 6, "lead": 6}
+PRIOR |= {"no qualifier, a name": -5, "no such thing": -1}
+PRIOR |= {"alike in place": 2, "rival in place": -1}
 PRIOR |= {"alike, odd": 3, "label": 5, "no sort, in part": -1}
 PULL = 1.0
 IMPORTANCE = {"said": 1, "heard": 1, "history": 0.3, "buried": 0.1, "foreign": 0.25}
@@ -38,8 +40,8 @@ WRONG_MATCH = 1  # What it costs beyond the missed answer.
 REPORTED = [("said", "right"), ("heard", "right"), ("heard", "wrong"), ("foreign", "wrong")]
 THRESHOLDS = {
     "ENOUGH": (0.5, 0.75, 1, 1.25),
-    "MARGIN": (0.3, 0.6),
-    "MARGIN_SAME_WORDS": (1, 1.5),
+    "MARGIN": (0.25, 0.5),
+    "MARGIN_SAME_WORDS": (1.5, 2),
 }
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Literal
 
 from voice_context._recall.references import weights
-from voice_context._recall.references.english import STATUS_WORDS
+from voice_context._recall.references.english import INCIDENTAL, MIDDLE, STATUS_WORDS
 from voice_context._recall.references.hearing import FAINT
 from voice_context._recall.references.index import Entry, Index, age_order, holds
 from voice_context._recall.references.phrase import Request
@@ -52,7 +52,12 @@ class Choice:
         if request.beside:
             return self._beside(*request.beside)
         described = self._described()
-        if request.pending and (waiting := self._waiting(described)) is not None:
+        counted = request.position is not None or request.when is not None
+        if (
+            request.pending
+            and not (counted and request.type)
+            and (waiting := self._waiting(described)) is not None
+        ):
             return waiting
         if request.hint == "action" and (asked := [e for e in described if e.pending]):
             return asked
@@ -60,12 +65,11 @@ class Choice:
             return asked
         if described and (request.description or request.of_versions):
             return self._pick(described, bare=False)
-        counted = request.position is not None or request.when is not None
         if request.description and (not counted or self._has_subject()):
-            return []
+            return self._on_the_dot()
         if counted or request.head or request.type or request.excluded:
             return self._pick(self._of_sort(), bare=True)
-        if described or (request.terms and not request.hint):
+        if described or (request.terms and not request.hint and not request.pointed):
             return described
         return self._pick(self._of_sort(), bare=True) if request.pointed or request.hint else []
 
@@ -91,6 +95,15 @@ class Choice:
     def _has_subject(self) -> bool:
         return any(term.named for term in self.request.description)
 
+    def _on_the_dot(self) -> list[Entry]:
+        """The item at just the time that was named, if the words point to no other."""
+        when = self.request.when
+        if not when or any(fit.signals.get("same") for fit in self.fits):
+            return []
+        timely = [e for e in self._of_sort() if when.distance(e.at) <= when.slack / 4]
+        named = any(term.proper for term in self.request.description)
+        return [] if named or when.start != when.end else self._pick(timely, bare=True)
+
     def _asked_to_do(self) -> list[Entry]:
         """The pending action, if its kind was said: "the form is open, what am I *pasting*?"."""
         if any(term.specific for term in self.request.description) or self.request.pointed:
@@ -107,9 +120,14 @@ class Choice:
         pending = self._pending()
         if pending and pending[0] in described:
             return pending
+        if any(fit.entry in pending and fit.matched for fit in self.fits[:1]):
+            return pending
         if request.hint == "action":
             return pending if request.pending else None
-        if request.head or any(term.named for term in request.description):
+        # "Is there *a step* for me to do?" names nothing, but "is *the bill* outstanding?" does.
+        if request.head or any(
+            t.proper or (t.named and not t.specific) for t in request.description
+        ):
             return None
         if described and len(self.fits[0].matched) > 1:
             return None
@@ -157,6 +175,8 @@ class Choice:
             if len(entries) == 1 and not bare and request.position in (0, -1):
                 return entries
             ordered = sorted(entries, key=_first_written if request.position >= 0 else age_order)
+            if request.position == MIDDLE:
+                return ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
             return ordered[request.position :][:1] if -len(ordered) <= request.position else []
         if not bare:
             return entries
@@ -164,7 +184,11 @@ class Choice:
             return entries[::-1]
         # "Does the email mention the boiler?" is about the email that does.
         said = {f.entry: f.matched for f in self.fits}
-        named = {term.place for term in request.terms if term.named or term.word in STATUS_WORDS}
+        named = {
+            term.place
+            for term in request.terms
+            if (term.named and term.word not in INCIDENTAL) or term.word in STATUS_WORDS
+        }
         newest = sorted(
             entries,
             key=lambda e: (

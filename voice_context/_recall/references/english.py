@@ -13,14 +13,21 @@ LINKS = _set(
     "to about on for with without where that which who of from regarding re in at by called named"
 )
 # After these, "to" or "on" says where a thing goes, not which thing it is.
-TRANSFERS = _set("send forward add attach move copy paste save upload change switch translate turn")
+TRANSFERS = _set("""
+    send forward add attach move copy paste save upload change switch translate turn share put drop
+    trim cut shorten export print jump
+""")
+# What follows these is new, and so describes nothing: "add *a photo* to the listing".
+INSERTIONS = _set("add put insert include squeeze stick slip attach mention")
+# A clause that starts so gives the circumstances: "… while I was out".
+ASIDES = r"while|because|(?:before|until|so|so that) (?:i|we|you)\b"
 # A question that starts so usually asks for a fact, which is a result's to give.
 QUESTIONS = _set("how did when who why is are was were has have do does")
 # One that starts so leaves open whether there is any such item.
 WHETHER = _set("did have has any do")
 PLACEHOLDERS = _set("one ones thing things item stuff bit piece something anything whatever")
 NEGATIONS = _set("not except excluding besides")
-FILLERS = _set("um umm uh uhh uhm er erm ah hm hmm mm oh please")
+FILLERS = _set("um umm uh uhh uhm er erm ah hm hmm mm oh please ish")
 
 FUNCTION_WORDS = (
     DETERMINERS
@@ -37,7 +44,7 @@ FUNCTION_WORDS = (
     maybe perhaps probably exactly roughly approximately all some each every both either other
     another else much many more most less enough such same somewhere anywhere everything nothing
     someone anyone somebody anybody now currently moment earlier recently ago way kind sort kinda
-    gonna wanna gotta gimme lemme hey hi hello thanks thank sorry wait hang hold alright anyway
+    gonna wanna gotta gimme lemme hey hi hello sorry wait hang hold alright anyway
     though instead once whole about get gets got getting go goes going went gone come comes came
     coming want wanted need needs needed know think thought mean meant guess suppose supposed say
     says said saying tell telling told give gave show read reading hear see look looking bring pull
@@ -56,11 +63,12 @@ INCIDENTAL = _set("""
     small new old loud aloud slowly sure wrong time day today detail status news outcome answer
     number people place part point line word wording tone version revision final stand happy manage
     sorted figure cost set side found wrote written write writing drafted anymore later screen
-    printer clipboard inbox folder file minute sec share forward attach upload
+    printer clipboard inbox folder file minute sec share forward attach upload session business
+    situation matter idea trouble problem issue story honest cool catch
 """)
 
 TYPE_NOUNS: dict[str, ItemType] = {
-    **dict.fromkeys(_set("draft drafts document doc"), "draft"),
+    **dict.fromkeys(_set("draft drafts document documents doc"), "draft"),
     **dict.fromkeys(_set("result results task tasks job finding findings lookup"), "result"),
     **dict.fromkeys(_set("action actions todo"), "action"),
 }
@@ -99,19 +107,29 @@ SORTS = [
     """.strip().splitlines()
 ]
 
+UNITS = _set("second minute hour day week month year page line word paragraph copy time percent")
+
 # Any of these asks what is waiting on the person.
 PENDING = (
     r"pending|outstanding|waiting|awaiting|queued|unfinished|todo|on my plate|on my end"
     r"|(?:left|remaining|still|next) (?:for (?:me|us) )?to do|what (?:is )?(?:still )?left"
     r"|(?:supposed|meant) to|(?:i|we) (?:still )?(?:need|have|had|got) to(?= do\b| $)"
-    r"|needs? (?:my|me|from me|doing)|(?:wanted|want|need|needed|asked) me to|from me"
+    r"|needs? (?:my|me|from me|doing)|(?:wanted|want|need|needed|asked) me to|(?<!up )from me"
     r"|for me to|still (?:open|need|have to)|(?:should|must) i (?:be )?do(?:ing)?|my attention"
     r"|(?:i|we) have not (?:yet )?(?:done|dealt with|finished|got(?:ten)? (?:a?round )?to)"
     r"|my (?:input|approval|turn|decision)|in the queue|loose ends?|next step|what is next"
-    r"|what do (?:i|we) (?:still )?(?:need|have) to|on my (?:todo )?list|on hold"
+    r"|what do (?:i|we) (?:still )?(?:need|have) to|on hold|lined up|up for (?:review|approval)"
+    r"|(?:in|on|from|off) my (?:\w+ )?(?:list|queue|tray|desk|side|end|clipboard)"
+    r"|(?:on|without) me|(?:the )?ball (?:is )?in my court"
+    r"|my (?:eyes|okay|ok|sign off|signoff|signature|go ahead|say so|green light)(?! (?:to|on the))"
+    r"|(?:am i|i am|i) (?:holding|blocking)(?: \w+ up| up)?|held up|the hold ?up|i owe you"
+    r"|(?<=thing )(?:hanging|stuck|blocked|open)|(?<=you )(?:stuck|blocked)"
+    r"|i (?:have |need |got |have got )to(?= (?:check|look|approve|review|sign|confirm|decide))"
 )
 # What people are asked to do. With nothing else said, these too mean the pending action.
-ACTION_VERBS = _set("paste review approve approval confirm confirmation sign signoff")
+ACTION_VERBS = _set(
+    "paste review approve approval confirm confirmation sign signoff decide decision"
+)
 
 # The first status is what the word says; a second is what it can loosely mean.
 STATUS_WORDS: dict[str, tuple[Status, ...]] = {
@@ -131,6 +149,7 @@ STATUS_PHRASES = {
 }
 
 # Positions count from the oldest; negative ones from the newest.
+MIDDLE = 1000
 ORDINALS = {
     word: position
     for position, words in {
@@ -144,6 +163,7 @@ ORDINALS = {
         7: "eighth 8th",
         8: "ninth 9th",
         9: "tenth 10th",
+        MIDDLE: "middle",
         -1: "last latest newest recent newer current latter",
         -2: "previous prior penultimate preceding",
         -3: "antepenultimate",

@@ -48,6 +48,8 @@ def readings(request: Request, index: Index) -> dict[int, Readings]:
                 unheard.add(term.place)
                 _merge(options, _alike(word, index))
                 _merge(options, _relatives(word, index.stretch().spellings))
+        if word.isdecimal() and len(word) >= 3 and not index.knows(word):
+            _merge(options, _longer_numbers(word, index))
         found[term.place] = options | {word: Reading(1, "same")}
     for place, (first, second) in enumerate(pairwise(request.words)):
         places = [at for at in (place, place + 1) if at in found]
@@ -92,11 +94,21 @@ def _alike_together(first: str, second: str, index: Index) -> Readings:
 
 def _relatives(word: str, spellings: list[str]) -> Readings:
     """Longer words that start with this one: "photo" and "photographer"."""
-    if len(word) < 5 or not word.isalpha():
+    if len(word) < 4 or not word.isalpha():
         return {}
     start = bisect_left(spellings, word)
     longer = [other for other in spellings[start : start + 5] if other.startswith(word)]
     return dict.fromkeys(longer, Reading(_RELATIVE, "alike"))
+
+
+def _longer_numbers(number: str, index: Index) -> Readings:
+    """Recognition drops a digit of a long number: "401" for "forty-four oh one"."""
+    return {
+        other: Reading(_RELATIVE, "alike")
+        for other in index.stretch().spellings
+        if other.isdecimal()
+        and any(other[:n] + other[n + 1 :] == number for n in range(len(other)))
+    }
 
 
 def _merge(into: Readings, more: Readings) -> None:

@@ -145,6 +145,19 @@ def holds(item: Item) -> set[str]:
     return {word for text, _ in _texts(item) for word in _stems(text)}
 
 
+def neighbours(item: Item, word: str) -> set[str]:
+    """The stems that stand next to a stem in an item."""
+    pairs = (pair for text, _ in _texts(item) for pair in _pairs(text))
+    return {
+        first if second == word else second for first, second in pairs if word in (first, second)
+    }
+
+
+@lru_cache(maxsize=1000)
+def _pairs(text: str) -> tuple[tuple[str, str], ...]:
+    return tuple(pairwise(stem(word) for word in split(text) if _counts(word)))
+
+
 def _texts(item: Item) -> list[tuple[str, float]]:
     texts = []
     for name in FIELDS[item.type]:

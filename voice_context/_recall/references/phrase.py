@@ -1,70 +1,45 @@
 """What a phrase asks for: describing words, sort, order, time, status and exclusions."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby, pairwise
 
 from voice_context._recall.references import english
+from voice_context._recall.references.related import is_everyday
+from voice_context._recall.references.rewording import ASIDE, PENDING, Known, reworded
 from voice_context._recall.references.sounds import likeness
 from voice_context._recall.references.times import When, take_time
 from voice_context._recall.references.words import PAUSE, joined, split, stem
 from voice_context._records import ItemType
 
-Known = Callable[[str], bool]
-
-SORTS = frozenset(stem(word) for group in english.SORTS for word in group)
+_SORTS = frozenset(
+    form
+    for group in english.SORTS
+    for word in group
+    for form in (word, f"{word}s", f"{word}es", f"{word[:-1]}ies")
+)
+_UNITS = frozenset(map(stem, english.UNITS))
 _INCIDENTAL = frozenset(map(stem, english.INCIDENTAL))
-_STATUS_PHRASES = [
-    (re.compile(rf"\b(?:{p})\b"), word) for word, p in english.STATUS_PHRASES.items()
-]
 _ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
-_COMMON_NOUNS = ("draft", "result", "email", "task", "post")
+_COMMON_NOUNS = ["draft", "result", "email", "task", "post", "document"]
+_BARE_NOUNS = ["draft", "result", "email", "post"]  # Much that is "draft" is nearer to "task".
 _PASSES_FOR_NOUN = 0.72
-_PASSES_FOR_BARE_NOUN = 0.5  # After "that", with nothing else to go by, a sort is expected.
-_MOST_WORDS = 60
+_PASSES_FOR_BARE_NOUN = 0.48  # After "that", with nothing else to go by, a sort is expected.
+_DEFINITE = ("the", "that", "this", "my", "our")
 
-_NEWEST = r"(?:very |most )?(?:last|latest|newest|recent|current)"
-_NOUNS = "|".join([*english.TYPE_NOUNS, *(word for group in english.SORTS for word in group)])
-_PENDING = re.compile(rf"\b(?:{english.PENDING})\b")
 _VERSION = re.compile(r"\b(?:version|v|revision) (?:number )?(\d{1,4}|one)\b")
-# Each way of counting back becomes one word, which `english.ORDINALS` knows.
-_COUNTING_BACK = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (rf"\b(?:second|2nd|next) (?:to |from )?(?:the )?{_NEWEST}\b", "previous"),
-        (rf"\b(?:third|3rd) (?:to |from )?(?:the )?{_NEWEST}\b", "antepenultimate"),
-        (r"\blast (\w+ )?but one\b", r"previous \1"),
-        (
-            rf"\bnot (?:the {_NEWEST}|this|that) (\w+) (?:, |but )*"
-            r"the (?:one before|(?:previous|earlier) (?:one|\1))\b.*",
-            r"previous \1",
-        ),
-        (
-            rf"\bnot (the [^,]*?\b({_NOUNS})) (?:, |but )*the one (before|after)\b.*",
-            r"the \2 \3 \1",
-        ),
-        (r"\bnot (the [^,]+?) (?:, |but )*the one (before|after)\b.*", r"the one \2 \1"),
-        (
-            rf"\b(\w+) (?:just |right )?before (?:(?:the )?{_NEWEST}|that|this|it|,|$)(?: one)?",
-            r"previous \1",
-        ),
-        (r"\b(?:the earlier|(?:earlier|old)(?= version| one\b| draft))", "the older"),
-        (r"\bone (?:more|last) time\b", "again"),
-        (r"\bthe later\b", "the newer"),
-        (r"\bof (?:the|those|these) [2-9]\b", ""),
-        (r"\b(you|we|i|that|what) just (?=\w)", r"\1 latest , "),
-    ]
-]
-
-_RELATIVE = re.compile(r"\b(?:just |right )?(before|after) (?=(?:the|that|my|we|you) )")
+# "I'm after the draft" is no order in time.
+_RELATIVE = re.compile(
+    r"(?<!\bi )(?<!^and )\b(?:just |right )?(before|after) (?=(?:the|that|my|we|you) )"
+)
 _EXCLUSION = re.compile(
     r"\b(?:except(?: for)?|excluding|besides|(?:other|rather) than|instead of|apart from"
     r"|(?<=\bone )without|(?:(?<=, )|(?<=but |hat |was )|(?<=is ))not(?! sure)"
     r"|not(?= (?:the|that|this|my|for|to|about|from|version|draft|mention|have)\b)) "
     r"([^,]+?)(?= ,| but | the other|$|(?<=\bone) the )"
 )
-_CAPITALISED = re.compile(r"(?<=[a-z] )[A-Z][a-z]+")
+_CAPITALISED = re.compile(r"(?:(?<=[a-z] )|(?<=[DM]r\. )|(?<=Mrs\. ))[A-Z][a-z]+")
 
 
 @dataclass
@@ -75,14 +50,18 @@ class Term:
     """False for a word that is only said about the item: "make the post *shorter*"."""
     named: bool = False
     """In a noun phrase, so that it cannot be dismissed as a misheard scrap."""
+    proper: bool = False
+    """Written as a name."""
     specific: bool = False
     """A proper name, or something whose existence is in question: "is there *a florist*?"."""
+    amount: bool = False
+    """A number that counts something, and so names nothing: "*three* weeks"."""
     qualifies: list[int] = field(default_factory=list)
     """The places of the words that it narrows down: "*spring* newsletter", "email to *Ana*"."""
 
     @property
     def is_sort(self) -> bool:
-        return stem(self.word) in SORTS
+        return self.word in _SORTS
 
 
 @dataclass
@@ -123,13 +102,11 @@ class Request:
 
 def parse(phrase: str, now: datetime, known: Known) -> Request:
     """`known` says whether an item holds a word, which tells "first aid" from "first draft"."""
-    text = " ".join([word for word in split(phrase) if word not in english.FILLERS][:_MOST_WORDS])
-    for pattern, replacement in _COUNTING_BACK + _STATUS_PHRASES:
-        text = pattern.sub(replacement, text)
+    text = reworded(phrase, known)
     excluded = [_clause(clause, now, known) for clause in _EXCLUSION.findall(text)]
     text = _EXCLUSION.sub(PAUSE, text)
     request = _clause(text, now, known)
-    if found := _RELATIVE.search(text):
+    if not request.when and (found := _RELATIVE.search(text)):
         wanted = _clause(text[: found.start()], now, known)
         vague = not wanted.description and (wanted.pointed or wanted.hint or not wanted.terms)
         if vague and not wanted.pending:
@@ -140,7 +117,7 @@ def parse(phrase: str, now: datetime, known: Known) -> Request:
     names = split(" ".join(_CAPITALISED.findall(phrase)))
     for term in request.terms:
         if term.word in names and not term.is_sort:
-            term.specific = True
+            term.proper = term.specific = True
             term.describing |= request.head is not None and term.place == request.head.place + 1
         if term.word.isdecimal() and known(joined("task", term.word)):
             term.describing = True
@@ -149,16 +126,20 @@ def parse(phrase: str, now: datetime, known: Known) -> Request:
 
 def _clause(text: str, now: datetime, known: Known) -> Request:
     when, text = take_time(text, now)
-    text, pending = _PENDING.subn(PAUSE, text)
-    words = _mended(text.split(), known)
-    request = Request(words, when=when, pending=bool(pending), other="other" in words)
+    if when:
+        text = ASIDE.sub("", text)
+    text, pending = PENDING.subn(PAUSE, text)
+    words = _mended(text.split(), known, timed=bool(when))
+    other = any(
+        word == "other" and _is_noun(after or "one") for word, after in pairwise([*words, ""])
+    )
+    request = Request(words, when=when, pending=bool(pending), other=other)
     if found := _VERSION.search(text):
         request.version = 1 if found[1] == "one" else int(found[1])
     request.of_versions = not {"version", "revision"}.isdisjoint(words)
-    head = None
+    head, inserted, remarks = None, _inserted(words), _remarks(words, timed=bool(when))
     for place, word in enumerate(words):
         before, after = words[place - 1] if place else "", _at(words, place + 1)
-        request.hint = request.hint or english.TYPE_VERBS.get(word)
         label = english.LABELS.get(word)
         if (
             label
@@ -175,21 +156,38 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
             noun = _is_content(after) and after not in ("version", "revision", "today")
             if head is None and noun and not _is_noun(_at(words, place + 2)):
                 head = place + 1
-        elif _is_noun(word):
+        elif place in inserted:
+            continue
+        elif place in remarks:
+            if _is_content(word):
+                request.terms.append(Term(word, place, describing=False))
+        elif _is_noun(word) and not _is_subject(words, place, known):
             request.type = request.type or english.TYPE_NOUNS.get(word)
-            if stem(word) in SORTS:
+            if word in _SORTS:
                 request.terms.append(Term(word, place))
             if (head is None or head == place - 1) and _is_definite(words, place):
                 head = place
         elif _is_content(word):
-            request.terms.append(Term(word, place, describing=not _is_incidental(word)))
+            loose = len(word) < 3 and before in english.FUNCTION_WORDS
+            amount = word.isdecimal() and (loose or stem(after) in _UNITS)
+            request.terms.append(Term(word, place, not _is_incidental(word), amount=amount))
+    # "Find me…" is an order, so any other verb says more.
+    verbs = [word for at, word in enumerate(words) if at not in remarks and (at or word != "find")]
+    hints = (english.TYPE_VERBS.get(word) for word in sorted(verbs, key="find".__eq__))
+    request.hint = next(filter(None, hints), None)
+    if request.position is not None and (head is None or words[head] in english.PLACEHOLDERS):
+        # "There were two messages, the earlier one."
+        head = next((term.place for term in request.terms if term.is_sort), head)
     _link(request, head)
+    # "Read that again."
+    request.pointed |= not request.description and not {"it", "that"}.isdisjoint(words)
     request.presumed = head is not None and words[head] in english.PLACEHOLDERS
     request.doubted = not english.WHETHER.isdisjoint(words[:1])
     request.leaning = "result" if english.QUESTIONS.intersection(words[:2]) else None
     if any(term.is_sort for term in request.terms) or "one" in words:
         request.leaning = "draft"
-    if request.description and all(stem(t.word) in _ACTION_VERBS for t in request.description):
+    asked = [stem(term.word) in _ACTION_VERBS for term in request.description]
+    if any(asked) and (request.pending or all(asked)):
         request.hint = "action"
     return request
 
@@ -205,6 +203,8 @@ def _link(request: Request, head: int | None) -> None:
             end += 1
         opener = words[start - 1] if start else ""
         term.named = opener in english.DETERMINERS or opener in english.LINKS
+        if opener == "that" and start > 1 and words[start - 2] in ("anything", "something"):
+            term.named = False  # A verb: "anything that *needs* me".
         term.specific = opener in ("a", "an", "any")
         if not term.named:
             continue
@@ -214,8 +214,9 @@ def _link(request: Request, head: int | None) -> None:
             ("about", "from") if moved else ("to", "for", "on", "about", "from")
         ):
             link = end + (2 if _at(words, end + 1) in english.DETERMINERS else 1)
-            if link in terms:
+            while link in terms:
                 terms[link].qualifies.append(place)
+                link += 1
     if head is None:
         return
     request.pointed = True
@@ -231,16 +232,61 @@ def _link(request: Request, head: int | None) -> None:
         "make",
         "be",
     )
+    sent = words[head] in english.TYPE_NOUNS and not english.TRANSFERS.isdisjoint(words[:head])
+    if sent and after in ("to", "with", "in", "on"):  # "Share the draft *with the team*".
+        linked = False
+        for term in request.terms:
+            term.named &= term.place <= head
     clause = after in ("i", "we", "you") or after.endswith("ing")
-    if linked or clause or placeholder or after.isdecimal():
-        end = len(words)
+    sought = start > 0 and words[start - 1] in ("a", "an")  # "Did *a* letter go out to Ana?"
+    if linked or clause or placeholder or sought or after.isdecimal():
+        # The description runs up to the first pause that comes after some of it.
+        said = min(
+            (at for at, t in terms.items() if at > head and t.describing), default=len(words)
+        )
+        end = next((at for at in range(said, len(words)) if words[at] == PAUSE), len(words))
     elif head + 1 in terms and (len(after) == 1 or after == "version"):
         end = head + 2
     if head in terms and (terms[head].is_sort or request.position is not None):
         request.head = terms[head]
-    if not placeholder or request.position is not None or request.when:
-        for place, term in terms.items():
-            term.describing = term.describing and start <= place <= end
+    if placeholder and request.position is None and not request.when:
+        start = 0
+    for place, term in terms.items():
+        term.describing = term.describing and start <= place <= end
+
+
+def _remarks(words: list[str], *, timed: bool) -> set[int]:
+    """The places of clauses that only comment: "the rota, *print it in big letters*"."""
+    places: set[int] = set()
+    referred = False
+    for is_pause, group in groupby(enumerate(words), lambda pair: pair[1] == PAUSE):
+        at, clause = zip(*group, strict=True)
+        if is_pause:
+            continue
+        refers = any(
+            word in english.ORDINALS
+            or word in english.TYPE_NOUNS
+            or (word == "the" and _is_content(after))
+            or (word in _DEFINITE and _is_noun(after))
+            for word, after in pairwise([*clause, ""])
+        )
+        goes_on = clause[0] in english.LINKS or clause[0] in english.DETERMINERS
+        personal = {"i", "it", "them"} & set(clause) and not {"about", "what"} & set(clause)
+        whereabouts = timed and clause[0] == "i" and not any(map(_is_noun, clause))
+        if personal and not goes_on and ((referred and not refers) or whereabouts):
+            places.update(at)
+        referred = referred or refers or timed
+    return places
+
+
+def _inserted(words: list[str]) -> range:
+    """The places of what is to be put into an item: "add *a photo* to the listing"."""
+    for start, word in enumerate(words):
+        if word in english.INSERTIONS and _at(words, start + 1) in ("a", "an", "some", "any", "my"):
+            for end in range(start + 2, len(words) - 2):
+                if words[end] in ("to", "in", "into", "on", "of") and words[end + 1] in _DEFINITE:
+                    return range(start, end)
+    return range(0)
 
 
 def _counted(before: int | None, position: int) -> int:
@@ -248,18 +294,27 @@ def _counted(before: int | None, position: int) -> int:
     return position if before in (None, -1) else before or 0
 
 
-def _mended(words: list[str], known: Known) -> list[str]:
+def _mended(words: list[str], known: Known, *, timed: bool) -> list[str]:
     """Undo two slips of recognition: "that raft" for a sort, and "the Paris 1" for "one"."""
     mended = []
     for place, word in enumerate(words):
         before = words[place - 1] if place else ""
-        if word == "1" and not known(joined(before, word)) and before not in ("v", "version"):
+        if word == "one" and len(before) == 1 and any(known(before + n) for n in "1234"):
+            word = "1"  # "Q one", where quarters are numbered.
+        elif word == "1" and not known(joined(before, word)) and before not in ("v", "version"):
             word = "one"
         elif _is_content(word) and not (
             known(stem(word)) or _is_noun(word) or _is_incidental(word)
         ):
-            bare = before in ("that", "this") and not _is_content(_at(words, place + 1))
-            like, noun = max((likeness(word, noun), noun) for noun in _COMMON_NOUNS)
+            bare = not _is_content(_at(words, place + 1)) and (
+                before in ("that", "this")
+                or before in english.ORDINALS
+                or (timed and before == "the")
+            )
+            nouns = _BARE_NOUNS if bare else _COMMON_NOUNS
+            if _is_content(before) and not bare and is_everyday(stem(word)):
+                nouns = ["draft"]  # "The front desk" is no task.
+            like, noun = max((max(likeness(word, n), likeness(stem(word), n)), n) for n in nouns)
             if like >= (_PASSES_FOR_BARE_NOUN if bare else _PASSES_FOR_NOUN):
                 word = noun
         mended.append(word)
@@ -288,13 +343,27 @@ def _is_incidental(word: str) -> bool:
 def _is_noun(word: str) -> bool:
     if word in english.TYPE_NOUNS or word in english.PLACEHOLDERS:
         return True
-    return _is_content(word) and stem(word) in SORTS and not word.endswith(("ed", "ally"))
+    return word in _SORTS and _is_content(word)
+
+
+def _is_subject(words: list[str], place: int, known: Known) -> bool:
+    """Whether a word for a type is used in its everyday sense: "the *action* plan", "my *job*"."""
+    word, after = words[place], _at(words, place + 1)
+    if english.TYPE_NOUNS.get(word, "draft") == "draft" or after.isdecimal():
+        return False
+    if word == "job":
+        return _is_content(after) or words[place - 1] in ("a", "my", "his", "her", "new")
+    return after in _SORTS or (_is_content(after) and known(joined(word, after)))
 
 
 def _is_verb(words: list[str], place: int) -> bool:
     """Whether a word for a sort is an order instead: "*post* the one about…"."""
     opens = not place or words[place - 1] in (PAUSE, "you", "and")
-    return opens and stem(words[place]) in SORTS and _at(words, place + 1) in ("the", "my", "our")
+    return (
+        opens
+        and words[place] in _SORTS
+        and _at(words, place + 1) in (*_DEFINITE, "me", "it", "them")
+    )
 
 
 def _is_part(words: list[str], place: int) -> bool:
@@ -319,4 +388,5 @@ def _ends_name(word: str, after: str) -> bool:
     """Whether a word that sounds like a label is one: "draft A, please", not "a bit"."""
     if word == "a":
         return not _is_content(after) and after not in english.PLACEHOLDERS
-    return word not in ("to", "for") or after in ("", PAUSE)
+    leads_on = _is_content(after) or after in english.DETERMINERS or after in ("me", "us", "you")
+    return word not in ("to", "for") or not leads_on

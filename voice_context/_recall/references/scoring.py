@@ -7,10 +7,11 @@ from itertools import islice
 
 from voice_context._recall.references import english, weights
 from voice_context._recall.references.hearing import FAINT, Reading, readings
-from voice_context._recall.references.index import Entry, Index
+from voice_context._recall.references.index import Entry, Index, neighbours
 from voice_context._recall.references.phrase import Request, Term
-from voice_context._recall.references.related import is_everyday
-from voice_context._recall.references.words import stem
+from voice_context._recall.references.related import is_everyday, related
+from voice_context._recall.references.sounds import likeness
+from voice_context._recall.references.words import joined, stem
 
 Signals = dict[str, float]
 
@@ -18,6 +19,7 @@ _CLEAR = 0.75  # The strength of a word that is the item's own, not just like it
 _STATUS = 1.4  # Being cancelled says more than mentioning the word.
 _MOST_LEAD = 0.25  # Beyond this, meaning would overrule words.
 _PER_WORD = 25
+_BY_CHANCE = 0.35  # The likeness that unrelated words often have.
 _NOTHING = Reading(0, "faint")
 
 
@@ -30,6 +32,8 @@ class Words:
     """The places of the terms that the item has, and the kind of each reading."""
     complete: bool
     """Whether that includes every describing term."""
+    gaps: list[tuple[Term, Term]]
+    """Each describing term that it lacks, or has only roughly, with a clear one near it."""
 
 
 @dataclass(slots=True)
@@ -110,6 +114,8 @@ class Scorer:
             "old": old,
             "old, in part": old and not words.complete,
         }
+        if words.gaps and not old:
+            signals |= self._in_place(entry, words)
         if similarity is not None:
             # Meaning speaks only for the part of the description that words leave open.
             unmatched = 1 - signals.get("share", 0)
@@ -136,7 +142,7 @@ class Scorer:
             elif term.describing:
                 complete = False
                 signals[lack := self._lack(term, clear)] += 1
-                if lack == "no qualifier" and kind == "related":
+                if (term.proper or lack == "no qualifier") and kind == "related":
                     continue  # "Autumn" is related to "spring", and no sign of it.
             if strength:
                 name, value = self._evidence(term, Reading(strength, kind))
@@ -145,7 +151,33 @@ class Scorer:
         signals["share"] = share
         signals["presumed"] = request.presumed
         signals["doubted"] = request.doubted and not complete
-        return Words({name: n for name, n in signals.items() if n}, matched, complete)
+        gaps = [
+            (term, other)
+            for term, reading in pairs
+            for other in clear
+            if term.describing and reading.strength <= FAINT and abs(term.place - other.place) <= 2
+        ]
+        return Words({name: n for name, n in signals.items() if n}, matched, complete, gaps)
+
+    def _in_place(self, entry: Entry, words: Words) -> Signals:
+        """Compare a missing word with those that the item has in its place.
+
+        With so few to compare, a rough likeness shows a slip: "the *poor* request". A word of the
+        same subject shows that another item is meant: "the *spring* newsletter".
+        """
+        said = self.request.words
+        like = rival = 0.0
+        for term, clear in words.gaps:
+            heard = [stem(term.word)]
+            if term.place:
+                heard.append(joined(said[term.place - 1], term.word))
+            for word in neighbours(entry.item, stem(clear.word)) - set(map(stem, said)):
+                like = max(like, *(likeness(each, word) for each in heard))
+                rival = max(rival, related(heard[0]).get(word, 0))
+        return {
+            "alike in place": 0 if rival else max(like - _BY_CHANCE, 0) / (1 - _BY_CHANCE) * 2,
+            "rival in place": rival,
+        }
 
     def _evidence(self, term: Term, reading: Reading) -> tuple[str, float]:
         """What it says that an item has this word, or something like it."""
@@ -156,6 +188,8 @@ class Scorer:
             return "incidental", strength
         if _is_label(term):
             return "label", strength
+        if term.amount:
+            return "amount", strength
         odd = ", odd" if kind in ("alike", "faint") and term.place in self._odd else ""
         scale = 1 / FAINT if kind in ("faint", "related") else self._rarities[term.place]
         return kind + odd, strength * scale
@@ -163,14 +197,16 @@ class Scorer:
     def _lack(self, term: Term, clear: list[Term]) -> str:
         """What it says that an item lacks this word, given those that it clearly has."""
         follows = self.request.pointed or any(other.place == term.place - 1 for other in clear)
-        if _is_label(term) and (follows or len(term.word) > 2):  # Not "add *two* lines".
+        # Not "add *two* bullets", or "make the offer *500*".
+        if _is_label(term) and (follows or (len(term.word) > 2 and not clear)):
             return "no label"
         if term.place in self._sorts:
             return "no sort, in part" if clear else "no sort"
-        if any(other.place in term.qualifies for other in clear):
-            return "no qualifier"
+        qualifies = [*term.qualifies, term.place + 1] if term.proper else term.qualifies
+        if any(other.place in qualifies for other in clear):
+            return "no qualifier, a name" if term.proper else "no qualifier"
         if term.specific:
-            return "no proper name"
+            return "no proper name" if term.proper else "no such thing"
         if stem(term.word) in self.index.stretch().words:
             return "no word of another"
         if term.named and clear and not any(other.named for other in clear):
@@ -200,4 +236,5 @@ class Scorer:
 
 
 def _is_label(term: Term) -> bool:
-    return term.word.isdecimal() or (len(term.word) == 1 and term.word.isascii())
+    letter = len(term.word) == 1 and term.word.isascii()
+    return (letter or term.word.isdecimal()) and not term.amount

@@ -40,7 +40,7 @@ feedback review rating survey
 rule policy regulation guideline
 lawyer attorney solicitor legal
 court judge tribunal
-doctor gp physician clinic
+doctor dr gp physician clinic
 medicine medication prescription pill drug
 dentist dental teeth tooth
 sick ill illness

@@ -13,15 +13,22 @@ _HOURS = {"morning": (0, 12), "afternoon": (12, 18), "evening": (17, 24), "night
 
 _AMOUNT = "|".join([r"\d{1,4}", *_AMOUNTS, *_AMOUNTS_OF_ONE])
 _UNIT = f"(?:{'|'.join(_UNITS)})s?"
-_AGO = re.compile(
+AGO = re.compile(
     rf"\b((?:(?:{_AMOUNT}) (?:of |and |or so |or )?){{0,5}}{_UNIT} "
     rf"(?:(?:and )?(?:a half|a quarter|\d{{1,2}}(?: {_UNIT})?) )?)(?:or so |ish )?"
-    r"(?:ago|back|earlier)\b"
+    r"(?:ago|back|earlier|old|(?:now )?since)\b"
 )
 _DAY = re.compile(
     rf"\b(day before yesterday|yesterday|last(?= night)|this(?= (?:{'|'.join(_HOURS)}))"
     rf"|(?:from|last|(?<=did )on|(?<=wrote )on) (?:{'|'.join(_DAYS)}))(?: ({'|'.join(_HOURS)}))?\b"
 )
+_TEEN = re.compile(r"1([346789]) minutes ")
+# What recognition makes of a time.
+_SLIPS = [
+    (re.compile(r"\b(?:and?|in) (?:hour|our)(?= ago| back| and a)"), "an hour"),
+    (re.compile(rf"\b({_UNIT}) (?:a|to|if|of) go\b"), r"\1 ago"),
+    (re.compile(rf"\btoo?(?= (?:and a half )?{_UNIT} (?:ago|back))"), "2"),
+]
 _PERIOD = re.compile(r"\blast (week|month)\b")
 
 
@@ -32,16 +39,23 @@ class When:
     start: float
     end: float
     slack: float
+    misheard: float | None = None
+    """ "Forty" is often heard as 14, and people say round numbers."""
 
     def distance(self, at: float) -> float:
-        return max(self.start - at, at - self.end, 0)
+        distance = max(self.start - at, at - self.end, 0)
+        return distance if self.misheard is None else min(distance, abs(at - self.misheard) + 120)
 
 
 def take_time(text: str, now: datetime) -> tuple[When | None, str]:
     """The time that `text` names, and the rest of it."""
-    if found := _AGO.search(text):
+    for pattern, replacement in _SLIPS:
+        text = pattern.sub(replacement, text)
+    if found := AGO.search(text):
         age = _seconds(found[1].split())
-        when = When(now.timestamp() - age, now.timestamp() - age, max(age * 0.6, 600))
+        at, teen = now.timestamp() - age, _TEEN.fullmatch(found[1])
+        misheard = now.timestamp() - int(teen[1]) * 600 if teen else None
+        when = When(at, at, max(age * 0.6, 600), misheard)
     elif found := _DAY.search(text):
         when = _day(found[1], found[2], now.astimezone())
     elif found := _PERIOD.search(text):

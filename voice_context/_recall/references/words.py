@@ -25,10 +25,12 @@ _REWRITES = [
         (r"(?:\bca|\bwo)?n['’]t\b", ""),  # "Wasn't there…" excludes nothing.
         (r"['’](?:s|re|ve|ll|d|m)\b", ""),
         (r"(?<=\d),(?=\d{3})", ""),
+        (r"\b(dr|mr|mrs|ms)\.", r"\1 "),
         (r"\b(e|to|write)[- ](mail|do(?= list| item)|up)\b", r"\1\2"),
     ]
 ]
-_MAY_REWRITE = re.compile(r"['’]|,\d|[- ](?:mail|do|up)\b")  # Most stored text needs none.
+# Most stored text needs none.
+_MAY_REWRITE = re.compile(r"['’]|,\d|[- ](?:mail|do|up)\b|[rs]\. ")
 _BRITISH = re.compile(r"(?<=\w{3})(?:our(?=s?$|ed$|ite|ful|hood)|is(?=e[sdr]?$|ing$|ation))")
 
 _stemmer = Stemmer.Stemmer("english")
