@@ -80,6 +80,16 @@ CASES = {
     "there were two emails, the earlier one": "Landlord Email",
     "the second draft, no, sorry, the first": "Landlord Email",
     "task ten forty-six, wait, no, ten fifty-two": "Upgraded Postgres",
+    "the first draft, no, the second, no, the third": "Launch Post B",
+    "task 1046, no, not 1052": "Guesthouse booked",
+    "launch post A, sorry, make it 2 lines": "Launch Post A",
+    "print the result on the guesthouse": "Guesthouse booked",
+    "print the draft with the sandwiches": "Café Menü",
+    "put my landlord email on the screen": "Landlord Email",
+    "the tax return you did two hours ago": None,
+    "the middle school email": None,
+    "what time is it?": None,
+    "task 146": None,
     "task 10.46": "Guesthouse booked",
     "never mind the menu, I want the landlord email": "Landlord Email",
     "I'm after the landlord email": "Landlord Email",
@@ -122,17 +132,28 @@ def test_ways_of_referring(day, ask):
         ("task 401", "Ovens serviced"),
         ("the one from 14 minutes ago", "Ovens serviced"),
         ("the kids are in bed, is there anything that needs my attention?", "Sign the lease"),
+        ("what's on my shopping list?", "Shopping List"),
+        ("I need to check that result", "Ovens serviced"),
+        ("open the job ad, what do I need to change?", "Baker Job Ad"),
+        ("the business plan", "Business Plan"),
         ("what am I holding up?", "Sign the lease"),
         ("is the water bill still outstanding?", None),
     ],
 )
 def test_names_and_numbers_as_they_are_spoken_and_heard(ctx, clock, ask, phrase, title):
-    for name in ["Shipping FAQ", "Q3 Report", "Thank-you to Mirela", "Baker Job Ad"]:
+    names = ["Shipping FAQ", "Q3 Report", "Thank-you to Mirela", "Baker Job Ad", "Shopping List"]
+    for name in [*names, "Business Plan", "Floor Plan"]:
         ctx.add_draft(name, at=clock.ago(hours=3))
     ctx.add_draft("Questions for Dr. Anvari", at=clock.ago(hours=2))
     ctx.add_result("Ovens serviced", task_id="task-4401", at=clock.ago(minutes=41))
     ctx.set_pending("Sign the lease", at=clock.ago(minutes=2))
     assert ask(phrase) == title
+
+
+def test_a_time_that_may_be_misheard_does_not_overrule_a_fair_fit(ctx, clock, ask):
+    ctx.add_draft("Cover Letter", at=clock.ago(minutes=40))
+    ctx.add_draft("Menu", at=clock.ago(minutes=11))
+    assert ask("the draft from fourteen minutes ago") == {"Cover Letter", "Menu"}
 
 
 def test_nothing_recorded(resolver, state):

@@ -63,6 +63,8 @@ def test_the_same_words_can_reverse_two_decisions():
         ([], "user: Actually, drop that."),
         (["assistant: Okay."], "user: Could you cancel that?"),
         (["assistant: Okay."], "user: Ooh, no, sorry, SQLite!"),
+        (["assistant: Shall I set it up?"], "user: No, sorry, SQLite."),
+        (CHATTER, "Ben: We will use SQLite for the ledger."),
         ([*CHATTER, *OTHERS], "user: Forget Postgres."),
         ([*CHATTER, *OTHERS], "user: Postgres costs too much. Flat files."),
         ([*CHATTER, *OTHERS], "user: The ledger lives in SQLite now."),

@@ -30,7 +30,7 @@ CHANGE = _words("""
     we_forget you_forget we_skip you_stop after_all_$ brought_forward bring_forward moved_up
     returning_to going_back_on were_going_back go_back_on pull_the_plug pulled_the_plug
     not_doing_that not_doing_it not_doing_the been_changed been_pushed revised superseded
-    overturned rescinded u_turn i_mean_$ i_meant
+    overturned rescinded u_turn
 """)
 # Too common to prove a change alone, but enough beside the subject of an earlier sentence.
 CONTRAST = _words("""

@@ -18,7 +18,8 @@ _MENTIONS = 3  # A word used more often is the theme, and links only to a change
 _CONTRAST = 1.6  # How much less notable an update may be if it sounds like one.
 _SHORT_REPLY, _SHORT_TURN, _SHORT_CORRECTION = 60, 80, 45  # Characters.
 _ANSWERED = 4.0  # What a question and its short answer gain together.
-_PER_CHARACTER = 0.015
+_FIRM = 9.0  # The rank from which one speaker overrules another without a word of contrast.
+_PER_CHARACTER = 0.015  # What a sentence loses for the lesser ones that it needs.
 _WORN = 6.0  # What a sentence loses if all of its subjects also come up in small talk.
 _LARGEST_GROUP = 24  # Keeps the time linear when every sentence depends on another.
 _ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e)\.$")
@@ -96,15 +97,18 @@ def _link_fragments(said: list[_Sentence], lines: Sequence[Line]) -> None:
     """People often change their mind in a few words that hold no cue."""
     corrections = set()
     for index, this in enumerate(said[1:], 1):
-        before, line, repairs = said[index - 1], lines[this.line], this.salience.repairs
-        if before.line == this.line:  # "The pass loses money. Single tickets."
-            if len(line.text) <= _SHORT_TURN and not this.salience.asks:
-                before.needs.append(this)
-                this.needs.append(before)
-        elif repairs or (this.salience.clipped and len(line.text) <= _SHORT_CORRECTION):
+        before, line, salience = said[index - 1], lines[this.line], this.salience
+        together = before.line == this.line
+        # "The pass loses money. Single tickets."
+        if together and len(line.text) <= _SHORT_TURN and min(before.score, this.score) >= 0:
+            before.needs.append(this)
+            this.needs.append(before)
+        repairs = salience.repairs and len(this.text) <= _SHORT_TURN
+        clipped = salience.clipped and len(line.text) <= _SHORT_CORRECTION
+        if repairs or (clipped and not together and not before.salience.asks):
             own = [each for each in _near(said, index) if lines[each.line].speaker == line.speaker]
             # Not in a chain, or one decision would need every clipped remark after it.
-            if own and (repairs or own[-1] not in corrections) and not before.salience.asks:
+            if own and (repairs or own[-1] not in corrections):
                 own[-1].needs.append(this)
                 corrections.add(this)
 
@@ -153,7 +157,7 @@ def _link_subjects(said: list[_Sentence], lines: Sequence[Line]) -> None:
             if opposes or (updates and len(earlier) < _MENTIONS):
                 for each in earlier[-_LARGEST_GROUP:]:
                     # Someone else who takes up the subject is mostly just replying.
-                    if opposes or lines[each.line].speaker == speaker:
+                    if opposes or this.rank >= _FIRM or lines[each.line].speaker == speaker:
                         each.needs.append(this)
             earlier.append(this)
 

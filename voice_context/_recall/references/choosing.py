@@ -66,7 +66,7 @@ class Choice:
         if described and (request.description or request.of_versions):
             return self._pick(described, bare=False)
         if request.description and (not counted or self._has_subject()):
-            return self._on_the_dot()
+            return []
         if counted or request.head or request.type or request.excluded:
             return self._pick(self._of_sort(), bare=True)
         if described or (request.terms and not request.hint and not request.pointed):
@@ -93,16 +93,8 @@ class Choice:
         ]
 
     def _has_subject(self) -> bool:
-        return any(term.named for term in self.request.description)
-
-    def _on_the_dot(self) -> list[Entry]:
-        """The item at just the time that was named, if the words point to no other."""
-        when = self.request.when
-        if not when or any(fit.signals.get("same") for fit in self.fits):
-            return []
-        timely = [e for e in self._of_sort() if when.distance(e.at) <= when.slack / 4]
-        named = any(term.proper for term in self.request.description)
-        return [] if named or when.start != when.end else self._pick(timely, bare=True)
+        """Whether a thing is named: "*the bill*" is one, but "is there *a step*…?" is not."""
+        return any(t.proper or (t.named and not t.specific) for t in self.request.description)
 
     def _asked_to_do(self) -> list[Entry]:
         """The pending action, if its kind was said: "the form is open, what am I *pasting*?"."""
@@ -123,11 +115,8 @@ class Choice:
         if any(fit.entry in pending and fit.matched for fit in self.fits[:1]):
             return pending
         if request.hint == "action":
-            return pending if request.pending else None
-        # "Is there *a step* for me to do?" names nothing, but "is *the bill* outstanding?" does.
-        if request.head or any(
-            t.proper or (t.named and not t.specific) for t in request.description
-        ):
+            return pending
+        if request.head or request.type in ("draft", "result") or self._has_subject():
             return None
         if described and len(self.fits[0].matched) > 1:
             return None
@@ -164,7 +153,10 @@ class Choice:
             least = min(distances.values())
             if bare and least > when.slack:
                 return []
-            entries = [entry for entry in entries if distances[entry] <= least + 1]
+            nearest = [entry for entry in entries if distances[entry] <= least + 1]
+            # A time that may have been misheard does not overrule a fair fit for it as heard.
+            as_heard = [entry for entry in entries if when.in_doubt(entry.at)]
+            entries = nearest if set(nearest) & set(as_heard) else as_heard[-1:] + nearest
             if request.position is None:
                 return entries[::-1] if bare else entries
         if request.position is not None:

@@ -63,9 +63,12 @@ INCIDENTAL = _set("""
     small new old loud aloud slowly sure wrong time day today detail status news outcome answer
     number people place part point line word wording tone version revision final stand happy manage
     sorted figure cost set side found wrote written write writing drafted anymore later screen
-    printer clipboard inbox folder file minute sec share forward attach upload session business
-    situation matter idea trouble problem issue story honest cool catch
+    printer clipboard inbox folder file minute sec share forward attach upload honest cool catch
 """)
+# These say nothing after a word that does ("the boiler business"), or when no item holds them.
+VAGUE = _set("session business situation matter idea trouble problem issue story")
+# With one of these, a bare "it" or "that" is the newest item.
+REPEATS = _set("read say said repeat hear show open again catch was")
 
 TYPE_NOUNS: dict[str, ItemType] = {
     **dict.fromkeys(_set("draft drafts document documents doc"), "draft"),
@@ -119,12 +122,12 @@ PENDING = (
     r"|(?:i|we) have not (?:yet )?(?:done|dealt with|finished|got(?:ten)? (?:a?round )?to)"
     r"|my (?:input|approval|turn|decision)|in the queue|loose ends?|next step|what is next"
     r"|what do (?:i|we) (?:still )?(?:need|have) to|on hold|lined up|up for (?:review|approval)"
-    r"|(?:in|on|from|off) my (?:\w+ )?(?:list|queue|tray|desk|side|end|clipboard)"
+    r"|(?:in|on|from|off) my (?:todo |review )?(?:list|queue|tray|desk|side|end|clipboard)"
     r"|(?:on|without) me|(?:the )?ball (?:is )?in my court"
     r"|my (?:eyes|okay|ok|sign off|signoff|signature|go ahead|say so|green light)(?! (?:to|on the))"
     r"|(?:am i|i am|i) (?:holding|blocking)(?: \w+ up| up)?|held up|the hold ?up|i owe you"
     r"|(?<=thing )(?:hanging|stuck|blocked|open)|(?<=you )(?:stuck|blocked)"
-    r"|i (?:have |need |got |have got )to(?= (?:check|look|approve|review|sign|confirm|decide))"
+    r"|(?:(?<=thing )|(?<=this )|(?<=is it ))i (?:have |need |got |have got )to"
 )
 # What people are asked to do. With nothing else said, these too mean the pending action.
 ACTION_VERBS = _set(

@@ -102,13 +102,10 @@ def _relatives(word: str, spellings: list[str]) -> Readings:
 
 
 def _longer_numbers(number: str, index: Index) -> Readings:
-    """Recognition drops a digit of a long number: "401" for "forty-four oh one"."""
-    return {
-        other: Reading(_RELATIVE, "alike")
-        for other in index.stretch().spellings
-        if other.isdecimal()
-        and any(other[:n] + other[n + 1 :] == number for n in range(len(other)))
-    }
+    """Recognition drops one of a doubled digit: "401" for "forty-four oh one"."""
+    longer = {number[: n + 1] + number[n:] for n in range(len(number))}
+    tasks = [other for other in longer if joined("task", other) in index.stretch().words]
+    return dict.fromkeys(tasks, Reading(_RELATIVE, "alike"))
 
 
 def _merge(into: Readings, more: Readings) -> None:

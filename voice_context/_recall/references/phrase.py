@@ -22,10 +22,10 @@ _SORTS = frozenset(
 _UNITS = frozenset(map(stem, english.UNITS))
 _INCIDENTAL = frozenset(map(stem, english.INCIDENTAL))
 _ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
-_COMMON_NOUNS = ["draft", "result", "email", "task", "post", "document"]
-_BARE_NOUNS = ["draft", "result", "email", "post"]  # Much that is "draft" is nearer to "task".
-_PASSES_FOR_NOUN = 0.72
-_PASSES_FOR_BARE_NOUN = 0.48  # After "that", with nothing else to go by, a sort is expected.
+# How alike an unknown word must sound to pass for each noun.
+_PASSES = dict.fromkeys(["draft", "result", "email", "task", "post", "document"], 0.72)
+_PASSES_BARE = _PASSES | {"draft": 0.48, "result": 0.6}  # After "that", a sort is expected.
+_PASSES_IN_NAME = {"draft": 0.72}  # "The front desk" is no task.
 _DEFINITE = ("the", "that", "this", "my", "our")
 
 _VERSION = re.compile(r"\b(?:version|v|revision) (?:number )?(\d{1,4}|one)\b")
@@ -151,7 +151,7 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
             request.terms.append(Term(label, place))
         elif _is_verb(words, place) or (word in english.ORDINALS and _is_part(words, place + 1)):
             continue
-        elif word in english.ORDINALS and (_is_noun(after) or not known(joined(word, after))):
+        elif _is_ordinal(word, after, known):
             request.position = _counted(request.position, english.ORDINALS[word])
             noun = _is_content(after) and after not in ("version", "revision", "today")
             if head is None and noun and not _is_noun(_at(words, place + 2)):
@@ -170,7 +170,9 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
         elif _is_content(word):
             loose = len(word) < 3 and before in english.FUNCTION_WORDS
             amount = word.isdecimal() and (loose or stem(after) in _UNITS)
-            request.terms.append(Term(word, place, not _is_incidental(word), amount=amount))
+            vague = word in english.VAGUE and (_is_content(before) or not known(stem(word)))
+            describing = not vague and not _is_incidental(word)
+            request.terms.append(Term(word, place, describing, amount=amount))
     # "Find me…" is an order, so any other verb says more.
     verbs = [word for at, word in enumerate(words) if at not in remarks and (at or word != "find")]
     hints = (english.TYPE_VERBS.get(word) for word in sorted(verbs, key="find".__eq__))
@@ -180,7 +182,8 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
         head = next((term.place for term in request.terms if term.is_sort), head)
     _link(request, head)
     # "Read that again."
-    request.pointed |= not request.description and not {"it", "that"}.isdisjoint(words)
+    if not request.description and {"it", "that"} & set(words) and english.REPEATS & set(words):
+        request.pointed = True
     request.presumed = head is not None and words[head] in english.PLACEHOLDERS
     request.doubted = not english.WHETHER.isdisjoint(words[:1])
     request.leaning = "result" if english.QUESTIONS.intersection(words[:2]) else None
@@ -233,10 +236,8 @@ def _link(request: Request, head: int | None) -> None:
         "be",
     )
     sent = words[head] in english.TYPE_NOUNS and not english.TRANSFERS.isdisjoint(words[:head])
-    if sent and after in ("to", "with", "in", "on"):  # "Share the draft *with the team*".
+    if sent and after in ("to", "with", "in"):  # "Share the draft *with the team*".
         linked = False
-        for term in request.terms:
-            term.named &= term.place <= head
     clause = after in ("i", "we", "you") or after.endswith("ing")
     sought = start > 0 and words[start - 1] in ("a", "an")  # "Did *a* letter go out to Ana?"
     if linked or clause or placeholder or sought or after.isdecimal():
@@ -282,16 +283,16 @@ def _remarks(words: list[str], *, timed: bool) -> set[int]:
 def _inserted(words: list[str]) -> range:
     """The places of what is to be put into an item: "add *a photo* to the listing"."""
     for start, word in enumerate(words):
-        if word in english.INSERTIONS and _at(words, start + 1) in ("a", "an", "some", "any", "my"):
+        if word in english.INSERTIONS and _at(words, start + 1) in ("a", "an", "some", "any"):
             for end in range(start + 2, len(words) - 2):
                 if words[end] in ("to", "in", "into", "on", "of") and words[end + 1] in _DEFINITE:
-                    return range(start, end)
+                    return range(0) if _is_incidental(words[end + 2]) else range(start, end)
     return range(0)
 
 
 def _counted(before: int | None, position: int) -> int:
     """ "Skip the newest, give me the previous one": the newest is only where counting starts."""
-    return position if before in (None, -1) else before or 0
+    return position if before is None or before == -1 else before
 
 
 def _mended(words: list[str], known: Known, *, timed: bool) -> list[str]:
@@ -311,12 +312,14 @@ def _mended(words: list[str], known: Known, *, timed: bool) -> list[str]:
                 or before in english.ORDINALS
                 or (timed and before == "the")
             )
-            nouns = _BARE_NOUNS if bare else _COMMON_NOUNS
+            passes = _PASSES_BARE if bare else _PASSES
             if _is_content(before) and not bare and is_everyday(stem(word)):
-                nouns = ["draft"]  # "The front desk" is no task.
-            like, noun = max((max(likeness(word, n), likeness(stem(word), n)), n) for n in nouns)
-            if like >= (_PASSES_FOR_BARE_NOUN if bare else _PASSES_FOR_NOUN):
-                word = noun
+                passes = _PASSES_IN_NAME
+            margin, noun = max(
+                (max(likeness(word, noun), likeness(stem(word), noun)) - least, noun)
+                for noun, least in passes.items()
+            )
+            word = noun if margin >= 0 else word
         mended.append(word)
     return mended
 
@@ -364,6 +367,13 @@ def _is_verb(words: list[str], place: int) -> bool:
         and words[place] in _SORTS
         and _at(words, place + 1) in (*_DEFINITE, "me", "it", "them")
     )
+
+
+def _is_ordinal(word: str, after: str, known: Known) -> bool:
+    """Not in "first aid", if an item says so, or in "middle school"."""
+    if word not in english.ORDINALS or _is_noun(after):
+        return word in english.ORDINALS
+    return not known(joined(word, after)) and not (word == "middle" and _is_content(after))
 
 
 def _is_part(words: list[str], place: int) -> bool:

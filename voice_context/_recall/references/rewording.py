@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import product
 
 from voice_context._recall.references import english
 from voice_context._recall.references.times import AGO
@@ -17,11 +18,11 @@ _MOST_WORDS = 60
 _NEWEST = r"(?:very |most )?(?:last|latest|newest|recent|current)"
 _NOUNS = "|".join([*english.TYPE_NOUNS, *(word for group in english.SORTS for word in group)])
 _FROM_NEWEST = rf"(?: (?:from|than) (?:the {_NEWEST}|this|that)(?: one)?)?(?= ,|$)"
-# Each way of counting becomes one word, which `english.ORDINALS` knows.
+# Ways of counting become words that `english.ORDINALS` knows. What only looks like one goes.
 _COUNTING = [
     (r"\b(?:prior to|just ahead of)\b|(?<=\bone )prior\b", "before"),
     (rf"\b({_NOUNS}) (?:that |did )?(?:you|we) (?:start|started|begin|began) with", r"first \1"),
-    (rf"\bback (?:up )?(?:one|a)(?: ({_NOUNS}))?{_FROM_NEWEST}", r"the previous \1"),
+    (rf"\b(?<!bring )back (?:up )?(?:one|a)(?: ({_NOUNS}))?{_FROM_NEWEST}", r"the previous \1"),
     (rf"\bone ({_NOUNS}) (?:back|earlier){_FROM_NEWEST}", r"the previous \1"),
     (rf"\bnot (?:the {_NEWEST}|this|that) ({_NOUNS}) (?:, |go )*the previous ?$", r"previous \1"),
     (rf"\b(?:second|2nd|next) (?:to |from )?(?:the )?{_NEWEST}\b", "previous"),
@@ -58,13 +59,15 @@ _NUMBERED = re.compile(
 )
 _ORDINAL_WORDS = {position: word for word, position in reversed(english.ORDINALS.items())}
 _CORRECTION = re.compile(
-    r" , (?:wait |actually |, )*(?:no|sorry|i mean|scratch that|make that) (?:, )?"
+    r" , (?:wait |actually |, )*(?:no|sorry|i mean|scratch that|make that)\b(?= )"
 )
 _CORRECTABLE = [
     AGO,
-    re.compile(rf"\b(?:{'|'.join(english.ORDINALS)})\b"),
+    re.compile(rf"\b(?:{'|'.join(english.ORDINALS)})\b(?: (?:{_NOUNS})\b)?"),
     re.compile(r"\b(?:\d+|[b-h]|a(?= ,|$))\b"),
 ]
+_CLAUSE_START = re.compile(r"(?: ,|^) (?:the )?")
+_DEFINITE = re.compile(r"\b(?:the|my|our) (\w+)")
 _OPEN_QUESTION = re.compile(r"\b(?:anything|something|what)\b")
 
 
@@ -79,8 +82,10 @@ def reworded(phrase: str, known: Known) -> str:
         text = pattern.sub(replacement, text)
     # "The kids are in bed, what do you need from me?" asks nothing about children.
     for clause in text.split(PAUSE):
-        if PENDING.search(ASIDE.sub("", clause)) and _OPEN_QUESTION.search(clause):
-            return ASIDE.sub("", clause).strip()
+        if PENDING.search(asked := ASIDE.sub("", clause)) and _OPEN_QUESTION.search(asked):
+            named = _DEFINITE.findall(text.replace(clause, ""))
+            if not any(known(stem(word)) or word in english.TYPE_NOUNS for word in named):
+                return asked.strip()
     return text
 
 
@@ -89,10 +94,13 @@ def _corrected(text: str) -> str:
     if not (marker := _CORRECTION.search(text)):
         return text
     slip, rest = text[: marker.start()], text[marker.end() :]
-    for kind in _CORRECTABLE:
+    for start, kind in product(_CLAUSE_START.finditer(rest), _CORRECTABLE):
         wrong = list(kind.finditer(slip))
-        if wrong and (right := kind.search(rest)):
-            return f"{slip[: wrong[-1].start()]}{right[0]}{slip[wrong[-1].end() :]}"
+        if wrong and (right := kind.match(rest, start.end())):
+            # "The second draft, no, the third" still means a draft.
+            noun = wrong[-1][0].split()[1:] if " " not in right[0] else []
+            mended = [slip[: wrong[-1].start()], right[0], *noun, slip[wrong[-1].end() :]]
+            return _corrected(" ".join(" ".join([*mended, rest[right.end() :]]).split()))
     return text
 
 

@@ -22,6 +22,7 @@ _DAY = re.compile(
     rf"\b(day before yesterday|yesterday|last(?= night)|this(?= (?:{'|'.join(_HOURS)}))"
     rf"|(?:from|last|(?<=did )on|(?<=wrote )on) (?:{'|'.join(_DAYS)}))(?: ({'|'.join(_HOURS)}))?\b"
 )
+_HEAD_START = 120  # Seconds by which the time as heard is preferred.
 _TEEN = re.compile(r"1([346789]) minutes ")
 # What recognition makes of a time.
 _SLIPS = [
@@ -40,11 +41,17 @@ class When:
     end: float
     slack: float
     misheard: float | None = None
-    """ "Forty" is often heard as 14, and people say round numbers."""
+    """The other time that it may have been: "forty minutes" is often heard as 14."""
 
     def distance(self, at: float) -> float:
         distance = max(self.start - at, at - self.end, 0)
-        return distance if self.misheard is None else min(distance, abs(at - self.misheard) + 120)
+        if self.misheard is None:
+            return distance
+        return min(distance, abs(at - self.misheard) + _HEAD_START)
+
+    def in_doubt(self, at: float) -> bool:
+        """Whether there is another reading, and this fits the one that was heard."""
+        return self.misheard is not None and abs(at - self.start) <= 2 * _HEAD_START
 
 
 def take_time(text: str, now: datetime) -> tuple[When | None, str]:
