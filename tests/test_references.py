@@ -90,6 +90,7 @@ CASES = {
     "the middle school email": None,
     "what time is it?": None,
     "task 146": None,
+    "what about the task? 1047": None,
     "task 10.46": "Guesthouse booked",
     "never mind the menu, I want the landlord email": "Landlord Email",
     "I'm after the landlord email": "Landlord Email",

@@ -20,7 +20,7 @@ TRANSFERS = _set("""
 # What follows these is new, and so describes nothing: "add *a photo* to the listing".
 INSERTIONS = _set("add put insert include squeeze stick slip attach mention")
 # A clause that starts so gives the circumstances: "… while I was out".
-ASIDES = r"while|because|(?:before|until|so|so that) (?:i|we|you)\b"
+ASIDES = r"while|because|before the|(?:before|until|so|so that) (?:i|we|you)"
 # A question that starts so usually asks for a fact, which is a result's to give.
 QUESTIONS = _set("how did when who why is are was were has have do does")
 # One that starts so leaves open whether there is any such item.

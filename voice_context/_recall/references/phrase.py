@@ -119,8 +119,9 @@ def parse(phrase: str, now: datetime, known: Known) -> Request:
         if term.word in names and not term.is_sort:
             term.proper = term.specific = True
             term.describing |= request.head is not None and term.place == request.head.place + 1
-        if term.word.isdecimal() and known(joined("task", term.word)):
-            term.describing = True
+        if term.word.isdecimal() and not term.amount:
+            asked = "task" in request.words and len(term.word) > 2
+            term.describing |= asked or known(joined("task", term.word))
     return request
 
 
