@@ -116,7 +116,9 @@ class Choice:
             return pending
         if request.hint == "action":
             return pending
-        if request.head or request.type in ("draft", "result") or self._has_subject():
+        if request.head or request.type in ("draft", "result"):
+            return None
+        if self._has_subject() and (not request.open or any(t.proper for t in request.terms)):
             return None
         if described and len(self.fits[0].matched) > 1:
             return None

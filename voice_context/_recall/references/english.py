@@ -14,8 +14,8 @@ LINKS = _set(
 )
 # After these, "to" or "on" says where a thing goes, not which thing it is.
 TRANSFERS = _set("""
-    send forward add attach move copy paste save upload change switch translate turn share put drop
-    trim cut shorten export print jump
+    text send forward add attach move copy paste save upload change switch translate turn share put
+    drop trim cut shorten export print jump
 """)
 # What follows these is new, and so describes nothing: "add *a photo* to the listing".
 INSERTIONS = _set("add put insert include squeeze stick slip attach mention")
@@ -25,6 +25,7 @@ ASIDES = r"while|because|before the|(?:before|until|so|so that) (?:i|we|you)"
 QUESTIONS = _set("how did when who why is are was were has have do does")
 # One that starts so leaves open whether there is any such item.
 WHETHER = _set("did have has any do")
+OPEN_QUESTIONS = _set("anything something what")
 PLACEHOLDERS = _set("one ones thing things item stuff bit piece something anything whatever")
 NEGATIONS = _set("not except excluding besides")
 FILLERS = _set("um umm uh uhh uhm er erm ah hm hmm mm oh please ish")
@@ -116,14 +117,14 @@ UNITS = _set("second minute hour day week month year page line word paragraph co
 PENDING = (
     r"pending|outstanding|waiting|awaiting|queued|unfinished|todo|on my plate|on my end"
     r"|(?:left|remaining|still|next) (?:for (?:me|us) )?to do|what (?:is )?(?:still )?left"
-    r"|(?:supposed|meant) to|(?:i|we) (?:still )?(?:need|have|had|got) to(?= do\b| $)"
+    r"|(?:supposed|meant) to|(?:i|we) (?:still )?(?:need|have|had|got) to(?= do\b| deal| $)"
     r"|needs? (?:my|me|from me|doing)|(?:wanted|want|need|needed|asked) me to|(?<!up )from me"
     r"|for me to|still (?:open|need|have to)|(?:should|must) i (?:be )?do(?:ing)?|my attention"
     r"|(?:i|we) have not (?:yet )?(?:done|dealt with|finished|got(?:ten)? (?:a?round )?to)"
     r"|my (?:input|approval|turn|decision)|in the queue|loose ends?|next step|what is next"
     r"|what do (?:i|we) (?:still )?(?:need|have) to|on hold|lined up|up for (?:review|approval)"
     r"|(?:in|on|from|off) my (?:todo |review )?(?:list|queue|tray|desk|side|end|clipboard)"
-    r"|(?:on|without) me|(?:the )?ball (?:is )?in my court"
+    r"|(?:on|without|sitting with) me|(?:the )?ball (?:is )?in my court"
     r"|my (?:eyes|okay|ok|sign off|signoff|signature|go ahead|say so|green light)(?! (?:to|on the))"
     r"|(?:am i|i am|i) (?:holding|blocking)(?: \w+ up| up)?|held up|the hold ?up|i owe you"
     r"|(?<=thing )(?:hanging|stuck|blocked|open)|(?<=you )(?:stuck|blocked)"

@@ -85,6 +85,8 @@ class Request:
     of_versions: bool = False
     when: When | None = None
     pending: bool = False
+    open: bool = False
+    """Whether it asks for whatever there is: "anything…?", "what…?"."""
     other: bool = False
     excluded: list["Request"] = field(default_factory=list)
     beside: "tuple[int, Request] | None" = None
@@ -152,7 +154,7 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
             request.terms.append(Term(label, place))
         elif _is_verb(words, place) or (word in english.ORDINALS and _is_part(words, place + 1)):
             continue
-        elif _is_ordinal(word, after, known):
+        elif _is_ordinal(before, word, after, known):
             request.position = _counted(request.position, english.ORDINALS[word])
             noun = _is_content(after) and after not in ("version", "revision", "today")
             if head is None and noun and not _is_noun(_at(words, place + 2)):
@@ -186,6 +188,7 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
     if not request.description and {"it", "that"} & set(words) and english.REPEATS & set(words):
         request.pointed = True
     request.presumed = head is not None and words[head] in english.PLACEHOLDERS
+    request.open = not english.OPEN_QUESTIONS.isdisjoint(words)
     request.doubted = not english.WHETHER.isdisjoint(words[:1])
     request.leaning = "result" if english.QUESTIONS.intersection(words[:2]) else None
     if any(term.is_sort for term in request.terms) or "one" in words:
@@ -356,7 +359,7 @@ def _is_subject(words: list[str], place: int, known: Known) -> bool:
     if english.TYPE_NOUNS.get(word, "draft") == "draft" or after.isdecimal():
         return False
     if word == "job":
-        return _is_content(after) or words[place - 1] in ("a", "my", "his", "her", "new")
+        return _is_content(after) or words[place - 1] in ("a", "my", "his", "her", "new", "old")
     return after in _SORTS or (_is_content(after) and known(joined(word, after)))
 
 
@@ -370,10 +373,12 @@ def _is_verb(words: list[str], place: int) -> bool:
     )
 
 
-def _is_ordinal(word: str, after: str, known: Known) -> bool:
-    """Not in "first aid", if an item says so, or in "middle school"."""
+def _is_ordinal(before: str, word: str, after: str, known: Known) -> bool:
+    """Not in "first aid", if an item says so, in "middle school" or in "having second thoughts"."""
     if word not in english.ORDINALS or _is_noun(after):
         return word in english.ORDINALS
+    if english.ORDINALS[word] > 0 and before not in ("", PAUSE, *english.DETERMINERS):
+        return False
     return not known(joined(word, after)) and not (word == "middle" and _is_content(after))
 
 

@@ -23,11 +23,14 @@ _COUNTING = [
     (r"\b(?:prior to|just ahead of)\b|(?<=\bone )prior\b", "before"),
     (rf"\b({_NOUNS}) (?:that |did )?(?:you|we) (?:start|started|begin|began) with", r"first \1"),
     (rf"\b(?<!bring )back (?:up )?(?:one|a)(?: ({_NOUNS}))?{_FROM_NEWEST}", r"the previous \1"),
-    (rf"\bone ({_NOUNS}) (?:back|earlier){_FROM_NEWEST}", r"the previous \1"),
+    (
+        rf"\b(?<!the )(?<!that )one(?: ({_NOUNS}))? (?:back|earlier){_FROM_NEWEST}",
+        r"the previous \1",
+    ),
     (rf"\bnot (?:the {_NEWEST}|this|that) ({_NOUNS}) (?:, |go )*the previous ?$", r"previous \1"),
     (rf"\b(?:second|2nd|next) (?:to |from )?(?:the )?{_NEWEST}\b", "previous"),
     (rf"\b(?:third|3rd) (?:to |from )?(?:the )?{_NEWEST}\b", "antepenultimate"),
-    (r"\blast (\w+ )?but one\b", r"previous \1"),
+    (r"\blast (\w+ )?but (?:one|won)\b", r"previous \1"),
     (
         rf"\bnot (?:the {_NEWEST}|this|that) (\w+) (?:, |but )*"
         r"(?:the|a) (?:one before|(?:previous|earlier) (?:one|\1))\b.*",
@@ -45,6 +48,7 @@ _COUNTING = [
     (r"\bthe later\b", "the newer"),
     (r"\b(?:never mind|forget) (the [^,]+ ,)(?= .*\bthe\b)", r"not \1"),
     (r"\bof (?:the|those|these) [2-9]\b", ""),
+    (r"(?:(?<=draft )|(?<=result )|(?<=one ))(?:on|in) the list\b", ""),
     (r"\b(you|we|i|that|what) just (?=\w)", r"\1 latest , "),
 ]
 _REWRITES = [
@@ -55,7 +59,8 @@ _COURTESY = re.compile(r"(?:^|(?<=, ))(?:ok |okay |great )?thank(?:s| you)\b|\bt
 _LETTERS = re.compile(r"\b[a-z](?: [a-z]\b)+")
 _PIECES = re.compile(r"\b\d+(?: (?:, |to |for )?\d+\b)+")
 _NUMBERED = re.compile(
-    rf"\b(?:the )?(?!task|job)({_NOUNS}) (?:number (one|10|[1-9])\b|([2-9])(?= ,|$))"
+    rf"\b(?:the )?(?!task|job)({_NOUNS}) "
+    r"(?:number (one|10|[1-9])\b|([2-9]|(?<=draft )one|(?<=result )one)(?= ,|$))"
 )
 _ORDINAL_WORDS = {position: word for word, position in reversed(english.ORDINALS.items())}
 _CORRECTION = re.compile(
@@ -68,7 +73,6 @@ _CORRECTABLE = [
 ]
 _CLAUSE_START = re.compile(r"(?: ,|^) (?:the )?")
 _DEFINITE = re.compile(r"\b(?:the|my|our) (\w+)")
-_OPEN_QUESTION = re.compile(r"\b(?:anything|something|what)\b")
 
 
 def reworded(phrase: str, known: Known) -> str:
@@ -82,7 +86,8 @@ def reworded(phrase: str, known: Known) -> str:
         text = pattern.sub(replacement, text)
     # "The kids are in bed, what do you need from me?" asks nothing about children.
     for clause in text.split(PAUSE):
-        if PENDING.search(asked := ASIDE.sub("", clause)) and _OPEN_QUESTION.search(asked):
+        asked = ASIDE.sub("", clause)
+        if PENDING.search(asked) and english.OPEN_QUESTIONS.intersection(asked.split()):
             named = _DEFINITE.findall(text.replace(clause, ""))
             if not any(known(stem(word)) or word in english.TYPE_NOUNS for word in named):
                 return asked.strip()
@@ -124,7 +129,7 @@ def _whole(pieces: str, known: Known) -> str:
 
 def _numbered(found: re.Match[str], known: Known) -> str:
     """The second draft for "draft number two", unless drafts have numbers in their names."""
-    noun, number = found[1], 1 if found[2] == "one" else int(found[2] or found[3])
+    noun, number = found[1], int((found[2] or found[3]).replace("one", "1"))
     if any(known(joined(noun, str(n))) for n in {1, 2, number}):
         return f"{noun} {number}"
     return f"the {_ORDINAL_WORDS[number - 1]} {noun}"

@@ -24,8 +24,12 @@ _DAY = re.compile(
 )
 _HEAD_START = 120  # Seconds by which the time as heard is preferred.
 _TEEN = re.compile(r"1([346789]) minutes ")
-# What recognition makes of a time.
+# Another way to say a time, and what recognition makes of one.
 _SLIPS = [
+    (
+        re.compile(rf"\b(?:back|rewind) ((?:about )?(?:(?:{_AMOUNT}|and) )+{_UNIT})\b(?! ago)"),
+        r"\1 ago",
+    ),
     (re.compile(r"\b(?:and?|in) (?:hour|our)(?= ago| back| and a)"), "an hour"),
     (re.compile(rf"\b({_UNIT}) (?:a|to|if|of) go\b"), r"\1 ago"),
     (re.compile(rf"\btoo?(?= (?:and a half )?{_UNIT} (?:ago|back))"), "2"),
