@@ -30,9 +30,14 @@ class Decision:
     prompt: bool
 
 
+def read_blocks(name):
+    """For each `#` block of a data file, its title and then its lines."""
+    text = (Path(__file__).parent / "data" / f"{name}.txt").read_text(encoding="utf-8")
+    return [block.splitlines() for block in re.split(r"(?m)^# ", text)[1:]]
+
+
 def read_sets(name):
-    text = (Path(__file__).parent / "data" / f"decisions-{name}.txt").read_text(encoding="utf-8")
-    blocks = (block.splitlines() for block in re.split(r"(?m)^# ", text)[1:])
+    blocks = read_blocks(f"decisions-{name}")
     return {title: [_decision(row) for row in rows] for title, *rows in blocks}
 
 

@@ -4,13 +4,11 @@ A logistic regression tells decisions and reversals from small talk. The score f
 of its inputs, so the table holds only what the cues miss, and is written in their units.
 """
 
-import re
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.decisions import read_sets
+from benchmarks.decisions import read_blocks, read_sets
 from voice_context._compaction import salience, wording
 from voice_context._text import sentences
 
@@ -27,8 +25,7 @@ def examples():
             if len(decision.turns) == 1:
                 yield from ((title, each, True) for each in sentences(decision.turns[0]))
             yield from ((title, each, True) for each in sentences(decision.reversal or ""))
-    talk = Path(__file__).with_name("small-talk.txt").read_text("utf-8")
-    for title, *turns in map(str.splitlines, re.split(r"(?m)^# ", talk)[1:]):
+    for title, *turns in read_blocks("small-talk"):
         yield from ((title, each, False) for text in turns for each in sentences(text))
 
 
@@ -50,7 +47,9 @@ def main():
     found = [wording.features(words, text[-1], common) for _, text, words, _ in data]
     uses = Counter(feature for features in found for feature in features)
     names = sorted(feature for feature, count in uses.items() if count >= SENTENCES)
-    scores = [min(salience.weigh(text, frozenset()).score, 13) for _, text, _, _ in data]
+    scores = [
+        min(salience.weigh(text, frozenset()).score, salience._CEILING) for _, text, _, _ in data
+    ]
     rows = [
         [1, s, *(name in each for name in names)] for s, each in zip(scores, found, strict=True)
     ]

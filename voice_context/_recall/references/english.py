@@ -115,7 +115,7 @@ UNITS = _set("second minute hour day week month year page line word paragraph co
 
 # Any of these asks what is waiting on the person.
 PENDING = (
-    r"pending|outstanding|waiting|awaiting|queued|unfinished|todo|on my plate|on my end"
+    r"pending|outstanding|waiting|awaiting|queued|unfinished|todo|on my plate"
     r"|(?:left|remaining|still|next) (?:for (?:me|us) )?to do|what (?:is )?(?:still )?left"
     r"|(?:supposed|meant) to|(?:i|we) (?:still )?(?:need|have|had|got) to(?= do\b| deal| $)"
     r"|needs? (?:my|me|from me|doing)|(?:wanted|want|need|needed|asked) me to|(?<!up )from me"
@@ -152,8 +152,8 @@ STATUS_PHRASES = {
     "closed": r"put away|did (?:we|i|you) close",
 }
 
+MIDDLE = 1000  # Stands for a position that depends on how many there are.
 # Positions count from the oldest; negative ones from the newest.
-MIDDLE = 1000
 ORDINALS = {
     word: position
     for position, words in {

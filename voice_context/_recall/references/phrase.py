@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby, pairwise
+from itertools import pairwise
 
-from voice_context._recall.references import english
+from voice_context._recall.references import english, grammar
+from voice_context._recall.references.grammar import word_at
 from voice_context._recall.references.related import is_everyday
 from voice_context._recall.references.rewording import ASIDE, PENDING, Known, reworded
 from voice_context._recall.references.sounds import likeness
@@ -13,20 +14,12 @@ from voice_context._recall.references.times import When, take_time
 from voice_context._recall.references.words import PAUSE, joined, split, stem
 from voice_context._records import ItemType
 
-_SORTS = frozenset(
-    form
-    for group in english.SORTS
-    for word in group
-    for form in (word, f"{word}s", f"{word}es", f"{word[:-1]}ies")
-)
 _UNITS = frozenset(map(stem, english.UNITS))
-_INCIDENTAL = frozenset(map(stem, english.INCIDENTAL))
 _ACTION_VERBS = frozenset(map(stem, english.ACTION_VERBS))
 # How alike an unknown word must sound to pass for each noun.
 _PASSES = dict.fromkeys(["draft", "result", "email", "task", "post", "document"], 0.72)
 _PASSES_BARE = _PASSES | {"draft": 0.48, "result": 0.6}  # After "that", a sort is expected.
 _PASSES_IN_NAME = {"draft": 0.72}  # "The front desk" is no task.
-_DEFINITE = ("the", "that", "this", "my", "our")
 
 _VERSION = re.compile(r"\b(?:version|v|revision) (?:number )?(\d{1,4}|one)\b")
 # "I'm after the draft" is no order in time.
@@ -61,7 +54,7 @@ class Term:
 
     @property
     def is_sort(self) -> bool:
-        return self.word in _SORTS
+        return self.word in grammar.SORTS
 
 
 @dataclass
@@ -85,8 +78,6 @@ class Request:
     of_versions: bool = False
     when: When | None = None
     pending: bool = False
-    open: bool = False
-    """Whether it asks for whatever there is: "anything…?", "what…?"."""
     other: bool = False
     excluded: list["Request"] = field(default_factory=list)
     beside: "tuple[int, Request] | None" = None
@@ -96,6 +87,11 @@ class Request:
     def text(self) -> str:
         """What was said, without fillers, times and exclusions."""
         return " ".join(word for word in self.words if word != PAUSE)
+
+    @property
+    def open(self) -> bool:
+        """Whether it asks for whatever there is: "anything…?", "what…?"."""
+        return not english.OPEN_QUESTIONS.isdisjoint(self.words)
 
     @property
     def description(self) -> list[Term]:
@@ -134,47 +130,54 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
     text, pending = PENDING.subn(PAUSE, text)
     words = _mended(text.split(), known, timed=bool(when))
     other = any(
-        word == "other" and _is_noun(after or "one") for word, after in pairwise([*words, ""])
+        word == "other" and grammar.is_noun(after or "one")
+        for word, after in pairwise([*words, ""])
     )
     request = Request(words, when=when, pending=bool(pending), other=other)
     if found := _VERSION.search(text):
         request.version = 1 if found[1] == "one" else int(found[1])
     request.of_versions = not {"version", "revision"}.isdisjoint(words)
-    head, inserted, remarks = None, _inserted(words), _remarks(words, timed=bool(when))
+    head, inserted, remarks = (
+        None,
+        grammar.inserted(words),
+        grammar.remarks(words, timed=bool(when)),
+    )
     for place, word in enumerate(words):
-        before, after = words[place - 1] if place else "", _at(words, place + 1)
+        before, after = words[place - 1] if place else "", word_at(words, place + 1)
         label = english.LABELS.get(word)
         if (
             label
-            and _is_content(before)
-            and _ends_name(word, after)
+            and grammar.is_content(before)
+            and grammar.ends_name(word, after)
             and known(joined(before, label))
         ):
             words[place] = label
             request.terms.append(Term(label, place))
-        elif _is_verb(words, place) or (word in english.ORDINALS and _is_part(words, place + 1)):
+        elif grammar.is_verb(words, place) or (
+            word in english.ORDINALS and grammar.is_part(words, place + 1)
+        ):
             continue
-        elif _is_ordinal(before, word, after, known):
+        elif grammar.is_ordinal(before, word, after, known):
             request.position = _counted(request.position, english.ORDINALS[word])
-            noun = _is_content(after) and after not in ("version", "revision", "today")
-            if head is None and noun and not _is_noun(_at(words, place + 2)):
+            noun = grammar.is_content(after) and after not in ("version", "revision", "today")
+            if head is None and noun and not grammar.is_noun(word_at(words, place + 2)):
                 head = place + 1
         elif place in inserted:
             continue
         elif place in remarks:
-            if _is_content(word):
+            if grammar.is_content(word):
                 request.terms.append(Term(word, place, describing=False))
-        elif _is_noun(word) and not _is_subject(words, place, known):
+        elif grammar.is_noun(word) and not grammar.is_subject(before, word, after, known):
             request.type = request.type or english.TYPE_NOUNS.get(word)
-            if word in _SORTS:
+            if word in grammar.SORTS:
                 request.terms.append(Term(word, place))
-            if (head is None or head == place - 1) and _is_definite(words, place):
+            if (head is None or head == place - 1) and grammar.is_definite(words, place):
                 head = place
-        elif _is_content(word):
+        elif grammar.is_content(word):
             loose = len(word) < 3 and before in english.FUNCTION_WORDS
             amount = word.isdecimal() and (loose or stem(after) in _UNITS)
-            vague = word in english.VAGUE and (_is_content(before) or not known(stem(word)))
-            describing = not vague and not _is_incidental(word)
+            vague = word in english.VAGUE and (grammar.is_content(before) or not known(stem(word)))
+            describing = not vague and not grammar.is_incidental(word)
             request.terms.append(Term(word, place, describing, amount=amount))
     # "Find me…" is an order, so any other verb says more.
     verbs = [word for at, word in enumerate(words) if at not in remarks and (at or word != "find")]
@@ -188,7 +191,6 @@ def _clause(text: str, now: datetime, known: Known) -> Request:
     if not request.description and {"it", "that"} & set(words) and english.REPEATS & set(words):
         request.pointed = True
     request.presumed = head is not None and words[head] in english.PLACEHOLDERS
-    request.open = not english.OPEN_QUESTIONS.isdisjoint(words)
     request.doubted = not english.WHETHER.isdisjoint(words[:1])
     request.leaning = "result" if english.QUESTIONS.intersection(words[:2]) else None
     if any(term.is_sort for term in request.terms) or "one" in words:
@@ -217,10 +219,10 @@ def _link(request: Request, head: int | None) -> None:
             continue
         term.qualifies += range(place + 1, end)
         moved = not english.TRANSFERS.isdisjoint(words[:start]) and not term.is_sort
-        if _at(words, end) in (
+        if word_at(words, end) in (
             ("about", "from") if moved else ("to", "for", "on", "about", "from")
         ):
-            link = end + (2 if _at(words, end + 1) in english.DETERMINERS else 1)
+            link = end + (2 if word_at(words, end + 1) in english.DETERMINERS else 1)
             while link in terms:
                 terms[link].qualifies.append(place)
                 link += 1
@@ -231,8 +233,8 @@ def _link(request: Request, head: int | None) -> None:
     while start - 1 in terms:
         start -= 1
 
-    after, placeholder = _at(words, head + 1), words[head] in english.PLACEHOLDERS
-    linked = after in english.LINKS and _at(words, head + 2) not in (
+    after, placeholder = word_at(words, head + 1), words[head] in english.PLACEHOLDERS
+    linked = after in english.LINKS and word_at(words, head + 2) not in (
         "me",
         "us",
         "say",
@@ -260,47 +262,13 @@ def _link(request: Request, head: int | None) -> None:
         term.describing = term.describing and start <= place <= end
 
 
-def _remarks(words: list[str], *, timed: bool) -> set[int]:
-    """The places of clauses that only comment: "the rota, *print it in big letters*"."""
-    places: set[int] = set()
-    referred = False
-    for is_pause, group in groupby(enumerate(words), lambda pair: pair[1] == PAUSE):
-        at, clause = zip(*group, strict=True)
-        if is_pause:
-            continue
-        refers = any(
-            word in english.ORDINALS
-            or word in english.TYPE_NOUNS
-            or (word == "the" and _is_content(after))
-            or (word in _DEFINITE and _is_noun(after))
-            for word, after in pairwise([*clause, ""])
-        )
-        goes_on = clause[0] in english.LINKS or clause[0] in english.DETERMINERS
-        personal = {"i", "it", "them"} & set(clause) and not {"about", "what"} & set(clause)
-        whereabouts = timed and clause[0] == "i" and not any(map(_is_noun, clause))
-        if personal and not goes_on and ((referred and not refers) or whereabouts):
-            places.update(at)
-        referred = referred or refers or timed
-    return places
-
-
-def _inserted(words: list[str]) -> range:
-    """The places of what is to be put into an item: "add *a photo* to the listing"."""
-    for start, word in enumerate(words):
-        if word in english.INSERTIONS and _at(words, start + 1) in ("a", "an", "some", "any"):
-            for end in range(start + 2, len(words) - 2):
-                if words[end] in ("to", "in", "into", "on", "of") and words[end + 1] in _DEFINITE:
-                    return range(0) if _is_incidental(words[end + 2]) else range(start, end)
-    return range(0)
-
-
 def _counted(before: int | None, position: int) -> int:
     """ "Skip the newest, give me the previous one": the newest is only where counting starts."""
     return position if before is None or before == -1 else before
 
 
 def _mended(words: list[str], known: Known, *, timed: bool) -> list[str]:
-    """Undo two slips of recognition: "that raft" for a sort, and "the Paris 1" for "one"."""
+    """Undo slips of recognition: "that raft" for a sort, and "one" or "1" for each other."""
     mended = []
     for place, word in enumerate(words):
         before = words[place - 1] if place else ""
@@ -308,16 +276,16 @@ def _mended(words: list[str], known: Known, *, timed: bool) -> list[str]:
             word = "1"  # "Q one", where quarters are numbered.
         elif word == "1" and not known(joined(before, word)) and before not in ("v", "version"):
             word = "one"
-        elif _is_content(word) and not (
-            known(stem(word)) or _is_noun(word) or _is_incidental(word)
+        elif grammar.is_content(word) and not (
+            known(stem(word)) or grammar.is_noun(word) or grammar.is_incidental(word)
         ):
-            bare = not _is_content(_at(words, place + 1)) and (
+            bare = not grammar.is_content(word_at(words, place + 1)) and (
                 before in ("that", "this")
                 or before in english.ORDINALS
                 or (timed and before == "the")
             )
             passes = _PASSES_BARE if bare else _PASSES
-            if _is_content(before) and not bare and is_everyday(stem(word)):
+            if grammar.is_content(before) and not bare and is_everyday(stem(word)):
                 passes = _PASSES_IN_NAME
             margin, noun = max(
                 (max(likeness(word, noun), likeness(stem(word), noun)) - least, noun)
@@ -326,83 +294,3 @@ def _mended(words: list[str], known: Known, *, timed: bool) -> list[str]:
             word = noun if margin >= 0 else word
         mended.append(word)
     return mended
-
-
-def _at(words: list[str], place: int) -> str:
-    return words[place] if place < len(words) else ""
-
-
-def _is_content(word: str) -> bool:
-    return word not in ("", PAUSE) and word not in english.FUNCTION_WORDS
-
-
-def _is_incidental(word: str) -> bool:
-    if word in english.STATUS_WORDS and word not in english.TYPE_VERBS:
-        return False
-    derived = word.endswith(("ion", "ions", "ment", "ments", "er", "ers", "al"))  # "Discussion".
-    return (
-        word in english.INCIDENTAL
-        or word in english.TYPE_VERBS
-        or (stem(word) in _INCIDENTAL and not derived)
-    )
-
-
-def _is_noun(word: str) -> bool:
-    if word in english.TYPE_NOUNS or word in english.PLACEHOLDERS:
-        return True
-    return word in _SORTS and _is_content(word)
-
-
-def _is_subject(words: list[str], place: int, known: Known) -> bool:
-    """Whether a word for a type is used in its everyday sense: "the *action* plan", "my *job*"."""
-    word, after = words[place], _at(words, place + 1)
-    if english.TYPE_NOUNS.get(word, "draft") == "draft" or after.isdecimal():
-        return False
-    if word == "job":
-        return _is_content(after) or words[place - 1] in ("a", "my", "his", "her", "new", "old")
-    return after in _SORTS or (_is_content(after) and known(joined(word, after)))
-
-
-def _is_verb(words: list[str], place: int) -> bool:
-    """Whether a word for a sort is an order instead: "*post* the one about…"."""
-    opens = not place or words[place - 1] in (PAUSE, "you", "and")
-    return (
-        opens
-        and words[place] in _SORTS
-        and _at(words, place + 1) in (*_DEFINITE, "me", "it", "them")
-    )
-
-
-def _is_ordinal(before: str, word: str, after: str, known: Known) -> bool:
-    """Not in "first aid", if an item says so, in "middle school" or in "having second thoughts"."""
-    if word not in english.ORDINALS or _is_noun(after):
-        return word in english.ORDINALS
-    if english.ORDINALS[word] > 0 and before not in ("", PAUSE, *english.DETERMINERS):
-        return False
-    return not known(joined(word, after)) and not (word == "middle" and _is_content(after))
-
-
-def _is_part(words: list[str], place: int) -> bool:
-    """Whether what is counted lies inside an item: "the second *verse* of the song"."""
-    word = _at(words, place)
-    countable = _is_noun(word) or word in ("version", "revision") or not _is_content(word)
-    inside = _at(words, place + 1) in ("in", "of") and _at(words, place + 2) in english.DETERMINERS
-    return inside and not countable
-
-
-def _is_definite(words: list[str], place: int) -> bool:
-    while place and (
-        _is_content(words[place - 1]) or words[place - 1] in ("very", "most", "other")
-    ):
-        place -= 1
-    if place and words[place - 1] in ("a", "an"):
-        return words[place] not in english.PLACEHOLDERS
-    return not place or words[place - 1] in english.DETERMINERS or words[place - 1] == PAUSE
-
-
-def _ends_name(word: str, after: str) -> bool:
-    """Whether a word that sounds like a label is one: "draft A, please", not "a bit"."""
-    if word == "a":
-        return not _is_content(after) and after not in english.PLACEHOLDERS
-    leads_on = _is_content(after) or after in english.DETERMINERS or after in ("me", "us", "you")
-    return word not in ("to", "for") or not leads_on

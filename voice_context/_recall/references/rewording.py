@@ -72,7 +72,7 @@ _CORRECTABLE = [
     re.compile(r"\b(?:\d+|[b-h]|a(?= ,|$))\b"),
 ]
 _CLAUSE_START = re.compile(r"(?: ,|^) (?:the )?")
-_DEFINITE = re.compile(r"\b(?:the|my|our) (\w+)")
+_NAMED = re.compile(r"\b(?:the|my|our) (\w+)")
 
 
 def reworded(phrase: str, known: Known) -> str:
@@ -88,7 +88,7 @@ def reworded(phrase: str, known: Known) -> str:
     for clause in text.split(PAUSE):
         asked = ASIDE.sub("", clause)
         if PENDING.search(asked) and english.OPEN_QUESTIONS.intersection(asked.split()):
-            named = _DEFINITE.findall(text.replace(clause, ""))
+            named = _NAMED.findall(text.replace(clause, ""))
             if not any(known(stem(word)) or word in english.TYPE_NOUNS for word in named):
                 return asked.strip()
     return text

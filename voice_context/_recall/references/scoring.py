@@ -59,6 +59,7 @@ class Scorer:
         self._sorts = {term.place for term in request.terms if term.is_sort}
         self._odd = {term.place for term in request.terms if not is_everyday(stem(term.word))}
         self._sought = {word for options in self.readings.values() for word in options}
+        self._said = set(map(stem, request.words))
         self._by_words: dict[object, Words] = {}
 
     def fits(self, entries: set[Entry], similar: dict[Entry, float]) -> list[Fit]:
@@ -171,7 +172,7 @@ class Scorer:
             heard = [stem(term.word)]
             if term.place:
                 heard.append(joined(said[term.place - 1], term.word))
-            for word in neighbours(entry.item, stem(clear.word)) - set(map(stem, said)):
+            for word in neighbours(entry.item, stem(clear.word)) - self._said:
                 like = max(like, *(likeness(each, word) for each in heard))
                 rival = max(rival, related(heard[0]).get(word, 0))
         return {

@@ -15,7 +15,7 @@ _AMOUNT = "|".join([r"\d{1,4}", *_AMOUNTS, *_AMOUNTS_OF_ONE])
 _UNIT = f"(?:{'|'.join(_UNITS)})s?"
 AGO = re.compile(
     rf"\b((?:(?:{_AMOUNT}) (?:of |and |or so |or )?){{0,5}}{_UNIT} "
-    rf"(?:(?:and )?(?:a half|a quarter|\d{{1,2}}(?: {_UNIT})?) )?)(?:or so |ish )?"
+    rf"(?:(?:and )?(?:a half|a quarter|\d{{1,2}}(?: {_UNIT})?) )?)(?:or so )?"
     r"(?:ago|back|earlier|old|(?:now )?since)\b"
 )
 _DAY = re.compile(

@@ -30,7 +30,7 @@ _REWRITES = [
     ]
 ]
 # Most stored text needs none.
-_MAY_REWRITE = re.compile(r"['’]|,\d|[- ](?:mail|do|up)\b|[rs]\. ")
+_MAY_REWRITE = re.compile(r"['’]|,\d|[- ](?:mail|do|up)\b|\b(?:dr|mrs?|ms)\. ")
 _BRITISH = re.compile(r"(?<=\w{3})(?:our(?=s?$|ed$|ite|ful|hood)|is(?=e[sdr]?$|ing$|ation))")
 
 _stemmer = Stemmer.Stemmer("english")
