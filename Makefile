@@ -6,14 +6,22 @@ INSTALL := $(if $(UV),uv pip install --python $(BIN)/python,$(BIN)/python -m pip
 # Without npm, the test of the JavaScript SDK is skipped.
 NODE_SDK := $(if $(shell command -v npm 2>/dev/null),tests/node/node_modules/.package-lock.json)
 COMPILE := uv pip compile pyproject.toml --universal --no-header --no-annotate --python-version 3.11 --quiet
+# All but pipecat, which the dev group brings on the platforms that can install it.
+EXTRAS := livekit llm mcp postgres semantic
+PLATFORMS := x86_64-apple-darwin aarch64-apple-darwin x86_64-pc-windows-msvc
+# Where test-real installs other people's programs.
+REAL_DIR ?= .real
+REAL := $(abspath $(REAL_DIR))
 
-.PHONY: help run demo test lock
+.PHONY: help run demo test test-real lock check-wheels
 
 help:
 	@echo "make demo   play a short story that shows what this does"
 	@echo "make run    start the sidecar on state/ (options go in ARGS, as in ARGS='--port 0')"
 	@echo "make test   run the linters, the type checker and the tests"
+	@echo "make test-real   install real coding agents and voice programs, and test against them (Linux)"
 	@echo "make lock   regenerate requirements/ from pyproject.toml (needs uv)"
+	@echo "make check-wheels   check that Macs and Windows need no compiler (needs uv)"
 
 run: .venv/run.installed
 	@$(BIN)/voice-context serve --dir state $(ARGS)
@@ -21,17 +29,51 @@ run: .venv/run.installed
 demo: .venv/run.installed
 	@$(BIN)/voice-context demo
 
+# Many tests start a process, which must not compile the package anew each time.
 test: .venv/dev.installed $(NODE_SDK)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# The tests and all that they start get a network that has only loopback.
+test-real: .venv/dev.installed $(NODE_SDK) $(addprefix $(REAL)/,npm.installed hermes.installed speech.installed)
+	REAL_DIR=$(REAL) unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		$(BIN)/pytest tests_real --timeout 900 $(ARGS)
+
+$(REAL)/npm.installed: tests_real/programs/package.json
+	mkdir -p $(REAL) && cp $< $(REAL)
+	cd $(REAL) && npm install --no-audit --no-fund
+	@touch $@
+
+# These two pin other versions of openai than ours, so each has an environment of its own.
+$(REAL)/hermes.installed: tests_real/programs/hermes.txt | $(BIN)/pip
+	$(BIN)/python -m venv $(REAL)/hermes
+	$(REAL)/hermes/bin/pip install --quiet -r $<
+	@touch $@
+
+# speech-to-speech also asks for GPU back ends, which the tests do not use.
+$(REAL)/speech.installed: tests_real/programs/speech.txt | $(BIN)/pip
+	$(BIN)/python -m venv $(REAL)/speech
+	$(REAL)/speech/bin/pip install --quiet -r $<
+	$(REAL)/speech/bin/pip install --quiet --no-deps speech-to-speech==1.1.0 silero-vad==6.3
+	$(REAL)/speech/bin/python tests_real/speech/download.py $(REAL)/models
+	@touch $@
 
 # The run lock follows the dev lock, so that users get the versions that were tested.
 lock:
-	$(COMPILE) --all-extras --group dev -o requirements/dev.txt
+	$(COMPILE) $(EXTRAS:%=--extra %) --group dev -o requirements/dev.txt
 	$(COMPILE) --constraint requirements/dev.txt -o requirements/run.txt
+
+# docopt has no wheel, but is plain Python. The dev lock's av and onnxruntime need macOS 14.
+check-wheels:
+	@for platform in $(PLATFORMS); do for python in 3.11 3.13; do for lock in run:12.0 dev:14.0; do \
+		echo "$$platform, Python $$python, $${lock%:*}.txt"; \
+		MACOSX_DEPLOYMENT_TARGET=$${lock#*:} uv pip install --quiet --dry-run --target .venv/none \
+			--only-binary :all: --no-binary docopt --python-platform $$platform \
+			--python-version $$python -r requirements/$${lock%:*}.txt || exit; \
+	done; done; done
 
 .venv/run.installed .venv/dev.installed: .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing $< into .venv ..."

@@ -5,28 +5,30 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from voice_context import Item, Turn, VoiceContext
-from voice_context._store.journal import new_id
+from voice_context._journal.values import new_id
 
 
-def fill(directory, records):
+def fill(directory, records, **settings):
     """Write a history in one transaction: half turns, the rest drafts and results."""
     start = datetime.now(UTC) - timedelta(minutes=records + 10)
-    with VoiceContext(directory) as ctx:
-        with ctx._store.writing() as journal:
+    with VoiceContext(directory, **settings) as ctx:
+        with ctx._memory.store.publishing() as journal:
             for n in range(records):
                 at = start + timedelta(minutes=n)
                 words = f"Notes on topic {n % 977} for the launch of feature {n}"
                 if n % 2:
                     session = f"call-{n // 200}"
                     turn = Turn(id=new_id("turn"), role="user", text=words, at=at, session=session)
-                    journal.put_turn(turn)
+                    journal.turns.add(turn)
                     continue
                 type, status, fields = (
                     ("draft", "active", {"name": f"Draft {n}", "summary": words, "path": f"{n}.md"})
                     if n % 4
                     else ("result", "done", {"task_id": f"task-{n}", "subject": words})
                 )
-                journal.put(Item(id=new_id(type), type=type, status=status, at=at, fields=fields))
+                journal.items.put(
+                    Item(id=new_id(type), type=type, status=status, at=at, fields=fields)
+                )
                 journal.touch(at)
         ctx.set_pending("Paste the launch post", kind="paste", where="the blog editor")
 

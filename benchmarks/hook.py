@@ -59,11 +59,12 @@ def main():
             "source edit": tool("Edit", file_path="app.py"),
             "shell command": tool("Bash", command="pytest -q 2>&1 | tail"),
             "shell redirect": tool("Bash", command="make > build.log"),
-            "prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Check the queue"},
-            "idle pass": stop("Checked the queue. No new tasks."),
         }
+        prompt = {"hook_event_name": "UserPromptSubmit", "prompt": "Check the queue"}
+        compare(root, "prompt", PYDANTIC, lambda _: prompt)
         for label, event in idle.items():
             compare(root, label, JSON, lambda _, event=event: event)
+        compare(root, "idle pass", PYDANTIC, lambda _: stop("Checked the queue. No new tasks."))
         compare(root, "result", PYDANTIC, lambda n: stop(f"Fixed bug {n}. All tests pass."))
         compare(root, "draft", PYDANTIC, draft)
         compare(root, "briefing", PYDANTIC, lambda _: {"hook_event_name": "SessionStart"})

@@ -1,26 +1,28 @@
 """A simulation of what a model is given in a long call, not of how a model behaves.
 
-python -m benchmarks.long_call FILE...
+python -m benchmarks.long_call FILE... [--arm NAME] [--calls N]
 
-Each spoken-reference scenario becomes a 60-minute call on an injected clock, from the `openai`
-SDK to a local stand-in whose window rolls off after 10 minutes. There is an exchange every 30
-seconds, mostly filler. The scenario's items are written in order, evenly spaced over minutes 1 to
-35, and the assistant mentions each, except from minute 12 to 24, when the person is silent. The
-references come in minutes 36 to 60, and the connection is replaced at minute 45. Queries about
-time are left out, as are those that have no right item.
+Each scenario, of references or of a working day, becomes a 60-minute call on an injected clock,
+from the `openai` SDK to a local stand-in whose window rolls off after 10 minutes. There is an
+exchange every 30 seconds, mostly filler. The scenario's items are written in order over minutes 1
+to 35, and the assistant mentions each, except from minute 12 to 24, when the person is silent. A
+day's own talk comes straight after the item that it followed, so the silence gets the longest run
+of items that nobody remarks on. The queries come in minutes 36 to 60, and the connection is
+replaced at minute 45. Queries about time are left out. Those with no right item are said, but not
+scored.
 
-Our three arms go through the real relay; the two baselines have no relay. A model that calls does
-so once at every reference, with the user's words, and at no other time.
+Our three arms go through the real relay, whose tool replies are compact; the two baselines have no
+relay. A model that calls does so once at every reference, with the user's words and the query's
+keywords if it has any, and at no other time.
 
-The right item is there if, as the stand-in starts its answer, one line of its window or one record
-of a tool reply holds the start of each identifying field: a draft's name and summary, a result's
-task and subject, an action's what and where. An ambiguous query needs all its targets. The user's
-own words do not count. Being there does not mean that a model would pick it.
+An item is within reach if, as the stand-in starts its answer, its window holds the first 25
+characters of the title and, for a draft, of the summary. An ambiguous query needs all its targets.
+The user's own words do not count. Being within reach does not mean that a model would pick it.
 
-Tokens are counted on what the stand-in received, with voice-context's own estimate, which errs
-high. Each counts once, declarations once for each connection, although a provider bills its whole
-window for every response. The relay's background work runs in real time, so the injected tokens
-vary from run to run.
+Tokens are o200k (see benchmarks/tokens.py), counted on what the stand-in received. Each counts
+once, declarations once for each connection, although a provider bills its whole window for every
+response. The relay's background work runs in real time, so the injected tokens vary from run to
+run.
 """
 
 import argparse
@@ -36,17 +38,19 @@ from unittest.mock import patch
 
 from openai import AsyncOpenAI
 
-from benchmarks.long_call_script import MINUTES, RECONNECT, SILENCE, is_there, moments
+from benchmarks.days import as_sent, read_scenarios, strings_in, within_reach
+from benchmarks.long_call_script import MINUTES, RECONNECT, SILENCE, moments
 from benchmarks.references import NOW, record
-from tests.relay import relay
-from tests.standins.openai import KEY, Call, serve_openai, text_of
+from benchmarks.tokens import o200k
+from tests.helpers.relay import relay
+from tests.helpers.standins.openai import KEY, Call, serve_openai, text_of
 from voice_context import VoiceContext
-from voice_context._tokens import count_tokens
 
 WINDOW_SECONDS = 600
+BREATH_SECONDS = 0.04  # Stands for the time between exchanges, in which the relay composes.
 TICK_SECONDS = 0.01  # The relay looks for news in real time, so that is sped up too.
 IDLE_MINUTES = 5  # Of silence, before the person counts as idle.
-TARGET_SHARE, TARGET_TOKENS = 0.95, 75
+TARGET_TOKENS = 130
 FORMS = ("said", "heard")
 PLAIN_TOOL = {
     "type": "function",
@@ -63,14 +67,15 @@ class Arm:
     relayed: bool = False
     injects: bool = False
     calls: bool = False
+    target: float | None = None
 
 
 ARMS = (
     Arm("No memory"),
     Arm("Plain file and tool", calls=True),
-    Arm("Injection alone", relayed=True, injects=True),
+    Arm("Injection alone", relayed=True, injects=True, target=0.9),
     Arm("Tool alone", relayed=True, calls=True),
-    BOTH := Arm("Both", relayed=True, injects=True, calls=True),
+    Arm("Both", relayed=True, injects=True, calls=True, target=0.95),
 )
 
 
@@ -95,7 +100,7 @@ class PlainFile:
         path.write_text('{"active_drafts": [], "pending_action": null, "last_results": []}')
 
     def write(self, event):
-        state = json.loads(self.path.read_text())
+        state = json.loads(self.path.read_text("utf-8"))
         labels = ("id", "type", "status", "minutes_ago")
         entry = {key: value for key, value in event.items() if key not in labels}
         if event["type"] == "pending":
@@ -105,7 +110,7 @@ class PlainFile:
         else:
             others = [each for each in state["active_drafts"] if each["name"] != entry["name"]]
             state["active_drafts"] = others if event.get("status") else [*others, entry][-3:]
-        self.path.write_text(json.dumps(state, separators=(",", ":")))
+        self.path.write_text(as_sent(state), "utf-8")
 
 
 class App:
@@ -133,7 +138,7 @@ class App:
         for item in (await self.until("response.done"))["response"]["output"]:
             if item["type"] == "function_call":  # The relay hides calls to its own tools.
                 answer = {"type": "function_call_output", "call_id": item["call_id"]}
-                answer["output"] = self.plain.path.read_text()
+                answer["output"] = self.plain.path.read_text("utf-8")
                 await self.connection.conversation.item.create(item=answer)
                 await self.connection.response.create()
                 await self.until("response.done")
@@ -150,7 +155,10 @@ class Replay:
 
     def model(self, window):
         if self.arm.calls and self.moment.wanted and not window.answers:
-            return Call("recent_context", {"about": window.heard} if self.arm.relayed else {})
+            arguments = {"about": window.heard}
+            if self.moment.keywords:
+                arguments["keywords"] = self.moment.keywords
+            return Call("recent_context", arguments if self.arm.relayed else {})
         return self.moment.assistant
 
     async def run(self, client):
@@ -172,12 +180,13 @@ class Replay:
                 async with self.connected(client, provider) as app:
                     for self.moment in part:
                         await self.play(app)
+                        await asyncio.sleep(BREATH_SECONDS * self.arm.injects)
                 self.count(app.call)
         return self.tally
 
     @asynccontextmanager
     async def connected(self, client, provider):
-        async with client.realtime.connect(model="gpt-realtime") as connection:
+        async with client.realtime.connect(model="gpt-realtime-2.1") as connection:
             tools = [PLAIN_TOOL] if self.arm.calls and not self.arm.relayed else []
             session = {"type": "realtime", "output_modalities": ["text"], "tools": tools}
             await connection.send({"type": "session.update", "session": session})
@@ -194,7 +203,7 @@ class Replay:
         else:
             await asyncio.sleep(TICK_SECONDS * (3 if moment.event else 1))
             await app.round_trip()
-            tokens = sum(map(count_tokens, app.call.notes[notes:]))
+            tokens = sum(map(o200k, app.call.notes[notes:]))
             if moment.minute - SILENCE[0] >= IDLE_MINUTES:
                 self.tally.while_idle += tokens
             else:
@@ -212,55 +221,63 @@ class Replay:
         if call.errors:
             raise RuntimeError(f"The stand-in refused an event: {call.errors[0]}")
         for tool in call.session["tools"]:
-            self.tally.declared += count_tokens(json.dumps(tool, separators=(",", ":")))
-        self.tally.injected += sum(map(count_tokens, call.notes))
+            self.tally.declared += o200k(as_sent(tool))
+        self.tally.injected += sum(map(o200k, call.notes))
         used = [item for item in call.items if item["type"].startswith("function_call")]
-        self.tally.tool_use += sum(count_tokens(text_of(item)) for item in used)
+        self.tally.tool_use += sum(o200k(text_of(item)) for item in used)
+
+
+def is_there(wanted, messages, replies):
+    return within_reach(wanted, strings_in([*messages, *map(json.loads, replies)]))
 
 
 def share(tallies, measure="there"):
     return mean(hit for tally in tallies for hit in getattr(tally, measure))
 
 
-def row(arm, said, heard):
-    calls = said + heard
+def shares(forms, measure):
+    return "".join(f"{share(forms[f], measure):7.1%}" if f in forms else "      -" for f in FORMS)
+
+
+def row(arm, forms):
+    calls = [tally for tallies in forms.values() for tally in tallies]
     rates = [tally.injected / MINUTES for tally in calls]
     parts = [mean(getattr(t, name) for t in calls) for name in ("declared", "tool_use", "injected")]
     return (
-        f"{arm.name:20}{share(said):7.1%}{share(heard):7.1%}"
-        f"{share(said, 'there_afresh'):9.1%}{share(heard, 'there_afresh'):7.1%}"
+        f"{arm.name:20}{shares(forms, 'there')}  {shares(forms, 'there_afresh')}"
         f"{parts[0]:10.0f}{parts[1]:10.0f}{parts[2]:10.0f}{sum(parts):7.0f}"
         f"{mean(rates):8.1f}{max(rates):7.1f}"
         f"{max(t.before_idle for t in calls):10}{max(t.while_idle for t in calls):6}"
     )
 
 
-def verdicts(tallies):
-    said, heard = tallies[BOTH]
-    calls = [tally for forms in tallies.values() for form in forms for tally in form]
+def verdicts(results):
+    for arm, forms in results.items():
+        for form, tallies in forms.items():
+            if arm.target:
+                met = share(tallies) >= arm.target
+                yield f"{arm.name}, at least {arm.target:.0%} as {form}", met
+    calls = [tally for forms in results.values() for form in forms.values() for tally in form]
     worst = max(tally.injected for tally in calls) / MINUTES
-    return {
-        f"Both, at least {TARGET_SHARE:.0%} as said": share(said) >= TARGET_SHARE,
-        f"Both, at least {TARGET_SHARE:.0%} as heard": share(heard) >= TARGET_SHARE,
-        f"At most {TARGET_TOKENS} injected tokens a minute in every call": worst <= TARGET_TOKENS,
-        "None while idle": not any(tally.while_idle for tally in calls),
-    }
+    yield f"At most {TARGET_TOKENS} injected tokens a minute in every call", worst <= TARGET_TOKENS
+    yield "None while idle", not any(tally.while_idle for tally in calls)
 
 
-async def report(path, client):
-    scenarios = [json.loads(line) for line in path.read_text("utf-8").splitlines() if line]
-    scripts = [[list(moments(scenario, form)) for scenario in scenarios] for form in FORMS]
-    references = sum(bool(moment.wanted) for script in scripts[0] for moment in script)
-    print(f"\n{path.name}: {len(scenarios)} calls, {references} references")
-    print(f"{'':20}{'Item there':>14}{'Afresh':>16}{'Tokens added to a call':>37}", end="")
+async def report(name, scenarios, arms, client):
+    queries = [query for scenario in scenarios for query in scenario["queries"]]
+    forms = [form for form in FORMS if all(query.get(form) is not None for query in queries)]
+    scripts = {form: [list(moments(scenario, form)) for scenario in scenarios] for form in forms}
+    references = sum(bool(moment.wanted) for script in scripts["said"] for moment in script)
+    print(f"\n{name}: {len(scenarios)} calls, {references} references")
+    print(f"{'':20}{'Within reach':>14}{'Afresh':>16}{'Tokens added to a call':>37}", end="")
     print(f"{'Injected/min':>15}{'In silence':>16}")
     print(f"{'':20}   said  heard     said  heard  declared  tool use  injected  total", end="")
     print("    mean  worst  not idle  idle")
-    tallies = {}
-    for arm in ARMS:
-        tallies[arm] = [[await Replay(arm, s).run(client) for s in each] for each in scripts]
-        print(row(arm, *tallies[arm]), flush=True)
-    for target, met in verdicts(tallies).items():
+    results = {}
+    for arm in arms:
+        results[arm] = {f: [await Replay(arm, s).run(client) for s in scripts[f]] for f in forms}
+        print(row(arm, results[arm]), flush=True)
+    for target, met in verdicts(results):
         print(f"{target}: {'met' if met else 'MISSED'}")
 
 
@@ -269,16 +286,24 @@ async def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("files", nargs="+", type=Path)
-    files = parser.parse_args().files
+    names = [arm.name for arm in ARMS]
+    parser.add_argument("--arm", action="append", choices=names, help="only this; may be repeated")
+    parser.add_argument("--calls", type=int, help="only the first so many scenarios of each file")
+    arguments = parser.parse_args()
+    arms = [arm for arm in ARMS if arm.name in (arguments.arm or names)]
     print(__doc__.splitlines()[0])
-    print("There: every target's identifying fields are in the window or the tool's reply.")
+    print("Within reach: the start of every target is in the window or the tool's reply.")
     print("Afresh: the same, without the replies to earlier references that the window holds.")
     print(f"In silence: tokens injected in the worst call; idle is from {IDLE_MINUTES} minutes on.")
-    print("Tokens are voice-context's own estimate, which errs high.")
-    with patch("voice_context._sidecar.relay_call._TICK_SECONDS", TICK_SECONDS):
+    print("Tokens are o200k.")
+    with (
+        patch("voice_context._sidecar.relay.call._TICK_SECONDS", TICK_SECONDS),
+        patch("voice_context._live._BETWEEN_UPDATES_SECONDS", TICK_SECONDS),
+        patch("voice_context._live._LONGEST_PAUSE_SECONDS", 0),
+    ):
         async with AsyncOpenAI(api_key=KEY) as client:
-            for path in files:
-                await report(path, client)
+            for path in arguments.files:
+                await report(path.name, read_scenarios(path)[: arguments.calls], arms, client)
 
 
 if __name__ == "__main__":

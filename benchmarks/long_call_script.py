@@ -1,10 +1,10 @@
-"""What happens in the long call, and what counts as the right item being there. No I/O."""
+"""What happens in the long call. No I/O."""
 
-import json
 import random
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
+from benchmarks.days import targets
 from benchmarks.references import PEOPLE, TOPICS
 
 MINUTES = 60
@@ -20,7 +20,7 @@ _IDENTIFYING = {
     "result": ("task_id", "subject"),
     "pending": ("what", "where"),
 }
-_LEAST_WORDS = 5
+_NOD = "Mm-hm."
 _FILLER = """I ran into {who} earlier and we got talking about the {topic}.|How did that go?
 Honestly the {topic} has taken far longer than I thought it would.|These things often do.
 Let's leave the {topic} until {who} is back next week.|Fine, it can wait.
@@ -43,31 +43,78 @@ class Moment:
     event: dict | None = None
     user: str = ""
     assistant: str = ""
-    wanted: tuple[list[str], ...] = ()
-    """For a reference: the marks of each of its targets."""
+    wanted: tuple[dict, ...] = ()
+    """For a reference: the event of each of its targets."""
+    keywords: str | None = None
 
 
 def moments(scenario, form):
-    """The whole call, with references in the given form: "said" or "heard"."""
-    events, pick = scenario["events"], random.Random(scenario["id"])
-    queries = [q for q in scenario["queries"] if q["class"] != "time" and q["expect"] != "none"]
+    """The whole call, with the queries in the given form: "said" or "heard"."""
+    pick = random.Random(scenario["id"])
+    queries = [query for query in scenario["queries"] if query["class"] != "time"]
     pick.shuffle(queries)
-    writes, references = _spread(events, *WRITING), _spread(queries, *REFERRING)
-    marks = {event["id"]: _marks(event, events) for event in events}
+    story, references = _story(scenario["events"]), _spread(queries, *REFERRING)
     for turn in range(int(MINUTES / TURN_MINUTES)):
         minute = turn * TURN_MINUTES
-        event, query = writes.get(minute), references.get(minute)
-        if event:
-            event = event | {"minutes_ago": MINUTES - minute}
+        moment, query = story.get(minute), references.get(minute)
+        event = moment and moment.event and moment.event | {"minutes_ago": MINUTES - minute}
         if SILENCE[0] < minute < SILENCE[1]:
             yield Moment(minute, event)
-        elif event:
-            yield Moment(minute, event, "How are things coming along?", _mention(event))
+        elif moment:
+            yield replace(moment, minute=minute, event=event)
         elif query:
-            wanted = tuple(marks[target] for target in query["targets"])
-            yield Moment(minute, None, query[form], "Let me think.", wanted)
+            wanted = tuple(targets(scenario, query))
+            yield Moment(minute, None, query[form], "Let me think.", wanted, query.get("keywords"))
         else:
             yield Moment(minute, None, *_filler(pick))
+
+
+def _story(events):
+    """By minute: the scenario's writes and its own talk, in order."""
+    steps = _exchanges(events)
+    if all(step.event for step in steps):
+        return _spread(steps, *WRITING)
+    start, end = _longest_quiet_run(steps)
+    spaced = {
+        **_spread(steps[:start], WRITING[0], SILENCE[0]),
+        **_spread(steps[start:end], SILENCE[0] + TURN_MINUTES, SILENCE[1] - TURN_MINUTES),
+        **_spread(steps[end:], SILENCE[1], WRITING[1]),
+    }
+    # "Let's call that the grumpy one" makes sense only if no filler comes between.
+    story = {}
+    for minute, step in spaced.items():
+        story[max(story) + TURN_MINUTES if story and not step.event else minute] = step
+    return story
+
+
+def _exchanges(events):
+    """Moments that have no minute yet."""
+    steps = []
+    for event in events:
+        if event["type"] != "turn":
+            steps.append(Moment(0, event, "How are things coming along?", _mention(event)))
+        elif event["role"] == "user":
+            steps.append(Moment(0, None, event["text"], _NOD))
+        elif steps and steps[-1].assistant == _NOD:
+            steps[-1] = replace(steps[-1], assistant=event["text"])
+        else:
+            steps.append(Moment(0, None, "Go on.", event["text"]))
+    return steps
+
+
+def _longest_quiet_run(steps):
+    """The writes for the silence: nobody remarks on them, and the rest fit on either side."""
+    room = min(SILENCE[0] - WRITING[0], WRITING[1] - SILENCE[1]) / TURN_MINUTES + 1
+
+    def is_quiet(n):
+        return all(step.event for step in steps[n : n + 2])
+
+    runs = [list(run) for quiet, run in groupby(range(len(steps)), is_quiet) if quiet]
+    runs = [run for run in runs if max(run[0], len(steps) - run[-1] - 1) <= room]
+    if not runs:
+        raise ValueError(f"{len(steps)} events do not fit around the call's silence")
+    longest = max(runs, key=len)
+    return longest[0], longest[-1] + 1
 
 
 def _spread(things, first, last):
@@ -84,47 +131,7 @@ def _filler(pick):
     return pick.choice(_FILLER.splitlines()).format(n=pick.randint(2, 40), **slots).split("|")
 
 
-def _fields(event):
-    return [event[name] for name in _IDENTIFYING[event["type"]] if event.get(name)]
-
-
 def _mention(event):
     label = {"draft": "I drafted", "result": "I finished", "pending": "Over to you:"}
-    return f"{label[event['type']]} {', '.join(_fields(event))}."
-
-
-def _words(text):
-    return re.findall(r"[^\W_]+", text.casefold())
-
-
-def _holds(text, marks):
-    spaced = f" {' '.join(_words(text))} "
-    return all(f" {mark} " in spaced for mark in marks)
-
-
-def _marks(event, events):
-    """How each identifying field starts: five words, or enough to tell it from every other."""
-    fields = [_words(field) for field in _fields(event)]
-    others = [" ".join(_fields(other)) for other in events if other is not event]
-    for count in range(_LEAST_WORDS, max(_LEAST_WORDS, *map(len, fields)) + 1):
-        marks = [" ".join(words[:count]) for words in fields]
-        if not any(_holds(other, marks) for other in others):
-            break
-    return marks
-
-
-def _records(value):
-    """The text of each object in some JSON, without that of the objects inside it."""
-    if isinstance(value, dict):
-        yield " ".join(each for each in value.values() if isinstance(each, str))
-        value = list(value.values())
-    if isinstance(value, list):
-        for each in value:
-            yield from _records(each)
-
-
-def is_there(wanted, messages, replies):
-    """Whether every target has all its marks on one line of a message, or one record of a reply."""
-    places = [line for message in messages for line in message.splitlines()]
-    places += [record for reply in replies for record in _records(json.loads(reply))]
-    return all(any(_holds(place, marks) for place in places) for marks in wanted)
+    fields = [event[name] for name in _IDENTIFYING[event["type"]] if event.get(name)]
+    return f"{label[event['type']]} {', '.join(fields)}."

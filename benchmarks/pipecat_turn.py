@@ -8,7 +8,7 @@ import time
 from contextlib import asynccontextmanager
 
 from benchmarks import turns
-from tests import pipecat_call
+from tests.helpers import pipecat_call
 
 
 class InstantLLM(pipecat_call.TextModel):

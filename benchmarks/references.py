@@ -1,6 +1,8 @@
 """Accuracy and speed of spoken references, through `recent_context(about=...)`.
 
 python -m benchmarks.references FILE... [--semantic] [--errors]
+
+It fails if, in any file, under 78% of the decisions on the words as said are right.
 """
 
 import argparse
@@ -8,6 +10,7 @@ import json
 import random
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -15,9 +18,10 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from voice_context import Item, VoiceContext
-from voice_context._store.journal import new_id
+from voice_context._journal.values import new_id
 
 NOW = datetime(2026, 5, 13, 17).astimezone()
+LEAST_RIGHT = 0.78
 
 PEOPLE = "Ana Bruno Chen Dalia Emeka Farah Gus Hana Ivo Jonas Kira Luis Mona Nils Omar Priya"
 TOPICS = """login page, search index, billing service, database backup, API documentation, mobile
@@ -75,15 +79,20 @@ def history(count):
 
 
 def write_history(directory, count):
-    with VoiceContext(directory, clock=lambda: NOW) as ctx, ctx._store.writing() as journal:
+    with (
+        VoiceContext(directory, clock=lambda: NOW) as ctx,
+        ctx._memory.store.publishing() as journal,
+    ):
         for item in history(count):
-            journal.put(item)
+            journal.items.put(item)
             journal.touch(item.at)
 
 
 def record(ctx, event):
     at, status = NOW - timedelta(minutes=event["minutes_ago"]), event.get("status")
-    if event["type"] == "draft":
+    if event["type"] == "turn":
+        item = ctx.add_turn(event["role"], event["text"], at=at)
+    elif event["type"] == "draft":
         item = ctx.add_draft(
             event["name"], event.get("summary"), event.get("path"), text="-", at=at
         )
@@ -135,6 +144,7 @@ def answerable(rows):
 
 
 def report(path, semantic, errors, past):
+    """Prints the figures, and returns the share of right decisions as said."""
     scenarios = [json.loads(line) for line in path.read_text("utf-8").splitlines() if line]
     rows = list(outcomes(scenarios, ("said", "heard"), semantic))
     said, heard = ([row for row in rows if row[1] == form] for form in ("said", "heard"))
@@ -163,6 +173,7 @@ def report(path, semantic, errors, past):
                         f"  {label} {query['id']} {query[form]!r} expected {query['expect']} "
                         f"{' '.join(query['targets'])}, got {reply['status']}: {title}"
                     )
+    return statistics.mean(marks["right"] for *_, marks in said)
 
 
 def speed(semantic):
@@ -199,10 +210,15 @@ def main():
         write_history(past, 1000)
         with VoiceContext(past, semantic=arguments.semantic) as ctx:
             ctx.recent_context(about="the tax return")  # Embeds the history once, for every copy.
-        for path in arguments.files:
-            report(path, arguments.semantic, arguments.errors, past)
+        short = [
+            path.name
+            for path in arguments.files
+            if report(path, arguments.semantic, arguments.errors, past) < LEAST_RIGHT
+        ]
     if not arguments.no_speed:
         speed(arguments.semantic)
+    if short:
+        sys.exit(f"Under {LEAST_RIGHT:.0%} right as said: {', '.join(short)}")
 
 
 if __name__ == "__main__":

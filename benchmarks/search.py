@@ -17,8 +17,8 @@ from statistics import mean
 from benchmarks import locomo, mem0_baseline
 from benchmarks.common import medians
 from voice_context import Turn, VoiceContext
-from voice_context._recall.search.english import STOP_WORDS
-from voice_context._store.journal import new_id
+from voice_context._journal.values import new_id
+from voice_context._language.english import STOP_WORDS
 
 
 def compare(questions, *searches):
@@ -64,10 +64,10 @@ def at_size(folder, target, others, size):
         return [row[0] for row in db.execute(query, (" OR ".join(f'"{w}"' for w in keywords),))]
 
     with VoiceContext(folder / "state") as ctx, closing(sqlite3.connect(folder / "plain.db")) as db:
-        with ctx._store.recording() as journal:
+        with ctx._memory.store.transaction() as journal:
             for turn in turns:
                 details = {name: turn[name] for name in ("text", "session", "speaker", "at")}
-                stored = journal.put_turn(Turn(id=new_id("turn"), role="user", **details))
+                stored = journal.turns.add(Turn(id=new_id("turn"), role="user", **details))
                 labels[stored.id] = turn["dia_id"]
         with db:
             db.execute(

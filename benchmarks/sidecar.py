@@ -16,7 +16,7 @@ import psutil
 import watchfiles
 
 from benchmarks.common import fill
-from tests.sidecar import as_command, connected
+from tests.helpers.sidecar import as_command, connected
 from voice_context import VoiceContext
 
 ROUNDS = 60

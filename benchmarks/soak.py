@@ -22,8 +22,8 @@ import psutil
 from openai import AsyncOpenAI
 from websockets.exceptions import WebSocketException
 
-from tests.sidecar import connected
-from tests.standins.openai import KEY, Call, serve_openai
+from tests.helpers.sidecar import connected
+from tests.helpers.standins.openai import KEY, Call, serve_openai
 from voice_context import RemoteContext, StoreError
 from voice_context._sidecar.files import Announcement
 
@@ -113,7 +113,7 @@ class Soak:
         async with AsyncOpenAI(api_key=KEY, websocket_base_url=self.sidecar.openai_url) as client:
             while True:
                 with suppress(OSError, WebSocketException):
-                    async with client.realtime.connect(model="gpt-realtime") as connection:
+                    async with client.realtime.connect(model="gpt-realtime-2.1") as connection:
                         for _ in range(20):
                             await self.exchange(connection)
                 await asyncio.sleep(0.5)

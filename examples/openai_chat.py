@@ -27,7 +27,7 @@ def answer(client: OpenAI, call: Session, messages: list[Any]) -> list[Any]:
         messages = turn.before_request(messages)
         try:
             response = client.chat.completions.create(
-                model=os.getenv("OPENAI_MODEL", "gpt-4o-mini"), messages=messages, tools=tools
+                model=os.getenv("OPENAI_MODEL", "gpt-5.4-mini"), messages=messages, tools=tools
             )
         except APIStatusError as error:
             overflow = error.status_code == 413 or error.code == "context_length_exceeded"

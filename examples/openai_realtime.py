@@ -26,7 +26,7 @@ def main() -> None:
     # This URL is the only change: the relay adds its tools and answers them itself.
     client = OpenAI(websocket_base_url=sidecar["openai_url"])
 
-    with client.realtime.connect(model=os.getenv("OPENAI_MODEL", "gpt-realtime")) as connection:
+    with client.realtime.connect(model=os.getenv("OPENAI_MODEL", "gpt-realtime-2.1")) as connection:
         connection.session.update(session={"type": "realtime", "output_modalities": ["text"]})
         print("Type a message. An empty line ends the chat.")
         while text := sys.stdin.readline().strip():

@@ -1,9 +1,11 @@
 import os
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import settings
 
+from tests.helpers.postgres import Postgres, programs
 from voice_context import VoiceContext
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -33,9 +35,30 @@ def _no_ambient_settings(monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed.")
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def database(postgres):
+    """Shared, so a test names people of its own."""
+    return postgres.new_database()
+
+
 @pytest.fixture
 def clock():
     return FakeClock()
+
+
+@pytest.fixture
+def brisk(monkeypatch):
+    """A call looks for news and deadlines ten times as often, so there is less to wait for."""
+    monkeypatch.setattr("voice_context._live._BETWEEN_UPDATES_SECONDS", 0.02)
+    monkeypatch.setattr("voice_context._sidecar.relay.call._TICK_SECONDS", 0.02)
 
 
 @pytest.fixture

@@ -2,14 +2,15 @@
 
 import re
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from typer.main import get_command
 
-from tests.cli import run
+from tests.helpers.cli import run
+from voice_context._base.settings import Settings
 from voice_context._cli.app import app
-from voice_context._settings import Settings
 
 
 def page(name):
@@ -48,7 +49,7 @@ def test_every_command_is_documented():
     assert set(get_command(app).commands) <= documented
 
 
-@pytest.mark.parametrize("name", ["docs/python.md", "docs/deployment.md"])
+@pytest.mark.parametrize("name", ["docs/python.md", "docs/fleet.md"])
 def test_the_manuals_whole_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)
@@ -58,9 +59,8 @@ def test_the_manuals_whole_examples_run(name, tmp_path, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    assert [
-        name for name in Settings.model_fields if f"`{name}" not in page("docs/settings.md")
-    ] == []
+    manual = page("docs/settings.md")
+    assert [each.name for each in fields(Settings) if f"`{each.name}" not in manual] == []
 
 
 def test_links_lead_somewhere():

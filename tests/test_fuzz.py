@@ -6,12 +6,12 @@ import random
 
 import pytest
 
-from tests.files import load, save
-from tests.sidecar import connected, in_process, request
+from tests.helpers.files import load, save
+from tests.helpers.sidecar import connected, in_process, request
 from voice_context._agents.hook.entry import respond
 from voice_context._agents.hook.failures import recent_failures
 from voice_context._providers.gemini import GeminiLive
-from voice_context._providers.machine import CallTools, Memory, ToApp, ToProvider
+from voice_context._providers.machine import CallTools, MemoryPort, ToApp, ToProvider
 from voice_context._providers.openai import OpenAIRealtime
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
@@ -163,8 +163,8 @@ def test_provider_frames_never_poison_a_machine(frames, chance):
 
     for _ in range(ROUNDS):
         now = [0]
-        memory = Memory(declarations=[{"name": "ours"}], now=now.__len__, transcribe=True)
-        machine = OpenAIRealtime(memory) if frames is OPENAI else GeminiLive(memory, {})
+        memory = MemoryPort(declarations=[{"name": "ours"}], now=now.__len__, transcribe=True)
+        machine = OpenAIRealtime(memory) if frames is OPENAI else GeminiLive(memory)
         for frame in frames + chance.choices(frames, k=20):
             now += [0] * chance.randrange(4)
             for step in (machine.from_app, machine.from_provider):

@@ -3,6 +3,12 @@
 import inspect
 import json
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import fields
+from datetime import UTC, datetime
 from pathlib import Path
 
 import orjson
@@ -10,35 +16,46 @@ import pytest
 from typer.main import get_command
 
 import voice_context
-from tests.files import load, names
-from tests.sidecar import in_process
+from tests.helpers.files import load, names
+from tests.helpers.sidecar import in_process
 from voice_context import VoiceContext
+from voice_context._api.operations import parameters_of
+from voice_context._api.upkeep import health_of
+from voice_context._base.settings import Settings
 from voice_context._cli.app import app
-from voice_context._sidecar.methods import METHODS
-from voice_context._store import exporting, health
-from voice_context._store.importing import import_file
+from voice_context._memory.backups import export, import_file
+from voice_context._sidecar.rpc.methods import METHODS
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def members(thing):
-    """Each public attribute, with its parameters if it is a method."""
-    found = {name: getattr(thing, name) for name in dir(thing) if not name.startswith("_")}
+    """Each public attribute, with its parameters if it is a method. No property is run."""
+    found = {
+        name: None if isinstance(getattr(type(thing), name, 0), property) else getattr(thing, name)
+        for name in dir(thing)
+        if not name.startswith("_")
+    }
     return {
         name: list(inspect.signature(value).parameters) if inspect.isroutine(value) else []
         for name, value in found.items()
     }
 
 
-def surface(ctx, sidecar):
+async def surface(ctx, sidecar):
     from voice_context.integrations import livekit, pipecat
 
     with (
         ctx.session() as call,
         voice_context.RemoteContext(sidecar.rpc_url, sidecar.tokens.read) as remote,
+        remote.session() as far,
     ):
         objects = [ctx, ctx.aio, call, call.tools, call.injector, call.begin_turn(), remote]
+        objects += [far, far.tools, far.injector]
         python = {type(each).__name__: members(each) for each in objects}
+    live = voice_context.LiveCall(ctx)
+    python["LiveCall"] = members(live)
+    await live.aclose()
     for name in ("ContextEngine", "Event", "Hit", "Item", "Turn"):
         python[name] = members(getattr(voice_context, name))
     return {
@@ -51,8 +68,8 @@ def surface(ctx, sidecar):
             name: [option for parameter in command.params for option in parameter.opts]
             for name, command in get_command(app).commands.items()
         },
-        "rpc": {
-            name: list(method.model_fields)
+        "rpc": {  # Its parameters go by name, so their order is free.
+            name: sorted(parameters_of(method.function).model_fields)
             for name, method in METHODS.items()
             if not name.startswith("_")
         },
@@ -60,7 +77,7 @@ def surface(ctx, sidecar):
             tool["name"]: list(tool["parameters"]["properties"])
             for tool in ctx.tools.declarations("json-schema")
         },
-        "settings": {"names": list(type(ctx._store.settings).model_fields)},
+        "settings": {"names": [each.name for each in fields(Settings)]},
         **python,
     }
 
@@ -68,11 +85,11 @@ def surface(ctx, sidecar):
 async def test_the_public_names(ctx):
     """A new name fails this too: make it private, or add it to the file on purpose."""
     async with in_process(ctx) as sidecar:
-        assert surface(ctx, sidecar) == json.loads((FIXTURES / "public.json").read_text())
+        assert await surface(ctx, sidecar) == json.loads((FIXTURES / "public.json").read_text())
 
 
 def exported(ctx):
-    lines = exporting.export(ctx._store)
+    lines = export(ctx._memory)
     return [orjson.loads(orjson.dumps(line, option=orjson.OPT_UTC_Z)) for line in lines]
 
 
@@ -89,17 +106,70 @@ def test_a_directory_of_format_1_opens_whole(state, stored):
         assert ctx.paused
         assert ctx.recent_context("the landlord email")["match"]["items"][0]["status"] == "closed"
         assert "still broken" in ctx.search("boiler")[0].text
-        assert "March 3" in ctx.tools.call("describe_history")["summaries"][0]["text"]
+        summary = ctx.tools.call("describe_history")["summaries"][0]
+        assert "March 3" in str(ctx.tools.call("expand_history", {"id": summary["id"]}))
         assert ctx.add_result("A retry", key="deploy-41").title == "Pricing page deployed"
         ctx.add_draft("New")
         assert (names(load(state)), load(state)["theirs"]) == (
             ["Mini Draft B", "发布草稿", "New"],
             {"a": 1},
         )
-        checked = health.inspect(ctx._store)
+        checked = health_of(ctx.directory, Settings())
     assert checked.damage is checked.index_problem is None
 
 
 def test_an_export_of_format_1_imports_whole(ctx, stored):
-    import_file(ctx._store, FIXTURES / "format-1.jsonl", lambda done, total: None)
+    import_file(ctx._memory, FIXTURES / "format-1.jsonl", lambda done, total: None)
     assert exported(ctx) == stored
+
+
+def test_a_directory_and_an_export_of_format_2_open_whole(state, tmp_path):
+    path = FIXTURES / "format-2.jsonl"
+    stored = [json.loads(line) for line in path.read_bytes().splitlines()]
+    shutil.copytree(FIXTURES / "format-2", state)
+    then = datetime(2026, 3, 2, 10, tzinfo=UTC)
+    with VoiceContext(state, clock=lambda: then) as ctx, VoiceContext(tmp_path / "new") as new:
+        import_file(new._memory, path, lambda done, total: None)
+        assert exported(ctx) == exported(new) == stored
+        reply = ctx.recent_context("the banana")
+        assert reply["match"]["items"][0]["name"] == "Mini Draft A"
+        assert reply["agents"][0]["options"] == ["Red", "Blue"]
+        assert ctx.add_note("A retry", key="launch-2").title == "Launch is on Friday"
+        assert ctx.search("autumn")[0].type == "draft"
+
+
+def layout(state):
+    with closing(sqlite3.connect(state / "journal.sqlite3")) as db:
+        schema = db.execute("SELECT sql FROM sqlite_master ORDER BY name").fetchall()
+        return db.execute("PRAGMA user_version").fetchone()[0], schema
+
+
+# Dies, with no chance to roll back, just before the first statement that starts as given.
+KILLED = """
+import os, sqlite3, sys
+from voice_context import VoiceContext
+def connect(*arguments, real=sqlite3.connect, **options):
+    db = real(*arguments, **options)
+    db.execute("PRAGMA cache_size = 1")  # So that the unfinished step reaches the disk.
+    db.set_trace_callback(lambda sql: sql.startswith(sys.argv[2]) and os._exit(9))
+    return db
+sqlite3.connect = connect
+VoiceContext(sys.argv[1]).add_draft("Never acknowledged")
+"""
+
+
+@pytest.mark.parametrize("before", ["CREATE INDEX items_latest", "PRAGMA user_version ="])
+def test_a_migration_that_is_killed_halfway_starts_again(state, stored, tmp_path, before):
+    shutil.copytree(FIXTURES / "format-1", state)
+    released = layout(state)
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED, state, before], check=False).returncode == 9
+    )
+    assert layout(state) == released
+    with VoiceContext(state) as ctx, VoiceContext(tmp_path / "new") as new:
+        assert exported(ctx) == stored
+        assert ctx.recent_context("the landlord email")["match"]["status"] == "match"
+        assert health_of(ctx.directory, Settings()).damage is None
+        new.add_draft("A")
+    assert layout(state) == layout(tmp_path / "new")
+    assert (released[0], layout(state)[0]) == (1, 2)

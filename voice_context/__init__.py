@@ -6,13 +6,15 @@ The names in `__all__` are the public API. Modules that start with an underscore
 # Hooks import this package on every tool call of a coding agent, so it loads nothing until asked.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from voice_context._compaction.attempts import TurnBudget
-    from voice_context._compaction.engine import ContextEngine
-    from voice_context._context import VoiceContext
-    from voice_context._errors import InputError, StoreError, VoiceContextError
-    from voice_context._records import Event, Hit, Item, Turn
+    from voice_context._api.context import VoiceContext
+    from voice_context._api.session import Session
+    from voice_context._base.errors import InputError, StoreError, VoiceContextError
+    from voice_context._base.records import Event, Hit, Item, Turn
+    from voice_context._engines.engine import ContextEngine
+    from voice_context._engines.turn_budget import TurnBudget
+    from voice_context._live import LiveCall
     from voice_context._remote.context import RemoteContext
-    from voice_context._session import Session
+    from voice_context._sidecar.relay.sideband import attach
     from voice_context._voice.injector import Injection, Injector
     from voice_context._voice.tools import Tools
 
@@ -24,6 +26,7 @@ __all__ = [
     "Injector",
     "InputError",
     "Item",
+    "LiveCall",
     "RemoteContext",
     "Session",
     "StoreError",
@@ -32,24 +35,27 @@ __all__ = [
     "TurnBudget",
     "VoiceContext",
     "VoiceContextError",
+    "attach",
 ]
 
 _HOMES = {
-    "ContextEngine": "_compaction.engine",
-    "Event": "_records",
-    "Hit": "_records",
+    "ContextEngine": "_engines.engine",
+    "Event": "_base.records",
+    "Hit": "_base.records",
     "Injection": "_voice.injector",
     "Injector": "_voice.injector",
-    "InputError": "_errors",
-    "Item": "_records",
+    "InputError": "_base.errors",
+    "Item": "_base.records",
+    "LiveCall": "_live",
     "RemoteContext": "_remote.context",
-    "Session": "_session",
-    "StoreError": "_errors",
+    "Session": "_api.session",
+    "StoreError": "_base.errors",
     "Tools": "_voice.tools",
-    "Turn": "_records",
-    "TurnBudget": "_compaction.attempts",
-    "VoiceContext": "_context",
-    "VoiceContextError": "_errors",
+    "Turn": "_base.records",
+    "TurnBudget": "_engines.turn_budget",
+    "VoiceContext": "_api.context",
+    "VoiceContextError": "_base.errors",
+    "attach": "_sidecar.relay.sideband",
 }
 
 if not TYPE_CHECKING:

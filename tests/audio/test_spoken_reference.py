@@ -16,13 +16,14 @@ import pytest
 
 if os.environ.get("VOICE_CONTEXT_AUDIO_TEST") != "1":
     pytest.skip("needs VOICE_CONTEXT_AUDIO_TEST=1", allow_module_level=True)
+pytest.importorskip("pipecat")
 
 from pipecat.frames import frames
 from pipecat.services.settings import STTSettings
 from pipecat.services.stt_service import SegmentedSTTService
 
-from tests.pipecat_call import TextModel, calling
-from tests.relay import eventually
+from tests.helpers.pipecat_call import TextModel, calling
+from tests.helpers.relay import eventually
 
 PYTHON = os.environ.get("VOICE_CONTEXT_SPEECH_PYTHON", sys.executable)
 RATE = 16_000

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -14,70 +14,20 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.shared.exceptions import MCPError
+from pydantic import ValidationError
 
-from voice_context._context import VoiceContext
-from voice_context._errors import InputError, VoiceContextError
-from voice_context._records import Json
+from voice_context._api.context import VoiceContext
+from voice_context._api.operations import OPERATIONS, Operation, parameters_of
+from voice_context._api.upkeep import leave_reads_unrecorded
+from voice_context._api.views import on_change, window_of
+from voice_context._base.background import off_loop, on_this_loop
+from voice_context._base.errors import InputError, VoiceContextError
+from voice_context._base.records import Json
 
 STATE_URI = "voice-context://state"
+_NOT_FOR_AGENTS = ("at", "source")
 
 Request = ServerRequestContext[Any]
-
-
-@dataclass(frozen=True)
-class _Writer:
-    """A method of `VoiceContext` as a tool. Every argument is text."""
-
-    description: str
-    arguments: dict[str, str]
-    required: tuple[str, ...] = ()
-
-    @property
-    def properties(self) -> Json:
-        described = {**self.arguments, "key": "A repeat with the same key records nothing."}
-        return {name: {"type": "string", "description": text} for name, text in described.items()}
-
-
-_WRITERS = {
-    "add_draft": _Writer(
-        "Record a draft when it is written, picked or revised, so that the user's voice assistant "
-        "knows it. The same name again makes a new version, which keeps what you leave out.",
-        {
-            "name": "What the user calls it.",
-            "summary": "One plain sentence, to be spoken. No code or secrets.",
-            "path": "The absolute path of its file, whose text is copied now.",
-            "text": "The full text, if it has no file.",
-        },
-        ("name",),
-    ),
-    "close_draft": _Writer(
-        "Take a draft that was sent or abandoned out of the active list. History keeps it.",
-        {"name": "The draft's name or id."},
-        ("name",),
-    ),
-    "set_pending": _Writer(
-        "Record what is waiting to be done. There is one pending action: this supersedes the last.",
-        {
-            "what": "One plain sentence, to be spoken.",
-            "kind": "Usually paste, review or other.",
-            "where": "Where it is to be done.",
-        },
-        ("what",),
-    ),
-    "clear_pending": _Writer(
-        "End the pending action once it has happened or been dropped.",
-        {"outcome": "done (the default) or cancelled.", "id": "End it only if it has this id."},
-    ),
-    "add_result": _Writer(
-        "Record a task that finished, well or badly. This does not end the pending action.",
-        {
-            "subject": "One plain sentence, to be spoken.",
-            "task_id": "Your own id for the task.",
-            "text": "The full text behind it.",
-        },
-        ("subject",),
-    ),
-}
 
 
 async def serve(ctx: VoiceContext, *, read_only: bool) -> None:
@@ -87,8 +37,11 @@ async def serve(ctx: VoiceContext, *, read_only: bool) -> None:
 
 
 def build_server(ctx: VoiceContext, *, read_only: bool) -> Server[Any]:
+    if not read_only:  # Only a voice host goes without writers.
+        leave_reads_unrecorded(ctx)
     # The low-level server takes schemas as data, so the read tools are declared in one place.
-    tools, state = _Tools(ctx, {} if read_only else _WRITERS), _State(ctx)
+    writers = {name: each for name, each in OPERATIONS.items() if each.for_agents}
+    tools, state = _Tools(ctx, {} if read_only else writers), _State(ctx)
     return Server(
         "voice-context",
         version=version("voice-context"),
@@ -103,9 +56,20 @@ def build_server(ctx: VoiceContext, *, read_only: bool) -> Server[Any]:
     )
 
 
+def _schema_of(writer: Operation) -> Json:
+    """Only type, description and enum: some agents' models refuse the rest of JSON Schema."""
+    schema = parameters_of(writer.method, _NOT_FOR_AGENTS).model_json_schema()
+    properties = {}
+    for name, whole in schema["properties"].items():
+        plain = whole | whole.get("anyOf", [{}])[0]  # The other choice is null.
+        properties[name] = {k: plain[k] for k in ("type", "description", "enum") if k in plain}
+    return {"type": "object", "properties": properties, "required": schema.get("required", [])}
+
+
 class _Tools:
-    def __init__(self, ctx: VoiceContext, writers: dict[str, _Writer]) -> None:
+    def __init__(self, ctx: VoiceContext, writers: dict[str, Operation]) -> None:
         self._ctx, self._writers = ctx, writers
+        self._readers = ctx.tools._reading_only()  # An agent has add_note, and is in no call.
 
     async def declare(self, request: Request, params: object) -> types.ListToolsResult:
         readers = [
@@ -115,17 +79,13 @@ class _Tools:
                 input_schema=tool["parameters"],
                 annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
             )
-            for tool in self._ctx.tools.declarations("json-schema")
+            for tool in self._readers.declarations("json-schema")
         ]
         writers = [
             types.Tool(
                 name=name,
-                description=writer.description,
-                input_schema={
-                    "type": "object",
-                    "properties": writer.properties,
-                    "required": list(writer.required),
-                },
+                description=writer.for_agents,
+                input_schema=_schema_of(writer),
                 annotations=types.ToolAnnotations(destructive_hint=False, open_world_hint=False),
             )
             for name, writer in self._writers.items()
@@ -135,14 +95,14 @@ class _Tools:
     async def call(
         self, request: Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        names = (*self._ctx.tools.names, *self._writers)
+        names = (*self._readers.names, *self._writers)
         try:
             if params.name not in names:
                 raise InputError(f"There is no such tool. Use one of: {', '.join(names)}.")
             if params.name in self._writers:
                 reply, failed = await self._write(params.name, params.arguments or {}), False
             else:
-                reply = await self._ctx.tools.call_async(params.name, params.arguments)
+                reply = await self._readers.call_async(params.name, params.arguments)
                 failed = "error" in reply
         except VoiceContextError as error:
             reply, failed = {"error": str(error)}, True
@@ -150,15 +110,19 @@ class _Tools:
         return types.CallToolResult(content=[text], structured_content=reply, is_error=failed)
 
     async def _write(self, name: str, arguments: Json) -> Json:
-        writer = self._writers[name]
-        given = {key: value for key, value in arguments.items() if value is not None}
-        # Dropping a misspelt argument would lose its text without a word.
-        if unknown := sorted(given.keys() - writer.properties.keys()):
-            known = ", ".join(writer.properties)
-            raise InputError(f"There is no argument {unknown[0]!r:.80}. Use: {known}.")
-        if missing := [key for key in writer.required if key not in given]:
-            raise InputError(f"The argument {missing[0]} is missing.")
-        item = await getattr(self._ctx.aio, name)(**given)
+        model = parameters_of(self._writers[name].method, _NOT_FOR_AGENTS)
+        try:
+            given = model.model_validate({k: v for k, v in arguments.items() if v is not None})
+        except ValidationError as error:
+            problem = error.errors()[-1]
+            argument, known = problem["loc"][0], ", ".join(model.model_fields)
+            message = {
+                "missing": f"The argument {argument} is missing.",
+                "extra_forbidden": f"There is no argument {argument!r:.80}. Use: {known}.",
+                "string_type": f"{argument} must be text.",
+            }.get(problem["type"], f"{argument}: {problem['msg']}.")
+            raise InputError(message) from None
+        item = await getattr(self._ctx.aio, name)(**dict(given))
         return item.to_json() if item else {"note": "No such action was pending; nothing changed."}
 
 
@@ -203,27 +167,29 @@ class _State:
 
     @asynccontextmanager
     async def watching(self, server: object) -> AsyncIterator[None]:
-        task = asyncio.create_task(self._announce_changes(await self._content()))
+        changed = asyncio.Event()
+        task = asyncio.create_task(self._announce(changed, await self._content()))
+        stop_listening = on_change(self._ctx, on_this_loop(changed.set))
         try:
             yield
         finally:
+            stop_listening()
             task.cancel()
             with suppress(asyncio.CancelledError):
                 await task
 
-    async def _announce_changes(self, last: object) -> None:
+    async def _announce(self, changed: asyncio.Event, last: object) -> None:
         # By content, not by event: a reset changes the state too, and a tool call does not.
-        async with aclosing(self._ctx.aio._changes()) as signals:
-            async for _ in signals:
-                if (content := await self._content()) == last:
-                    continue
+        while await changed.wait():
+            changed.clear()
+            if (content := await self._content()) != last:
                 last = content
                 await self.bus.publish(ResourceUpdated(uri=STATE_URI))
                 if self._subscriber:
                     await self._subscriber.session.send_resource_updated(STATE_URI)
 
     async def _content(self) -> object:
-        window = await asyncio.to_thread(self._ctx._store.window)
+        window = await off_loop(partial(window_of, self._ctx))
         return window.items, window.extras, window.problem
 
 

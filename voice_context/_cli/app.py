@@ -1,38 +1,81 @@
 """The list of commands. Each imports what it needs when it runs, so that start-up stays fast."""
 
 from collections.abc import Callable
-from typing import Annotated
+from functools import wraps
+from inspect import Signature, signature
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from voice_context._cli import demo, doctor, hook, init, mcp, reading, serve, upkeep, voice, writing
-from voice_context._cli.common import DirOption, leading_directory
+from voice_context._cli import agents, demo, doctor, records, serve, upkeep
+from voice_context._cli.common import (
+    DatabaseOption,
+    DirOption,
+    PersonOption,
+    choose,
+    chosen_settings,
+)
 
 _COMMANDS: dict[str, list[Callable[..., object]]] = {
-    "Start here": [demo.demo, init.init, serve.serve],
+    "Start here": [demo.demo, agents.init, serve.serve],
     "Write": [
-        writing.draft,
-        writing.close,
-        writing.pending,
-        writing.done,
-        writing.cancel,
-        writing.result,
+        records.draft,
+        records.close,
+        records.pending,
+        records.done,
+        records.cancel,
+        records.result,
+        records.note,
     ],
-    "Read": [reading.recent, reading.search, reading.history, reading.watch],
-    "Voice": [voice.pause, voice.resume, upkeep.reset],
-    "Run by coding agents": [hook.hook, mcp.mcp],
-    "Upkeep": [doctor.doctor, upkeep.export, upkeep.import_, upkeep.forget],
+    "Read": [records.recent, records.list_, records.search, records.history, records.watch],
+    "Voice": [upkeep.pause, upkeep.resume, upkeep.reset],
+    "Run by coding agents": [agents.hook, agents.mcp],
+    "Upkeep": [doctor.doctor, upkeep.export, upkeep.import_, upkeep.restore, upkeep.forget],
+    "Many people": [serve.token, upkeep.erase],
 }
+_BY_SETTINGS_ONLY = ("demo", "init", "hook")
+_WITHOUT_PERSON_OPTION = (*_BY_SETTINGS_ONLY, "token", "erase")
+
+
+class _Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter as error:
+            # Typer checks choices with pydantic, and passes its prefix on.
+            error.message = error.message.removeprefix("Value error, ")
+            raise
+
 
 app = typer.Typer(
+    cls=_Group,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _for_any_person(command: Callable[..., object]) -> Callable[..., object]:
+    """The command with `--person` and `--database` added."""
+
+    @wraps(command)
+    def run(person: PersonOption = None, database: DatabaseOption = None, **own: object) -> object:
+        choose(person=person, database=database)
+        return command(**own)
+
+    added = list(signature(run, follow_wrapped=False).parameters.values())[:2]
+    parameters = [*signature(command).parameters.values(), *added]
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
 for heading, commands in _COMMANDS.items():
     for command in commands:
-        app.command(command.__name__.rstrip("_"), rich_help_panel=heading)(command)
+        name = command.__name__.rstrip("_")
+        register = app.command(name, rich_help_panel=heading)
+        register(command if name in _WITHOUT_PERSON_OPTION else _for_any_person(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -45,11 +88,17 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    invoked: typer.Context,
     directory: DirOption = None,
+    person: PersonOption = None,
+    database: DatabaseOption = None,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Session memory for live voice assistants."""
-    leading_directory.set(directory)
+    chosen_settings.clear()
+    choose(person=person, database=database)
+    if chosen_settings and invoked.invoked_subcommand in _BY_SETTINGS_ONLY:
+        raise typer.BadParameter("For hooks, put `person` and `database` in voice-context.toml.")

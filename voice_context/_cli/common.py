@@ -1,37 +1,57 @@
 """What every command shares. Importing it must stay cheap: `--help` does."""
 
 import re
-from contextvars import ContextVar
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from voice_context._text import printable
-from voice_context._times import parse_time, utc_now
+from voice_context._base.text import printable
+from voice_context._base.times import parse_time, utc_now
 
 if TYPE_CHECKING:
     from voice_context import VoiceContext
+
+# `--person` and `--database`, from before or after the command's name.
+chosen_settings: dict[str, Any] = {}
+
+
+def _or_leading_directory(invoked: typer.Context, directory: Path | None) -> Path | None:
+    """`--dir` can also come before the command's name."""
+    return directory or invoked.find_root().params.get("directory")
+
 
 DirOption = Annotated[
     Path | None,
     typer.Option(
         "--dir",
         metavar="DIR",
+        callback=_or_leading_directory,
         help="The state directory. Default: $VOICE_CONTEXT_DIR, the nearest one, or ./state.",
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PersonOption = Annotated[
+    str | None, typer.Option("--person", metavar="NAME", help="Whose memory, if there are many.")
+]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--database",
+        metavar="URL",
+        help="PostgreSQL in place of files. $VOICE_CONTEXT_DATABASE hides a password from `ps`.",
+    ),
+]
 
-# A `--dir` that came before the command's name.
-leading_directory: ContextVar[Path | None] = ContextVar("leading_directory", default=None)
+
+def choose(**settings: str | None) -> None:
+    chosen_settings.update({name: value for name, value in settings.items() if value is not None})
 
 
-def open_context(directory: Path | None, project: str | None = None) -> "VoiceContext":
+def open_context(directory: Path | None, **settings: Any) -> "VoiceContext":
     from voice_context import VoiceContext
 
-    return VoiceContext(directory or leading_directory.get(), project=project)
+    return VoiceContext(directory, **(chosen_settings | settings))
 
 
 def read_time(text: str) -> datetime:
@@ -48,10 +68,3 @@ def read_time(text: str) -> datetime:
 def print_line(text: str, *, err: bool = False) -> None:
     """Print one flushed line, in which stored text cannot act on the terminal."""
     typer.echo(printable(text), err=err)
-
-
-def print_json(value: object, *, indent: int | None = None) -> None:
-    import json
-
-    # ASCII escapes are valid in every encoding, and leave nothing for a terminal to interpret.
-    typer.echo(json.dumps(value, indent=indent))

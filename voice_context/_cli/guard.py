@@ -8,8 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from voice_context._errors import VoiceContextError
-from voice_context._text import printable
+from voice_context._base.errors import VoiceContextError
+from voice_context._base.text import printable
 
 DEBUG_VARIABLE = "VOICE_CONTEXT_DEBUG"
 _INTERRUPTED = 130  # What shells report for Ctrl-C.

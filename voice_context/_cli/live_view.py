@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,22 +12,25 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from voice_context._cli.wording import HEADINGS, describe_event, describe_item
-from voice_context._limits import CLOCK_SKEW_SECONDS, STALE_SECONDS
-from voice_context._records import Event, Item, Window
-from voice_context._text import printable
-from voice_context._times import spoken_age, utc_now
-
-if TYPE_CHECKING:
-    from voice_context import VoiceContext
+from voice_context._api.context import VoiceContext
+from voice_context._api.views import last_seq, window_of
+from voice_context._base.agent_status import current_statuses
+from voice_context._base.limits import CLOCK_SKEW_SECONDS, STALE_SECONDS
+from voice_context._base.records import Event, Item, Window
+from voice_context._base.text import printable
+from voice_context._base.times import spoken_age, utc_now
+from voice_context._cli.wording import HEADINGS, describe_agent, describe_event, describe_item
 
 _FEED_EVENTS = 100
+_NOTES = 3
 _LINES_PER_EVENT = 3
 _LABEL_WIDTH = 10
 _BORDER_LINES = 2
 _NARROW_COLUMNS = 60
 _COLOURS = {
     "action": "yellow",
+    "agent": "blue",
+    "note": "white",
     "draft": "cyan",
     "result": "green",
     "tool_call": "magenta",
@@ -40,22 +42,21 @@ _COLOURS = {
 Row = tuple[Text, Text, Text]
 
 
-def show_live(ctx: "VoiceContext", after: int | None, console: Console) -> None:
+def show_live(ctx: VoiceContext, after: int | None, console: Console) -> None:
     """Redraw on every event, and every second for the ages, until interrupted."""
-    store = ctx._store
     feed: deque[Event] = deque(maxlen=_FEED_EVENTS)
     if after is None:
-        after = max(0, store.last_seq() - _FEED_EVENTS)
+        after = max(0, last_seq(ctx) - _FEED_EVENTS)
 
     def frame() -> RenderableType:
-        return render(console, ctx.directory, store.window(), tuple(feed), utc_now())
+        return render(console, ctx.directory, window_of(ctx), tuple(feed), utc_now())
 
     # Being killed must give the terminal back, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Live(console=console, get_renderable=frame, screen=True, refresh_per_second=1) as live:
         for event in ctx.watch(after):
             feed.append(event)
-            if event.seq >= store.last_seq():  # Draw a backlog once, not once per event.
+            if event.seq >= last_seq(ctx):  # Draw a backlog once, not once per event.
                 live.refresh()
 
 
@@ -94,18 +95,28 @@ def _panel(title: str, rows: list[Row]) -> Panel:
 
 
 def _context_rows(window: Window, now: datetime, *, narrow: bool) -> list[Row]:
-    if not window.items:
+    statuses = current_statuses(window.agents, now)
+    if not (window.items or window.notes or statuses):
         hints = ("Nothing here yet. In another terminal, try:", 'voice-context draft "Draft A"')
         return [(Text(), Text(hints[0]), Text()), (Text(), Text(hints[1], "cyan"), Text())]
     rows: list[Row] = []
-    for type, heading in HEADINGS.items():
-        label = Text(heading[0] if narrow else heading, f"bold {_COLOURS[type]}")
-        if not window.of(type):
+
+    def add(kind: str, heading: str, entries: list[tuple[tuple[str, str], Text]]) -> None:
+        label = Text(heading[0] if narrow else heading, f"bold {_COLOURS[kind]}")
+        if not entries and kind in HEADINGS:
             rows.append((label, Text("none", "dim"), Text()))
-        for item in reversed(window.of(type)):
-            title, details = describe_item(type, item.fields)
-            rows.append((label, Text.assemble(title, "  ", (details, "dim")), _item_age(item, now)))
+        for (title, details), age in entries:
+            rows.append((label, Text.assemble(title, "  ", (details, "dim")), age))
             label = Text()
+
+    def listed(items: Sequence[Item]) -> list[tuple[tuple[str, str], Text]]:
+        return [(describe_item(item.type, item.fields), _item_age(item, now)) for item in items]
+
+    add("action", "Pending", listed(window.waiting))
+    add("agent", "Agents", [(describe_agent(s.to_json()), _age(s.since, now)) for s in statuses])
+    add("draft", "Drafts", listed(window.of("draft")[::-1]))
+    add("result", "Results", listed(window.of("result")[::-1]))
+    add("note", "Notes", listed(window.notes[::-1][:_NOTES]))
     return rows
 
 
@@ -119,7 +130,7 @@ def _feed_rows(console: Console, feed: Sequence[Event], now: datetime, room: int
         label = Text(name, _COLOURS.get(event.kind, "blue"))
         label.truncate(_LABEL_WIDTH, overflow="ellipsis")
         first, *rest = _wrapped(console, Text(text), width)
-        rows.append((label, first, Text(_age(event.at, now), "dim")))
+        rows.append((label, first, _age(event.at, now)))
         rows += [(Text(), line, Text()) for line in rest]
         if len(rows) >= room:
             break
@@ -137,14 +148,12 @@ def _wrapped(console: Console, text: Text, width: int) -> list[Text]:
 
 
 def _item_age(item: Item, now: datetime) -> Text:
-    age = Text(_age(item.at, now), "dim")
-    if (now - item.at).total_seconds() >= STALE_SECONDS:
-        return Text.assemble(("stale ", "bold red"), age)
-    return age
+    is_stale = item.type != "note" and (now - item.at).total_seconds() >= STALE_SECONDS
+    return Text.assemble(("stale " if is_stale else "", "bold red"), _age(item.at, now))
 
 
-def _age(moment: datetime, now: datetime) -> str:
+def _age(moment: datetime, now: datetime) -> Text:
     seconds = (now - moment).total_seconds()
     if seconds < -CLOCK_SKEW_SECONDS:
-        return "age unknown"
-    return f"{max(0, int(seconds))}s ago" if seconds < 60 else spoken_age(seconds)
+        return Text("age unknown", "dim")
+    return Text(f"{max(0, int(seconds))}s ago" if seconds < 60 else spoken_age(seconds), "dim")

@@ -1,20 +1,25 @@
-"""`voice-context serve`."""
+"""The commands that run the sidecar and let people into it."""
 
+import gc
 import json
+import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from voice_context._cli.common import DirOption, open_context
+from voice_context._base.errors import InputError
+from voice_context._base.locate import JOURNAL_FILE
+from voice_context._cli.common import DirOption, open_context, print_line
 from voice_context._cli.guard import log_as_a_service
-from voice_context._errors import InputError
-from voice_context._locate import JOURNAL_FILE
 
 if TYPE_CHECKING:
+    from voice_context import VoiceContext
     from voice_context._sidecar.files import Announcement
-    from voice_context._sidecar.relay import RelayOptions
+    from voice_context._sidecar.relay.door import RelayOptions
+
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
 
 def serve(
@@ -48,14 +53,19 @@ def serve(
         list[str] | None, typer.Option(metavar="ORIGIN", help="Let this site's pages connect.")
     ] = None,
     directory: DirOption = None,
+    voice_notes: Annotated[
+        bool,
+        typer.Option("--voice-notes", help="Let the voice model keep notes and withdraw talk."),
+    ] = False,
 ) -> None:
     """Run the sidecar: the live page, the relay for voice apps, and JSON-RPC for programs."""
-    # Imported here, so that the other commands start fast.
-    import asyncio
+    # Else httpx loads its own command line, with rich and pygments: 3.5 MB that we never use.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    from asyncio import Event
 
-    from voice_context._sidecar.listener import load_tls
-    from voice_context._sidecar.relay import RelayOptions
-    from voice_context._sidecar.server import new_event_loop, running, stop_on_signals
+    from voice_context._sidecar.relay.door import RelayOptions
+    from voice_context._sidecar.server import run_until_stopped, running
+    from voice_context._sidecar.web import load_tls
 
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert too.")
@@ -67,9 +77,8 @@ def serve(
         transcribe=transcribe,
     )
 
-    async def run() -> None:
-        stop = stop_on_signals()
-        with open_context(directory) as context:
+    async def run(stop: Event) -> None:
+        with open_context(directory, voice_notes=voice_notes or None) as context:
             sidecar = running(
                 context,
                 host=host,
@@ -81,21 +90,49 @@ def serve(
                 relaying=relaying,
             )
             async with sidecar as announcement:
-                print(_banner(context.directory, announcement, relaying), flush=True)
+                gc.freeze()  # So that no collection holds up the audio to look at all our modules.
+                print(_banner(context, announcement, relaying), flush=True)
                 await stop.wait()
 
     log_as_a_service()
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.run(run())
+    # While a thread composes, the audio loop waits this long after each system call. Usually 5 ms.
+    sys.setswitchinterval(0.00002)
+    run_until_stopped(run)
 
 
-def _banner(directory: Path, announcement: "Announcement", relaying: "RelayOptions") -> str:
+def token(
+    person: Annotated[str, typer.Argument(metavar="PERSON", help="Whose context it opens.")],
+    grant: Annotated[Literal["relay", "read", "write"], typer.Option(help="What it opens.")],
+    ttl: Annotated[str, typer.Option(help="How long it lasts, like 90s, 10m, 2h or 7d.")] = "10m",
+    directory: DirOption = None,
+) -> None:
+    """Print a token that opens the sidecar for one person."""
+    from voice_context._sidecar.files import load_signer
+
+    if not (given := re.fullmatch(r"([1-9]\d{0,5})([smhd])", ttl.strip().lower())):
+        raise InputError(f"--ttl takes a duration like 90s, 10m, 2h or 7d, not {ttl!r:.80}.")
+    if (seconds := int(given[1]) * _SECONDS[given[2]]) > 3_650 * _SECONDS["d"]:
+        raise InputError("--ttl takes at most 3650d.")
+    with open_context(directory) as context:
+        signer = load_signer(context._root, context._settings.token_secret)
+        print_line(signer.issue(person, grant, context._clock().timestamp() + seconds))
+
+
+def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions") -> str:
+    directory = context._root
+    store = "the database" if context._settings.database else context.directory / JOURNAL_FILE
     # Anything but a terminal is probably a service's log, where a token does not belong.
     on_terminal = sys.stdout.isatty()
 
     def value(key: str) -> str:
         return json.dumps(getattr(announcement, key)) if on_terminal else f'sidecar["{key}"]'
 
+    # Node's `openai` always uses TLS, so it needs the port that Gemini's Python SDK uses.
+    node_url = (
+        json.dumps(announcement.gemini_url.removesuffix("gemini") + "openai/v1")
+        if on_terminal
+        else f'{value("gemini_url")}.replace(/gemini$/, "openai/v1")'
+    )
     gives = "tools and silent injections" if relaying.inject else "tools (--inject adds injections)"
     records = (
         "It turns transcription on at the provider, which may bill for it, and records both sides"
@@ -105,26 +142,38 @@ def _banner(directory: Path, announcement: "Announcement", relaying: "RelayOptio
     return f"""\
 voice-context is serving {directory}
 
-  Page      {announcement.url if on_terminal else value("url")}
+  Page      {announcement.url if on_terminal else 'open the "url" in sidecar.json'}
   JSON-RPC  {announcement.rpc_url}
   Tokens    {directory / "sidecar.json"}{"" if on_terminal else " (below, `sidecar` is its JSON)"}
 
 To give a voice app a memory, point its SDK at the relay:
 
   # OpenAI, Python
+  from openai import AsyncOpenAI
   client = AsyncOpenAI(websocket_base_url={value("openai_url")})
   # OpenAI Agents SDK
-  model_config = {{"url": {value("openai_url")} + "/realtime?model=gpt-realtime"}}
+  model_config = {{"url": {value("openai_url")} + "/realtime?model=gpt-realtime-2.1"}}
+  // OpenAI, Node
+  import {{ readFileSync }} from "node:fs";
+  import OpenAI from "openai";
+  import {{ OpenAIRealtimeWS }} from "openai/realtime/ws";
+  const realtime = new OpenAIRealtimeWS(
+    {{model: "gpt-realtime-2.1", options: {{ca: readFileSync({value("ca_file")})}}}},
+    new OpenAI({{baseURL: {node_url}}}));
   # Gemini, Python
+  import ssl
+  from google import genai
   tls = ssl.create_default_context(cafile={value("ca_file")})
   client = genai.Client(http_options={{"base_url": {value("gemini_url")}, \
 "async_client_args": {{"ssl": tls, "verify": tls}}, "client_args": {{"verify": tls}}}})
   // Gemini, JavaScript
-  const ai = new GoogleGenAI({{apiKey, httpOptions: {{baseUrl: {value("gemini_js_url")}}}}});
+  import {{ GoogleGenAI }} from "@google/genai";
+  const ai = new GoogleGenAI({{httpOptions: {{baseUrl: {value("gemini_js_url")}}}}});
 
 The relay gives the model {gives}.
 {records},
-as text in {directory / JOURNAL_FILE}. Audio is never stored.
+as text in {store}. Audio is never stored.
 Whoever uses these URLs counts as you, the owner.
+For anyone else, put a token from `voice-context token` in the place of yours.
 
 Open the page, or run `voice-context watch`, to see it live. Ctrl+C stops it."""

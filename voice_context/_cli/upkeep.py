@@ -1,17 +1,43 @@
-"""Commands that move, clear and erase history."""
+"""Commands that pause, move, clear and erase history."""
 
-import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
+import orjson
 import typer
 
-from voice_context._cli.common import DirOption, open_context, print_line, read_time
-from voice_context._errors import InputError
+from voice_context._base.errors import InputError
+from voice_context._base.files import replacing
+from voice_context._cli.common import (
+    DatabaseOption,
+    DirOption,
+    choose,
+    open_context,
+    print_line,
+    read_time,
+)
+from voice_context._cli.wording import counted
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def pause(directory: DirOption = None) -> None:
+    """Stop injecting context and recording talk."""
+    with open_context(directory) as ctx:
+        ctx.pause()
+    print_line("Paused: nothing is injected and no talk is recorded until `voice-context resume`.")
+
+
+def resume(directory: DirOption = None) -> None:
+    """Inject context and record talk again."""
+    with open_context(directory) as ctx:
+        ctx.resume()
+    print_line("Resumed.")
 
 
 def reset(directory: DirOption = None) -> None:
@@ -30,19 +56,34 @@ def forget(
             "--before", "--older-than", parser=read_time, metavar="TIME", help="Such as 30d."
         ),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     directory: DirOption = None,
 ) -> None:
     """Erase records for good."""
-    from voice_context._store.forgetting import Selection, count
+    from voice_context._api.upkeep import count_to_forget
 
     with open_context(directory) as ctx:
-        found = count(ctx._store, Selection(id, session, before))
+        found = count_to_forget(ctx, id, session, before)
         if not found and id is not None:
             raise InputError(f"No record has the id {id!r:.80}. `search` and `recent` show ids.")
-        if not yes and not typer.confirm(f"Erase {_records(found)} for good?", err=True):
-            raise InputError("Nothing was erased.")
-        print_line(f"Erased {_records(ctx.forget(id, session=session, before=before))}.")
+        _ask(f"Erase {counted(found, 'record')} for good?", yes)
+        erased = ctx.forget(id, session=session, before=before)
+    print_line(f"Erased {counted(erased, 'record')}.")
+
+
+def erase(
+    person: Annotated[str, typer.Argument(help="Their name, as in tokens and `person=`.")],
+    yes: Yes = False,
+    directory: DirOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Erase a person for good, even during their call."""
+    from voice_context._api.upkeep import erase_person
+
+    choose(person=person, database=database)
+    with open_context(directory) as ctx:
+        _ask(f"Erase all of {person!r:.80} for good?", yes)
+        print_line(f"Erased {counted(erase_person(ctx), 'record')}.")
 
 
 def export(
@@ -50,22 +91,21 @@ def export(
     directory: DirOption = None,
 ) -> None:
     """Write all of history as JSON Lines."""
-    import orjson
-
-    from voice_context._store import exporting
+    from voice_context._api.upkeep import export_lines
 
     with open_context(directory) as ctx, ExitStack() as stack:
-        output = sys.stdout.buffer
+        output: IO[bytes] = sys.stdout.buffer
         if file and str(file) != "-":
             if file.resolve().parent == ctx.directory.resolve() and file.exists():
                 raise InputError(f"{file} is in the state directory. Choose another name.")
-            output = stack.enter_context(
-                open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600))
-            )
+            is_device = file.exists() and not file.is_file()
+            output = stack.enter_context(file.open("wb") if is_device else replacing(file))
         show, total = stack.enter_context(_progress("Exporting")), 0
-        for done, line in enumerate(exporting.export(ctx._store)):
+        for done, line in enumerate(export_lines(ctx, file)):
             output.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z))
-            show(done, total := total if done else line["lines"])
+            if done == 0:  # The header says how many lines follow.
+                total = line["lines"]
+            show(done, total)
         output.flush()
     print_line(f"Exported {total + 1:,} lines.", err=True)
 
@@ -75,10 +115,9 @@ def import_(
     directory: DirOption = None,
 ) -> None:
     """Add an export to this history. What is already here is skipped."""
-    import shutil
     import tempfile
 
-    from voice_context._store.importing import import_file
+    from voice_context._api.upkeep import import_from
 
     with open_context(directory) as ctx, ExitStack() as stack:
         if str(file) == "-" or file.is_fifo():  # It is read twice: to check, then to store.
@@ -86,12 +125,28 @@ def import_(
             file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
             with file.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
-        added = import_file(ctx._store, file, stack.enter_context(_progress("Importing")))
-    print_line(f"Imported {_records(added)}.")
+        added = import_from(ctx, file, stack.enter_context(_progress("Importing")))
+    print_line(f"Imported {counted(added, 'record')}.")
 
 
-def _records(count: int) -> str:
-    return f"{count:,} record{'s' * (count != 1)}"
+def restore(
+    backup: Annotated[Path, typer.Argument(help="An export, or a copy of journal.sqlite3.")],
+    directory: DirOption = None,
+) -> None:
+    """Put a backup in place of a damaged or lost journal. A sidecar may keep running."""
+    from voice_context._api.upkeep import restore_from
+
+    with open_context(directory) as ctx, _progress("Restoring") as show:
+        old = restore_from(ctx, backup, show)
+    print_line(f"Restored from {backup}.")
+    if old:
+        advice = "`forget` does not reach it: delete it when done."
+        print_line(f"The old journal is now {old}. {advice}")
+
+
+def _ask(question: str, yes: bool) -> None:
+    if not yes and not typer.confirm(question, err=True):
+        raise InputError("Nothing was erased.")
 
 
 @contextmanager

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 
-from voice_context._frame import CLOSING, OPENING
-from voice_context._records import FIELDS, SECTIONS, Event, ItemType, Json, title_of
-from voice_context._text import printable
+from voice_context._agents.registry import AGENTS
+from voice_context._base.frame import CLOSING, OPENING
+from voice_context._base.records import FIELDS, SECTIONS, Event, Hit, ItemType, Json, title_of
+from voice_context._base.text import printable, shorten
 
 HEADINGS: dict[ItemType, str] = {"action": "Pending", "draft": "Drafts", "result": "Results"}
 _VERDICTS = {
@@ -13,6 +15,10 @@ _VERDICTS = {
     "ambiguous": "That could be any of these:",
     "none": "Nothing matches. The nearest are:",
 }
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def describe_item(type: ItemType, fields: Json) -> tuple[str, str]:
@@ -24,6 +30,15 @@ def describe_item(type: ItemType, fields: Json) -> tuple[str, str]:
     return printable(title or "(untitled)"), printable(", ".join(details))
 
 
+def describe_agent(status: Json) -> tuple[str, str]:
+    """Who is in which state, and about what."""
+    agent = AGENTS[name].title if (name := status.get("agent")) in AGENTS else name
+    place = f" in {status['project']}" if status.get("project") else ""
+    about = status.get("question") or status.get("reason") or status.get("request") or ""
+    options = f" ({' / '.join(status['options'])})" if status.get("options") else ""
+    return printable(f"{agent}{place}: {status['state']}"), printable(about + options)
+
+
 def describe_reply(reply: Json) -> Iterator[str]:
     """A `recent_context` reply, line by line."""
     if match := reply.get("match"):
@@ -31,6 +46,17 @@ def describe_reply(reply: Json) -> Iterator[str]:
         for entry in match["items"][: 1 if match["status"] == "match" else None]:
             yield from _entry_lines(entry["type"], entry, f"{entry['type']}, {entry['status']}, ")
         return
+    if agents := reply.get("agents"):
+        yield "Agents"
+        for status in agents:
+            who, about = describe_agent(status)
+            yield f"  {who} ({status['age']})"
+            if about:
+                yield f"    {about}"
+    if "last_talk" in reply:
+        yield "No drafts, actions or results yet. There is talk: try `voice-context history`."
+        if "notes" not in reply:
+            return
     if reply.keys() == {"note"}:
         yield 'No context recorded yet. Try: voice-context draft "Draft A"'
         return
@@ -39,11 +65,22 @@ def describe_reply(reply: Json) -> Iterator[str]:
             yield heading
         for entry in entries:
             yield from _entry_lines(type, entry)
+    if notes := reply.get("notes"):
+        yield "Notes"
+        yield from (line for entry in notes for line in _entry_lines("note", entry))
     if SECTIONS["action"] in reply and not _entries(reply, "action"):
         yield "Nothing is pending."
     for key, prefix in (("more", ""), ("note", "The model is told: "), ("warning", "Warning: ")):
         if key in reply:
             yield printable(f"{prefix}{reply[key]}")
+
+
+def describe_hits(hits: list[Hit]) -> Iterator[str]:
+    for hit in hits:
+        who = hit.speaker or ", ".join(filter(None, (hit.type, hit.status)))
+        yield printable(f"{_day_and_time(hit.at)} {hit.id} ({who}) {shorten(hit.text, 300)}")
+    if not hits:
+        yield "Nothing was found."
 
 
 def describe_history_reply(reply: Json) -> Iterator[str]:
@@ -71,9 +108,40 @@ def describe_history_reply(reply: Json) -> Iterator[str]:
         yield f"Page {reply['page']} of {reply['pages']}. Add --page {reply['page'] + 1} for more."
 
 
+def describe_list(name: str, reply: Json) -> Iterator[str]:
+    """A page of a list, one line an entry, and then the total."""
+    for entry in reply["entries"]:
+        when = _day_and_time(datetime.fromisoformat(entry["ts"]))
+        yield printable(" | ".join(filter(None, [when, entry.get("id"), *_listed(name, entry)])))
+    yield from (printable(f"Problem: {problem}") for problem in reply.get("problems", ()))
+    page, pages = reply["page"], reply["pages"]
+    tokens = f", {reply['tokens']:,} tokens" if "tokens" in reply else ""
+    place = f" Page {page} of {pages}." if pages > 1 else ""
+    more = f" Add --page {page + 1} for more." if page < pages else ""
+    yield f"{reply['total']:,} in all{tokens}.{place}{more}"
+
+
+def _listed(name: str, entry: Json) -> tuple[str, ...]:
+    match name:
+        case "agents":
+            return describe_agent(entry)
+        case "calls" | "summaries":
+            size = counted(entry["turns"], "turn")
+            return size + ", live" * entry.get("live", False), entry.get("text") or entry["opening"]
+        case "turns":
+            return entry["speaker"] or entry["role"], entry["text"]
+        case "told":
+            label, text = _label_and_text(entry["kind"], entry["data"])
+            return label, entry["blank"] or text
+    title, details = describe_item(entry["type"], entry["fields"])
+    has_ended = entry["status"] != "active" and name != "results"
+    return title, details, entry["status"] if has_ended else ""
+
+
 def _entry_lines(type: ItemType, entry: Json, lead: str = "") -> Iterator[str]:
     title, details = describe_item(type, entry)
-    yield f"  {title} ({lead}{entry['age']}{', stale' if entry.get('stale') else ''})"
+    age = entry.get("age") or entry["when"]  # A standing note has only its day and time.
+    yield f"  {title} ({lead}{age}{', stale' if entry.get('stale') else ''})"
     if details:
         yield f"    {details}"
 
@@ -86,11 +154,13 @@ def describe_event(event: Event) -> tuple[str, str]:
 
 def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
     match kind, data:
-        case "draft" | "action" | "result", {"type": type, "status": status}:
+        case "draft" | "action" | "result" | "note", {"type": type, "status": status}:
             title, details = describe_item(type, data)
             usual = "pending" if kind == "action" else kind
             label = usual if status == "active" or kind == "result" else status
             return label, f"{title} ({details})" if details else title
+        case "agent", {"state": _}:
+            return kind, ": ".join(filter(None, describe_agent(data)))
         case "turn", {"role": role, "text": text}:
             return role, text
         case "tool_call", {"name": name, "reply": dict(reply)}:
@@ -105,7 +175,7 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
             return kind, "Nothing is injected and no talk is recorded."
         case "resumed", _:
             return kind, "Injecting and recording again."
-        case "problem", {"message": message}:
+        case "problem" | "compaction", {"message": message}:
             return kind, message
     return kind, _compact(data)
 
@@ -119,7 +189,12 @@ def _gist(reply: Json) -> str:
 
 def _entries(reply: Json, type: ItemType) -> list[Json]:
     section = reply.get(SECTIONS[type]) or []
-    return [section] if isinstance(section, dict) else section
+    entries = [section] if isinstance(section, dict) else section
+    return [*entries, *reply.get("also_pending", ())] if type == "action" else entries
+
+
+def _day_and_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 def _compact(value: object) -> str:

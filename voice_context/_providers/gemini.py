@@ -1,33 +1,27 @@
 """Gemini Live, on the Developer API and Vertex: our part of the call, out of the app's sight."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from dataclasses import replace
 
-from voice_context._providers.gemini_calls import Calls
-from voice_context._providers.gemini_frames import (
-    get,
-    is_media_input,
-    is_only_audio,
-    skim,
-    spelling,
-)
-from voice_context._providers.gemini_models import Capabilities, capabilities
-from voice_context._providers.gemini_transcript import Transcript
+from voice_context._base.records import Json
+from voice_context._providers import gemini_messages as messages
+from voice_context._providers.gemini_calls import Calls, TurnEnds
+from voice_context._providers.gemini_messages import get, is_media_input, is_only_audio, members
 from voice_context._providers.machine import (
     CallTools,
     Effect,
     Frame,
     Machine,
-    Memory,
+    MemoryPort,
     ToApp,
     ToProvider,
+    as_edited,
     encode,
-    objects,
     parse,
 )
-from voice_context._records import Json
-from voice_context._settings import Channel
+from voice_context._providers.transcripts import GeminiTranscript
 from voice_context._voice.injector import Injection
+from voice_context._voice.sentences import with_cues_for
 
 _REPLY_SECONDS = 15  # A model may choose not to answer; after this long we stop expecting it to.
 # The setting that turns each transcript on, and the fields that it adds to `serverContent`.
@@ -35,26 +29,21 @@ _TRANSCRIPTS = {
     "inputAudioTranscription": ("inputTranscription", "interimInputTranscription"),
     "outputAudioTranscription": ("outputTranscription",),
 }
-
-
-def silent_content(text: str) -> Json:
-    turns = [{"role": "user", "parts": [{"text": text}]}]
-    return {"clientContent": {"turns": turns, "turnComplete": False}}
-
-
-def _add_instruction(holder: Json, text: str) -> None:
-    key = spelling(holder, "systemInstruction")
-    given = holder.get(key) or {}
-    given = {"parts": [{"text": given}]} if isinstance(given, str) else given
-    holder[key] = {**given, "parts": [*(given.get("parts") or []), {"text": text}]}
+_MAY_TELL_OF_US = ("toolCall", "toolCallCancellation", "sessionResumptionUpdate")
 
 
 class GeminiLive(Machine):
-    def __init__(self, memory: Memory, channels: Mapping[str, Channel]) -> None:
+    dialect = "gemini"
+    may_be_locked = False
+
+    def __init__(self, memory: MemoryPort) -> None:
         super().__init__(memory)
-        self._channels = channels
-        self._can = Capabilities()
-        self._calls, self._transcript = Calls(memory), Transcript(memory)
+        self._has_tools = True
+        self._can = messages.Capabilities()
+        self._calls, self._transcript = Calls(memory), GeminiTranscript(memory)
+        self._turn_ends = TurnEnds()
+        self._may_add = self._is_vertex = False
+        self._resumes: str | None = None
         self._hidden_fields: set[str] = set()
         self._held: Frame | None = None  # The app's part of a batch, while we run ours.
         self._sent = 0
@@ -65,58 +54,110 @@ class GeminiLive(Machine):
         self._owes_reply = False
         self._is_streaming = False
 
+    # From the app.
+
+    def prepare_for(self, frame: Frame) -> bool:
+        message = None if is_media_input(frame) else parse(frame)
+        if get(message, "contextUpdate", "systemInstruction") is not None:
+            self.memory.forgotten()
+            return True
+        is_only_channel = self._is_cautious and get(message, "toolResponse") is not None
+        return is_only_channel or get(message, "setup") is not None
+
     def from_app(self, frame: Frame) -> list[Effect]:
         self._sent += 1
-        message = None if is_media_input(frame) else parse(frame)
-        if message is None:
+        if is_media_input(frame):
             return [ToProvider(frame)]
-        injection, changed = None, False
-        if isinstance(setup := get(message, "setup"), dict):
-            injection, changed = self._setup(setup), True
-        elif isinstance(update := get(message, "contextUpdate"), dict):
-            injection, changed = self._context_update(update)
-        elif isinstance(responses := get(message, "toolResponse", "functionResponses"), list):
-            ours = self._calls.app_answered(objects(responses))
-            responses += ours
-            injection = self._add_notes(objects(responses))
-            changed = bool(ours or injection)
-            self._prompted_at, self._owes_reply = self.memory.now(), True
+        message = parse(frame) or {}
+        if self._sent == 1:
+            injection = self._setup(get(message, "setup"))
+        elif isinstance(update := get(message, "contextUpdate"), dict) and self._may_add:
+            injection = self._context_update(update)
+        elif isinstance(answer := get(message, "toolResponse"), dict):
+            injection = self._app_answers(answer)
         else:
             self._app_input(message)
-        return [ToProvider(encode(message, frame) if changed else frame, injection)]
+            return [ToProvider(frame)]
+        return [ToProvider(as_edited(message, frame) if message else frame, injection)]
+
+    def _lacks(self, what: str, why: str) -> None:
+        self.memory.report_once(f"A Gemini call gets {what}: {why}.")
 
     def _setup(self, setup: Json) -> Injection | None:
-        self.model = str(setup.get("model")).rpartition("/")[2]
-        self._can = capabilities(self.model, self._channels)
-        self._calls.declare(setup, blocking=self._can.must_ask_to_block)
+        path, _, self.model = str(get(setup, "model") or "").rpartition("/")
+        if why := messages.why_untouchable(setup):
+            self._lacks("no tools or notes, and passes through unchanged", why)
+            return None
+        self._may_add, self._is_vertex = True, path.startswith(("projects/", "publishers/"))
+        self._can = messages.capabilities(self.model, self.memory.gemini_channels)
+        self._report_limits()
+        self._declare(setup)
         for setting, fields in _TRANSCRIPTS.items():
             if self.memory.transcribe and get(setup, setting) is None:
-                setup[spelling(setup, setting)] = {}
+                setup[messages.spelling(setup, setting)] = {}
                 self._hidden_fields.update(fields)
         if handle := get(setup, "sessionResumption", "handle"):
-            self.handle = str(handle)
-            self.memory.resumed(self.handle)
-            return None
-        self._seeding = bool(get(setup, "historyConfig", "initialHistoryInClientContent"))
+            self.handle = self._resumes = str(handle)
+            if not get(setup, "systemInstruction"):
+                return None  # Ours alone could replace the one that the app gave earlier.
+        else:
+            self._seeding = bool(get(setup, "historyConfig", "initialHistoryInClientContent"))
         return self._brief(setup)
 
+    def _declare(self, holder: Json) -> None:
+        if why := messages.why_no_tools(holder.get("tools"), vertex=self._is_vertex):
+            self._lacks("none of our tools", why)
+        else:
+            self._calls.declare(holder, blocking=self._can.must_ask_to_block)
+        self._has_tools = not why
+
+    def _injection(self) -> Injection | None:
+        if (injection := self.memory.injection()) is None or self._has_tools:
+            return injection
+        return replace(injection, text="\n".join(with_cues_for((), injection.text.split("\n"))))
+
+    def _report_limits(self) -> None:
+        if self.may_be_locked:
+            self._lacks(
+                "our tools, briefing and --transcribe only if its ephemeral token allows them",
+                "a token can lock the setup, and the relay cannot see whether this one does",
+            )
+        if self._can.channel == "content":
+            self._loses_notes("news only in tool replies")
+        elif self.memory.injects:
+            self._lacks(
+                "news only in tool replies",
+                f"{self.model} is not known to take silent content (see `doctor --model`)",
+            )
+
     def _brief(self, holder: Json) -> Injection | None:
-        if injection := self.memory.injection():
-            _add_instruction(holder, injection.text)
+        if not messages.knows_instruction(get(holder, "systemInstruction")):
+            self._lacks("no briefing in its new instruction", "that has an unknown shape")
+            return None
+        if injection := self._injection():
+            messages.add_instruction(holder, injection.text)
         return injection
 
-    def _context_update(self, update: Json) -> tuple[Injection | None, bool]:
+    def _context_update(self, update: Json) -> Injection | None:
         """Each part of an update replaces the whole, ours included."""
-        injection, tools = None, update.get("tools")
-        if isinstance(tools, dict):
-            self._calls.declare(tools, blocking=self._can.must_ask_to_block)
-        if get(update, "systemInstruction") is not None:
-            self.memory.forgotten()
-            injection = self._brief(update)
-        return injection, bool(injection) or isinstance(tools, dict)
+        tools = update.get("tools")
+        if isinstance(tools, dict) and tools.keys() <= {"tools"}:
+            self._declare(tools)
+        elif tools is not None:
+            self._lacks("none of our tools", "the app's `contextUpdate` has an unknown shape")
+        return None if get(update, "systemInstruction") is None else self._brief(update)
+
+    def _app_answers(self, answer: Json) -> Injection | None:
+        key = messages.spelling(answer, "functionResponses")
+        if ours := self._calls.app_answered(members(answer, key)):
+            answer[key] = [*messages.listed(answer.get(key)), *ours]
+        return self._answering(members(answer, key))
 
     def _app_input(self, message: Json) -> None:
         realtime, content = get(message, "realtimeInput"), get(message, "clientContent")
+        turns = members(content, "turns")
+        if any(turn.get("role") == "system" for turn in turns):
+            self.memory.forgotten()  # On Vertex this replaces the instruction.
         if get(realtime, "activityStart") is not None:
             self._speaking = True
             self._prompted()
@@ -135,15 +176,16 @@ class GeminiLive(Machine):
         self._owes_reply = True
         self._prompted()
         # Only the turn that prompts the reply is new: apps also upload their old history.
-        for turn in objects(content.get("turns"))[-1:]:
-            if turn.get("role", "user") == "user":
-                texts = (part.get("text") or "" for part in objects(turn.get("parts")))
-                self._transcript.typed(" ".join(texts))
+        if turns and (turns[-1].get("role") or "user") == "user":
+            for part in members(turns[-1], "parts"):
+                self._transcript.typed(part.get("text"))
 
     def _prompted(self) -> None:
         if self._prompted_at is None:
             self.memory.note_speech()
         self._prompted_at = self.memory.now()
+
+    # From the provider.
 
     def from_provider(self, frame: Frame) -> list[Effect]:
         if is_only_audio(frame):
@@ -152,47 +194,54 @@ class GeminiLive(Machine):
             self._is_streaming = True  # The first of a run tells us all that the rest would.
         else:
             self._is_streaming = False
-        if (message := skim(frame)) is None:
+        if (message := messages.skim(frame)) is None:
             return [ToApp(frame)]
-        self._set_up |= "setupComplete" in message
+        if "setupComplete" in message:
+            self._set_up = True
+            if self._resumes or self.may_be_locked:
+                # It may have kept another instruction, so our briefing does not count as told.
+                self.memory.forgotten()
+            if self._resumes:
+                self.memory.resumed(self._resumes)
         if activity := get(message, "voiceActivity"):
-            self._speaking = "START" in str(
-                activity.get("voiceActivityType") or activity.get("type")
-            )
+            kind = activity.get("voiceActivityType") or activity.get("type")
+            self._speaking = "START" in str(kind)
             self._prompted()
         content = message.get("serverContent") or {}
         effects = self._content(content) if content else []
-        if self._hidden_fields & content.keys() or not message.keys().isdisjoint(
-            ("toolCall", "toolCallCancellation", "sessionResumptionUpdate")
-        ):
+        hides = self._turn_ends.is_hiding or self._hidden_fields & content.keys()
+        if hides or not message.keys().isdisjoint(_MAY_TELL_OF_US):
             effects += self._filtered(frame)
         else:
             effects.append(ToApp(frame))
         return effects + self._inject() if content.get("turnComplete") else effects
 
     def _content(self, content: Json) -> list[Effect]:
+        self._turn_ends.see(content)
         if "modelTurn" in content or "outputTranscription" in content:
             self._prompted()  # Without transcripts, a reply is our only sign of speech.
             # A transcript can trail its turn's end, so it must not leave us waiting for another.
             self._generating |= "modelTurn" in content
-            self._owes_reply = False
+            self._owes_reply &= self._turn_ends.is_hiding
         if "inputTranscription" in content or "interimInputTranscription" in content:
             self._prompted()
         interrupted = self._transcript.is_interrupted or content.get("interrupted")
-        if content.get("turnComplete"):
+        if content.get("turnComplete") or content.get("interactionStatus") == "IDLE":
             self._generating = content.get("interactionStatus") == "IN_PROGRESS"
             if not self._owes_reply:  # A turn can end after its tool call has been answered.
                 self._prompted_at = None
             if interrupted:
                 self._prompted()  # The user is talking right now.
-        return self._transcript.hear(content)
+        return [*self._transcript.hear(content)]
 
     def _filtered(self, frame: Frame) -> list[Effect]:
         message = parse(frame) or {}
-        changed, ours = self._strip_transcripts(message), []
-        if "toolCall" in message:
+        ours = []
+        if message.get("toolCall"):
             self._prompted()
             ours = self._calls.take(message)
+            self._turn_ends.called(only_ours="toolCall" not in message)
+        changed = self._strip_content(message, frame)
         if "toolCallCancellation" in message:
             changed |= self._calls.cancel(message)
         if update := message.get("sessionResumptionUpdate"):
@@ -203,9 +252,9 @@ class GeminiLive(Machine):
             return [CallTools([(call["name"], call.get("args")) for call in ours])]
         return [*([ToApp(view)] if view else []), *self._respond()]
 
-    def _strip_transcripts(self, message: Json) -> bool:
+    def _strip_content(self, message: Json, frame: Frame) -> bool:
         content = message.get("serverContent") or {}
-        hidden = self._hidden_fields & content.keys()
+        hidden = (self._hidden_fields & content.keys()) | self._turn_ends.hide(content, frame)
         for name in hidden:
             del content[name]
         if hidden and not content:
@@ -221,15 +270,16 @@ class GeminiLive(Machine):
         update["lastConsumedClientMessageIndex"] = type(index)(int(index) - ours)
         return True
 
+    # From us.
+
     def answered(self, replies: list[Json]) -> list[Effect]:
         self._calls.answered(replies)
-        return self._respond() + self.release()
+        return self._respond() + self._release_batch()
 
     def _respond(self) -> list[Effect]:
         if not (responses := self._calls.due()):
             return []
-        self._prompted_at, self._owes_reply = self.memory.now(), True
-        injection = self._add_notes(responses)
+        injection = self._answering(responses)
         return self._send({"toolResponse": {"functionResponses": responses}}, injection)
 
     def _send(self, message: Json, injection: Injection | None) -> list[Effect]:
@@ -241,32 +291,55 @@ class GeminiLive(Machine):
     def _is_cautious(self) -> bool:
         return self._can.channel == "cautious" or self.memory.is_suspect(self.model)
 
-    def _add_notes(self, responses: list[Json]) -> Injection | None:
-        """The cautious channel: a field in a tool reply adds no turn and interrupts nothing."""
-        bodies = [each["response"] for each in responses if isinstance(each.get("response"), dict)]
-        injection = self.memory.injection() if bodies and self._is_cautious else None
-        if injection:
-            bodies[-1]["session_notes"] = injection.text
+    def _answering(self, responses: list[Json]) -> Injection | None:
+        """Tool replies are about to be sent, which is when the cautious channel gets its notes.
+
+        A field in one of them adds no turn and interrupts nothing.
+        """
+        self._prompted_at, self._owes_reply = self.memory.now(), True
+        free = [
+            each
+            for each in responses
+            if isinstance(body := each.get("response"), dict) and "session_notes" not in body
+        ]
+        injection = None
+        if free and self._is_cautious and self._may_add and (injection := self._injection()):
+            free[-1]["response"] = {**free[-1]["response"], "session_notes": injection.text}
         return injection
 
     def tick(self) -> list[Effect]:
+        ending = []
         if self._prompted_at is not None and self.memory.now() - self._prompted_at > _REPLY_SECONDS:
             self._prompted_at, self._owes_reply = None, False
-        return [*self._respond(), *self._transcript.tick(), *self._inject()]
+            ending = self._release_ending()
+        return [*ending, *self._respond(), *self._transcript.ready(), *self._inject()]
 
     def _inject(self) -> list[Effect]:
         """Content may interrupt speech or cancel a call, so it waits until nothing is going on."""
         busy = self._seeding or self._generating or self._speaking or self._calls.any_open
         if busy or not self._set_up or self._prompted_at is not None or self._is_cautious:
             return []
-        if (injection := self.memory.injection()) is None:
+        if (injection := self._injection()) is None:
             return []
         self.injected_at = self.memory.now()
-        return self._send(silent_content(injection.text), injection)
+        return self._send(messages.silent_content(injection.text), injection)
 
     def release(self) -> list[Effect]:
+        return self._release_batch() + self._release_ending()
+
+    def _release_ending(self) -> list[Effect]:
+        ending = self._turn_ends.overdue()
+        return [ToApp(ending)] if ending else []
+
+    def _release_batch(self) -> list[Effect]:
         held, self._held = self._held, None
         return [ToApp(held)] if held else []
 
     def finish(self) -> list[Effect]:
-        return self._transcript.finish()
+        return [*self._transcript.finish()]
+
+
+class GeminiLiveConstrained(GeminiLive):
+    """With an ephemeral token. Google ignores whatever part of a setup the token has locked."""
+
+    may_be_locked = True

@@ -1,37 +1,47 @@
 """What a protocol's state machine and the relay around it agree on."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
+import re
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 import orjson
 
-from voice_context._records import Json, Role
+from voice_context._base.records import Json, Role
+from voice_context._base.settings import Channel
+from voice_context._base.text import parse_json
 from voice_context._voice.injector import Injection
+from voice_context._voice.tools import Dialect
 
 Frame = str | bytes
+K = TypeVar("K")
+V = TypeVar("V")
+
+_EDGE = 200
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToApp:
     frame: Frame
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToProvider:
     frame: Frame
     carries: Injection | None = None
     """To be confirmed once the frame is sent."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CallTools:
     """Run these and give the replies to `answered`, before any further provider frame."""
 
     calls: list[tuple[str, Json | str | None]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Said:
     role: Role
     text: str
@@ -41,23 +51,18 @@ class Said:
     """How a later `CutOff` names this turn."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class CutOff:
     """A reply that was already reported turns out to have been interrupted."""
 
     key: str
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
-    message: str
+Effect = ToApp | ToProvider | CallTools | Said | CutOff
 
 
-Effect = ToApp | ToProvider | CallTools | Said | CutOff | Problem
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Memory:
+@dataclass(kw_only=True)
+class MemoryPort:
     """All that a machine knows of the world outside its frames."""
 
     declarations: list[Json]
@@ -71,49 +76,125 @@ class Memory:
     """The connection continues the one that was given this handle."""
     is_suspect: Callable[[str], bool] = lambda model: False
     """Whether this model has lately closed a call just after an injection."""
+    record_tool_result: Callable[[str, object, object], None] = lambda name, given, result: None
+    """The app has answered a call of one of its own tools."""
+    report: Callable[[str], None] = lambda problem: None
+    injects: bool = False
     transcribe: bool = False
+    sideband: bool = False
+    """A second socket on a call that is under way: there is no app on it, and nothing to hide."""
+    gemini_channels: Mapping[str, Channel] = field(default_factory=dict)
+    _reported: set[str] = field(default_factory=set)
+
+    def report_once(self, problem: str) -> None:
+        """What is wrong with a call tends to be wrong at every turn."""
+        if problem not in self._reported:
+            self._reported.add(problem)
+            self.report(problem)
+
+    def ours_beside(self, tools: object) -> list[Json]:
+        """Our declarations, for a list of the app's. A name that the app uses is the app's."""
+        taken = tool_names(tools)
+        return [tool for tool in self.declarations if tool["name"] not in taken]
+
+    def is_ours(self, tool: Json) -> bool:
+        """For a tool that the provider shows, which an app may have declared under our name."""
+        ours = [(each["name"], each.get("description")) for each in self.declarations]
+        return (tool.get("name"), tool.get("description")) in ours
 
 
-class Machine(ABC):
+class Machine:
     """One connection. A frame that needs no change comes back as the very same object."""
 
+    dialect: Dialect = "json-schema"
     provider_speaks_first = False
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: MemoryPort) -> None:
         self.memory = memory
         self.model = ""
         self.handle: str | None = None
         """The latest handle for resuming this connection."""
         self.injected_at: float | None = None
         """When we last sent a frame that was only an injection."""
+        self.is_over = False
+        """The provider has said that the call has ended."""
 
-    @abstractmethod
-    def from_app(self, frame: Frame) -> list[Effect]: ...
+    def _loses_notes(self, what: str = "no notes") -> bool:
+        """Whether its model is under suspicion for what it did to another call. If so, say so."""
+        is_suspect = self.memory.is_suspect(self.model)
+        if is_suspect and self.memory.injects:
+            cause = f"{self.model or 'its model'} lately closed a call just after an injection"
+            self.memory.report_once(f"This call gets {what}: {cause}.")
+        return is_suspect
 
-    @abstractmethod
-    def from_provider(self, frame: Frame) -> list[Effect]: ...
+    def prepare_for(self, frame: Frame) -> bool:
+        """Called before `from_app`. True if this frame is the one chance to carry notes, so that
+        they are worth waiting for."""
+        return False
 
-    @abstractmethod
-    def answered(self, replies: list[Json]) -> list[Effect]: ...
+    def from_app(self, frame: Frame) -> list[Effect]:
+        return [ToProvider(frame)]
 
-    @abstractmethod
+    def from_provider(self, frame: Frame) -> list[Effect]:
+        return [ToApp(frame)]
+
+    def answered(self, replies: list[Json]) -> list[Effect]:
+        return []
+
     def tick(self) -> list[Effect]:
         """Time has passed: inject if the moment is safe, and give up on what is overdue."""
+        return []
 
-    @abstractmethod
     def release(self) -> list[Effect]:
         """Let go of every held frame, after a fault or at the end of the call."""
+        return []
 
-    @abstractmethod
     def finish(self) -> list[Effect]:
         """The call is over: report what was said and not yet reported."""
+        return []
+
+
+class OwnIds:
+    """For our events and items, so that what answers them can be told from the app's."""
+
+    def __init__(self) -> None:
+        self._prefix, self._count, self.last = f"vc_{os.urandom(4).hex()}_", 0, ""
+
+    def new(self) -> str:
+        self._count += 1
+        self.last = f"{self._prefix}{self._count}"  # Well within OpenAI's 32 characters.
+        return self.last
+
+    def __contains__(self, id: object) -> bool:
+        return isinstance(id, str) and id.startswith(self._prefix)
+
+
+class Recent(OrderedDict[K, V]):
+    """Drops its oldest entries, so that a long call does not grow without end."""
+
+    def __init__(self, size: int = 1_000) -> None:
+        self._size = size
+
+    def __setitem__(self, key: K, value: V) -> None:
+        super().__setitem__(key, value)
+        if len(self) > self._size:
+            self.popitem(last=False)
+
+
+def has_type(frame: Frame, pattern: re.Pattern[str]) -> bool:
+    """Looks only at the ends of the frame, where the type is, and never at the audio between."""
+    return isinstance(frame, str) and bool(
+        pattern.search(frame, 0, _EDGE) or pattern.search(frame, max(len(frame) - _EDGE, 0))
+    )
 
 
 def parse(frame: Frame) -> Json | None:
     """None for anything but a JSON object; judging that is the other side's job."""
+    if frame[:_EDGE].lstrip()[:1] not in ("{", b"{", "", b""):
+        return None  # At once: `parse_json` would go through all of it, trying to mend it.
     try:
-        message = orjson.loads(frame)
-    except orjson.JSONDecodeError:
+        message = parse_json(frame)
+    except ValueError:
         return None
     return message if isinstance(message, dict) else None
 
@@ -122,6 +203,11 @@ def encode(message: Json, like: Frame = "") -> Frame:
     """As text or binary, whichever `like` is."""
     data = orjson.dumps(message)
     return data if isinstance(like, bytes) else data.decode()
+
+
+def as_edited(message: Json, frame: Frame) -> Frame:
+    """The very frame, unless its message has been edited. It parses again, so not for audio."""
+    return frame if message == parse(frame) else encode(message, frame)
 
 
 def dig(value: object, *keys: str) -> Json:
@@ -133,3 +219,25 @@ def dig(value: object, *keys: str) -> Json:
 
 def objects(value: object) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def tool_names(tools: object) -> set[str]:
+    return {str(tool.get("name")) for tool in objects(tools)}
+
+
+# What OpenAI's two protocols share.
+
+
+def own_event(type: str, id: str, carries: Injection | None = None, **fields: object) -> ToProvider:
+    return ToProvider(encode({"type": type, "event_id": id, **fields}), carries)
+
+
+def call_output(call: Json, reply: Json) -> Json:
+    return {"type": "function_call_output", "call_id": call.get("call_id"), "output": encode(reply)}
+
+
+def remove_tools(settings: Json, names: set[str]) -> bool:
+    """Returns whether it had any of them."""
+    if has_any := not names.isdisjoint(tool_names(settings.get("tools"))):
+        settings["tools"] = [t for t in objects(settings["tools"]) if t.get("name") not in names]
+    return has_any

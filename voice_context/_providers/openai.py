@@ -1,67 +1,55 @@
 """OpenAI Realtime: our tools, items and errors, kept out of the app's sight."""
 
-import os
 import re
 
+from voice_context._base.records import Json
 from voice_context._providers.machine import (
     Effect,
     Frame,
     Machine,
-    Memory,
-    Problem,
+    MemoryPort,
+    OwnIds,
+    Recent,
     ToApp,
     ToProvider,
+    as_edited,
     dig,
     encode,
+    has_type,
+    objects,
+    own_event,
     parse,
 )
 from voice_context._providers.openai_responses import Responses
 from voice_context._providers.openai_session import SessionConfig
-from voice_context._providers.openai_transcript import Transcript
-from voice_context._records import Json
+from voice_context._providers.transcripts import RealtimeTranscript
 
 _AUDIO = re.compile(r'"type": ?"(?:input_audio_buffer\.append|response\.(?:output_)?audio\.delta)"')
-_EDGE = 200
-_HIDDEN_ITEMS = 2_000
-
-
-def _is_audio(frame: Frame) -> bool:
-    """Looks only at the ends of the frame, where the type is, and never at the audio between."""
-    return isinstance(frame, str) and bool(
-        _AUDIO.search(frame, 0, _EDGE) or _AUDIO.search(frame, max(len(frame) - _EDGE, 0))
-    )
 
 
 class OpenAIRealtime(Machine):
+    dialect = "openai"
     provider_speaks_first = True
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: MemoryPort) -> None:
         super().__init__(memory)
-        self._prefix, self._count = f"vc_{os.urandom(4).hex()}_", 0
-        self._session = SessionConfig(memory, self._event)
-        self._responses = Responses(memory, self._session, self._event, self._new_id)
-        self._transcript = Transcript(memory)
-        self._hidden: dict[str, str | None] = {}  # An item of ours, and the visible one before it.
+        self._ids = OwnIds()
+        self._session = SessionConfig(memory, self._ids)
+        self._responses = Responses(memory, self._session, self._ids)
+        self._transcript = RealtimeTranscript(memory)
+        self._hidden: Recent[str, str | None] = Recent(2_000)
+        """Each item of ours, and the visible one before it."""
+        self._open_calls: Recent[str, Json] = Recent()  # By call id, until they are answered.
         self._last_injection = ""
-        self._injection_refused = False
-
-    def _new_id(self) -> str:
-        self._count += 1
-        return f"{self._prefix}{self._count}"  # Well within the provider's 32 characters.
-
-    def _is_ours(self, id: object) -> bool:
-        return isinstance(id, str) and id.startswith(self._prefix)
-
-    def _event(self, type: str, fields: Json) -> Json:
-        """Tagged, so that an error about it can be told from an error about the app's."""
-        return {"type": type, "event_id": self._new_id(), **fields}
+        self._injection_refused = self._is_rebriefing = False
 
     def from_app(self, frame: Frame) -> list[Effect]:
-        event = ({} if _is_audio(frame) else parse(frame)) or {}
+        event = ({} if has_type(frame, _AUDIO) else parse(frame)) or {}
         match event:
             case {"type": "session.update"}:
-                changed = self._session.extend_update(event)
-                return [ToProvider(encode(event, frame) if changed else frame)]
+                return self._session.app_updates(event, frame)
+            case {"type": "conversation.item.create"}:
+                self._result(dig(event, "item"))
             case {"type": "response.create"}:
                 return self._responses.app_creates(event, frame)
             case {"type": "response.cancel"}:
@@ -69,7 +57,7 @@ class OpenAIRealtime(Machine):
         return [ToProvider(frame)]
 
     def from_provider(self, frame: Frame) -> list[Effect]:
-        if _is_audio(frame) and not self._responses.is_rewriting:
+        if has_type(frame, _AUDIO) and not self._responses.is_rewriting:
             return [ToApp(frame)]
         if (event := parse(frame)) is None:
             return [ToApp(frame)]
@@ -85,27 +73,49 @@ class OpenAIRealtime(Machine):
         effects = self._transcript.hear(event, transcribing=self._session.is_transcribing)
         if "input_audio_transcription" in type and self._session.hides_transcripts:
             return effects
-        if self._hides(event):
+        is_hidden = self._hides(event)
+        self._follow_calls(type, event)
+        if is_hidden:
             return effects
-        changed = self._relink(event)
-        changed |= self._session.strip_transcript(event)
-        effects += self._responses.provider_event(event, frame, changed, self._hidden)
-        return (
-            effects + self._inject()
-            if type == "response.done" or "speech_started" in type
-            else effects
-        )
+        if self._relink(event) | self._session.strip_transcript(event):
+            frame = encode(event, frame)
+        effects += self._responses.provider_event(event, frame, self._hidden)
+        if type == "response.done" or "speech_started" in type:
+            effects += self._inject()
+        return effects
+
+    def _follow_calls(self, type: str, event: Json) -> None:
+        if type in ("conversation.item.added", "conversation.item.created"):
+            self._result(dig(event, "item"))  # All that a sideband sees of an answer.
+        elif type in ("response.output_item.done", "response.done"):
+            for item in [dig(event, "item"), *objects(dig(event, "response").get("output"))]:
+                if item.get("type") == "function_call":
+                    call = item | {"is_ours": self._responses.claims(item)}
+                    self._open_calls.setdefault(str(item.get("call_id")), call)
+
+    def _result(self, item: Json) -> None:
+        if item.get("type") != "function_call_output" or item.get("id") in self._ids:
+            return
+        if not (call := self._open_calls.get(id := str(item.get("call_id")))):
+            return
+        self._open_calls[id] = {}  # Kept, since we hear of both call and answer more than once.
+        name = str(call.get("name"))
+        if call["is_ours"]:
+            advice = "It should ignore calls of tools that it did not declare."
+            self.memory.report_once(f"The app answered our tool {name} itself. {advice}")
+        else:
+            self.memory.record_tool_result(name, call.get("arguments"), item.get("output"))
 
     def _session_event(self, event: Json, frame: Frame) -> list[Effect]:
         self.model = str(dig(event, "session").get("model") or self.model)
+        is_first, is_ours = not self._session.exists, False
         if event["type"] == "session.created":
-            own = [ToProvider(encode(update)) for update in self._session.created(event)]
-            return [*own, *self._inject(), ToApp(frame)]
-        if self._session.updated(event):
-            return []
-        shown = encode(event, frame) if self._session.disguise(event) else frame
-        late = [] if self._session.exists else self._session.created(event)
-        return [*(ToProvider(encode(update)) for update in late), ToApp(shown)]
+            effects = self._session.created(event)
+        else:
+            is_ours, effects = self._session.updated(event)
+            self._session.disguise(dig(event, "session"))
+        effects += self._inject() if is_first else []
+        return effects if is_ours else [*effects, ToApp(as_edited(event, frame))]
 
     def _error(self, event: Json, frame: Frame) -> list[Effect]:
         error = dig(event, "error")
@@ -114,12 +124,14 @@ class OpenAIRealtime(Machine):
         claimed, effects = self._responses.refused(error)
         if claimed:
             return effects
-        if not self._is_ours(error.get("event_id")):
+        if error.get("event_id") not in self._ids:
             return [*effects, ToApp(frame)]
+        message = f"The provider refused one of our events: {error.get('message')}"
         if error["event_id"] == self._last_injection:
             self._injection_refused = True  # It would only be refused again.
-        message = f"The provider refused one of our events: {error.get('message')}"
-        return [*effects, Problem(message)]
+            message += " This call gets no more notes."
+        self.memory.report_once(message)
+        return effects
 
     def _hides(self, event: Json) -> bool:
         item = dig(event, "item")
@@ -127,11 +139,9 @@ class OpenAIRealtime(Machine):
         if not isinstance(id, str):
             return False
         if id not in self._hidden:
-            if not (self._is_ours(id) or self._responses.claims(item)):
+            if not (id in self._ids or self._responses.claims(item)):
                 return False
             self._hidden[id] = None
-            if len(self._hidden) > _HIDDEN_ITEMS:
-                del self._hidden[next(iter(self._hidden))]
         if "previous_item_id" in event:
             self._relink(event)
             self._hidden[id] = event["previous_item_id"]
@@ -150,23 +160,26 @@ class OpenAIRealtime(Machine):
         return self._responses.answered(replies)
 
     def tick(self) -> list[Effect]:
-        return [*self._responses.tick(), *self._transcript.ready(), *self._inject()]
+        due = [*self._session.ask(), *self._responses.tick(), *self._transcript.ready()]
+        return due + self._inject()
 
     def _inject(self) -> list[Effect]:
         """A system item starts no reply. While the user speaks it lands just before their turn."""
-        if (
-            not self._session.is_conversation
-            or not self._responses.is_quiet
-            or self._injection_refused
-            or self.memory.is_suspect(self.model)
-            or (injection := self.memory.injection()) is None
-        ):
+        is_open = self._session.is_conversation and not self._injection_refused
+        if not (is_open and self._responses.is_quiet) or self._loses_notes():
             return []
-        event = self._event(
-            "conversation.item.create", {"item": system_item(self._new_id(), injection.text)}
-        )
-        self._last_injection, self.injected_at = event["event_id"], self.memory.now()
-        return [ToProvider(encode(event), injection)]
+        if self._session.is_full_of_notes and not self._is_rebriefing:
+            self._is_rebriefing = True
+            self.memory.forgotten()
+        if (injection := self.memory.injection()) is None:
+            return []
+        if self._session.is_openai:
+            item = system_item(self._ids.new(), injection.text)
+            sent = own_event("conversation.item.create", self._ids.new(), injection, item=item)
+        else:
+            sent, self._is_rebriefing = self._session.instruct(injection), False
+        self._last_injection, self.injected_at = self._ids.last, self.memory.now()
+        return [sent]
 
     def release(self) -> list[Effect]:
         return self._responses.release()

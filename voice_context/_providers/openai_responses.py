@@ -5,25 +5,31 @@ reply, and many apps stop at the first `response.done`, so the two are shown to 
 """
 
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Container
 from dataclasses import dataclass, field
 
+from voice_context._base.records import Json
 from voice_context._providers.machine import (
     CallTools,
     Effect,
     Frame,
-    Memory,
+    MemoryPort,
+    OwnIds,
     ToApp,
     ToProvider,
+    as_edited,
+    call_output,
     dig,
     encode,
     objects,
+    own_event,
+    tool_names,
 )
-from voice_context._providers.openai_session import SessionConfig, tool_names
-from voice_context._records import Json
+from voice_context._providers.openai_session import SessionConfig
 
-_ROUNDS = 4  # Of our calls in one reply; after them the model has to speak.
+_ROUNDS = 4  # Of our calls in one reply; after them the model is offered only the app's.
 _PATIENCE_SECONDS = 5  # For a response that has been asked for, or should follow speech.
+_FOLLOW_UP_SECONDS = 30  # Some servers announce a response only once its audio is ready.
 _IN_RESPONSE = ("response.output_item.added", "response.output_item.done", "response.done")
 _BUSY = "conversation_already_has_active_response"
 
@@ -50,16 +56,14 @@ class _Reply:
     asked: tuple[str, float] | None = None
     """The id and time of our `response.create`, until its response starts."""
 
+    def continue_in(self, id: object) -> None:
+        self.current_id, self.done, self.asked = id, None, None
+        self.rounds += 1
+
 
 class Responses:
-    def __init__(
-        self,
-        memory: Memory,
-        session: SessionConfig,
-        event: Callable[[str, Json], Json],
-        new_id: Callable[[], str],
-    ) -> None:
-        self._memory, self._session, self._event, self._new_id = memory, session, event, new_id
+    def __init__(self, memory: MemoryPort, session: SessionConfig, ids: OwnIds) -> None:
+        self._memory, self._session, self._ids = memory, session, ids
         self._reply: _Reply | None = None
         self._requested: tuple[object, Json] | None = None  # The app's create, until it starts.
         self._expected_at: float | None = None
@@ -69,7 +73,7 @@ class Responses:
         self._own_cancel = ""
         self._asides_requested = 0
         self._asides: deque[object] = deque(maxlen=100)  # Responses outside the conversation.
-        self._tag = new_id()  # A metadata key: nothing else tells whose request a response is for.
+        self._tag = ids.new()  # A metadata key: nothing else tells whose request a response is for.
 
     @property
     def is_rewriting(self) -> bool:
@@ -82,7 +86,10 @@ class Responses:
     def is_aside(self, event: Json) -> bool:
         """Whether the event is part of a response that the app asked for out of band."""
         response = dig(event, "response")
-        if event.get("type") == "response.created" and self._asides_requested:
+        if event.get("type") == "response.created" and self._memory.sideband:
+            if response.get("conversation_id", "") is None:  # We may not have seen the request.
+                self._asides.append(response.get("id"))
+        elif event.get("type") == "response.created" and self._asides_requested:
             others_running = self._reply and not self._reply.asked
             if response.get("conversation_id", "") is None or others_running:
                 self._asides_requested -= 1
@@ -100,15 +107,14 @@ class Responses:
             self._requested = self._expected_at = None
         elif reply.asked:
             self._own_creates.clear()
-            reply.current_id, reply.done, reply.asked = id, None, None
-            reply.rounds += 1
+            reply.continue_in(id)
 
     def claims(self, item: Json) -> bool:
         """Whether the model is calling one of our tools."""
         if item.get("type") != "function_call" or self._reply is None:
             return False  # Outside a response it is the app, replaying its own history.
         tools = self._reply.options.get("tools", self._reply.app_tools)
-        return item.get("name") in tool_names(self._session.ours_beside(tools))
+        return item.get("name") in tool_names(self._memory.ours_beside(tools))
 
     def skip(self, event: Json) -> None:
         if self._reply and event.get("response_id") == self._reply.current_id:
@@ -117,20 +123,21 @@ class Responses:
                 self._reply.own_items[event["item"].get("id")] = event["item"]
 
     def app_creates(self, event: Json, frame: Frame) -> list[Effect]:
-        options = dict(dig(event, "response"))
-        if options.get("conversation") == "none" or options.get("input") is not None:
-            # It would never see our answer, so it must not inherit our tools.
-            if options.get("tools") is None:
-                event["response"]["tools"] = self._session.app_tools
-                frame = encode(event, frame)
-        elif isinstance(tools := options.get("tools"), list):
-            event["response"]["tools"] = tools + self._session.ours_beside(tools)
-            frame = encode(event, frame)
-        if options.get("conversation") == "none":
+        settings = dig(event, "response")
+        is_aside, tools = settings.get("conversation") == "none", settings.get("tools")
+        if is_aside or settings.get("input") is not None:
+            if tools is None:  # It would never see our answer, so it must not inherit our tools.
+                settings["tools"] = self._session.app_tools
+        elif isinstance(tools, list):
+            settings["tools"] = tools + self._memory.ours_beside(tools)
+        if is_aside:
             self._asides_requested += 1
-            return [ToProvider(frame)]
-        if not isinstance(options.get("tools"), list):
-            options.pop("tools", None)
+            return [ToProvider(as_edited(event, frame))]
+        self._session.add_notes(settings)
+        frame = as_edited(event, frame)
+        options = {key: value for key, value in settings.items() if key != "tools"}
+        if isinstance(tools, list):
+            options["tools"] = tools
         self._requested = self._requested or (event.get("event_id"), options)
         self._expected_at = self._memory.now()
         reply = self._reply
@@ -151,9 +158,7 @@ class Responses:
             frame = encode(event, frame)
         return [ToProvider(frame)]
 
-    def provider_event(
-        self, event: Json, frame: Frame, changed: bool, hidden: Container[str]
-    ) -> list[Effect]:
+    def provider_event(self, event: Json, frame: Frame, hidden: Container[str]) -> list[Effect]:
         reply, response = self._reply, dig(event, "response")
         match event.get("type"):
             case "input_audio_buffer.speech_started":
@@ -167,11 +172,12 @@ class Responses:
             case "response.done" if reply and response.get("id") == reply.current_id:
                 return self._ended(reply, event, frame, hidden)
         if reply and self.is_rewriting and event.get("response_id") == reply.current_id:
-            event["response_id"], changed = reply.id, True
+            event["response_id"] = reply.id
             if isinstance(index := event.get("output_index"), int):
                 skipped = sum(each < index for each in reply.skipped)
                 event["output_index"] = len(reply.output) + index - skipped
-        return [ToApp(encode(event, frame) if changed else frame)]
+            frame = encode(event, frame)
+        return [ToApp(frame)]
 
     def _started(self, event: Json, frame: Frame) -> list[Effect]:
         reply, response = self._reply, event["response"]
@@ -194,14 +200,12 @@ class Responses:
         return [*effects, ToApp(frame)]
 
     def _continued(self, reply: _Reply, id: object) -> list[Effect]:
-        reply.current_id, reply.done, reply.asked = id, None, None
-        reply.rounds += 1
+        reply.continue_in(id)
         if not (self._speaking and self._session.speech_interrupts) or reply.cancelled:
             return []
         # The user broke in before this began, so the provider will not stop it by itself.
-        cancel = self._event("response.cancel", {"response_id": id})
-        self._own_cancel = cancel["event_id"]
-        return [ToProvider(encode(cancel))]
+        self._own_cancel = self._ids.new()
+        return [own_event("response.cancel", self._own_cancel, response_id=id)]
 
     def _ended(
         self, reply: _Reply, event: Json, frame: Frame, hidden: Container[str]
@@ -217,7 +221,9 @@ class Responses:
         reply.skipped = set()
         response.update(id=reply.id, output=list(reply.output), usage=reply.usage or None)
         response["metadata"], reply.done = reply.metadata, event
-        if not ours or response.get("status") not in ("completed", None):
+        if not _is_complete(response):  # A call that was whole by then still needs its answer.
+            ours = [call for call in ours if call.get("status") == "completed"]
+        if not ours:
             return self.release()
         reply.calls = ours
         return [CallTools([(str(call.get("name")), call.get("arguments")) for call in ours])]
@@ -227,28 +233,31 @@ class Responses:
             return []
         effects: list[Effect] = []
         for call, answer in zip(reply.calls, replies, strict=True):
-            item: Json = {"id": self._new_id(), "type": "function_call_output"}
-            item |= {"call_id": call.get("call_id"), "output": str(encode(answer))}
-            effects.append(
-                ToProvider(encode(self._event("conversation.item.create", {"item": item})))
-            )
+            item = {"id": self._ids.new(), **call_output(call, answer)}
+            effects.append(own_event("conversation.item.create", self._ids.new(), item=item))
         reply.calls = []
+        if reply.done and not _is_complete(reply.done["response"]):
+            return effects + self.release()
         app_goes_on = any(item.get("type") != "message" for item in reply.output)
         if reply.cancelled and reply.done:
             details = {"type": "cancelled", "reason": "client_cancelled"}
             reply.done["response"].update(status="cancelled", status_details=details)
         if app_goes_on or reply.cancelled or self._speaking or self._expected_at is not None:
             return effects + self.release()
+        return [*effects, self._follow_up(reply)]
+
+    def _follow_up(self, reply: _Reply) -> ToProvider:
         options = dict(reply.options)
         if "tools" in options:
-            options["tools"] = options["tools"] + self._session.ours_beside(options["tools"])
-        if reply.rounds + 1 >= _ROUNDS:
-            options["tool_choice"] = "none"
-        create = self._event("response.create", {"response": options})
-        options["metadata"] = {self._tag: create["event_id"]}
-        self._own_creates.append(create["event_id"])
-        reply.asked = (create["event_id"], self._memory.now())
-        return [*effects, ToProvider(encode(create))]
+            options["tools"] = options["tools"] + self._memory.ours_beside(options["tools"])
+        # An app that requires a call is waiting for one of its own.
+        is_required = (options.get("tool_choice") or self._session.tool_choice) == "required"
+        if is_required or reply.rounds + 1 >= _ROUNDS:
+            theirs = reply.options.get("tools", self._session.app_tools)
+            options |= {"tools": theirs} if theirs else {"tool_choice": "none"}
+        self._own_creates.append(id := self._ids.new())
+        reply.asked, options["metadata"] = (id, self._memory.now()), {self._tag: id}
+        return own_event("response.create", id, response=options)
 
     def refused(self, error: Json) -> tuple[bool, list[Effect]]:
         """Whether this error is an expected one of ours, and what follows from it."""
@@ -271,7 +280,8 @@ class Responses:
                 self._expected_at = self._memory.now()
                 return self._release_creates()
             self._requested = self._expected_at = None
-        return self.release() if reply and reply.asked and reply.asked[1] < overdue else []
+        is_lost = reply and reply.asked and self._memory.now() - reply.asked[1] > _FOLLOW_UP_SECONDS
+        return self.release() if is_lost else []
 
     def release(self) -> list[Effect]:
         """The reply is over for the app."""
@@ -282,6 +292,10 @@ class Responses:
     def _release_creates(self) -> list[Effect]:
         creates, self._held_creates = self._held_creates, []
         return [ToProvider(frame) for frame in creates]
+
+
+def _is_complete(response: Json) -> bool:
+    return response.get("status") in ("completed", None)
 
 
 def _sum(first: Json, second: Json) -> Json:

@@ -1,12 +1,27 @@
 """OpenAI Realtime's session settings: what the provider has, and what the app believes."""
 
 from collections import deque
-from collections.abc import Callable
+from typing import NamedTuple
 
-from voice_context._providers.machine import Memory, dig, objects
-from voice_context._records import Json
+from voice_context._base.records import Json
+from voice_context._providers.machine import (
+    Effect,
+    Frame,
+    MemoryPort,
+    OwnIds,
+    ToProvider,
+    as_edited,
+    dig,
+    objects,
+    own_event,
+    remove_tools,
+    tool_names,
+)
+from voice_context._voice.injector import Injection
 
-_TRANSCRIPTION = {"model": "gpt-4o-mini-transcribe"}
+_TRANSCRIPTION = {"model": "gpt-transcribe"}
+_UPDATE_TOKENS = 1_500  # In the instructions, before a new briefing takes their place.
+_NO_TOOLS = "The model cannot call our tools: "
 
 
 def _transcription_slot(session: Json) -> tuple[Json, str]:
@@ -16,80 +31,172 @@ def _transcription_slot(session: Json) -> tuple[Json, str]:
     return dig(session, "audio", "input"), "transcription"
 
 
-def tool_names(tools: object) -> set[str]:
-    return {str(tool.get("name")) for tool in objects(tools)}
+class _AppView(NamedTuple):
+    """What the app expects to find in the answer to one of its updates."""
+
+    tools: list[Json]
+    instructions: object
 
 
 class SessionConfig:
-    def __init__(self, memory: Memory, event: Callable[[str, Json], Json]) -> None:
-        self._memory, self._event = memory, event
+    def __init__(self, memory: MemoryPort, ids: OwnIds) -> None:
+        self._memory, self._ids = memory, ids
         self.exists = self.is_conversation = False
         """Not so before the session exists, nor for one that only transcribes."""
+        self.is_openai = True
+        """Or else another server of this protocol, of which we assume less."""
         self.is_transcribing = False
         self.speech_interrupts = True
+        self.tool_choice: object = None
         self.app_tools: list[Json] = []
-        self._app_has_declared = self._app_transcribes = False
+        self._app_instructions: object = None
+        self._notes: list[Injection] = []  # Those that are in the instructions.
+        self._app_has_declared = self._app_transcribes = self._is_flat = False
+        self._has_asked = False
+        self._shape: Json = {"type": "realtime"}
         # `session.updated` does not say which update it answers, but they come in order. Each
-        # entry is an event id, and the tools that the app will expect; None if the update is ours.
-        self._unanswered: deque[tuple[object, list[Json] | None]] = deque(maxlen=1_000)
-        self._expected: list[Json] = []
+        # entry is an event id, and what the app will expect; None if the update is ours.
+        self._unanswered: deque[tuple[object, _AppView | None]] = deque(maxlen=1_000)
+        self._expected = _AppView([], None)
+        # What we have sent and not yet seen take effect, so that it is not sent without end.
+        self._declaring: list[Json] | None = None
+        self._is_enabling_transcripts = False
+
+    @property
+    def _transcribes_for_us(self) -> bool:
+        return self._memory.transcribe and self.is_conversation and not self._app_transcribes
 
     @property
     def hides_transcripts(self) -> bool:
-        return self._memory.transcribe and self.is_conversation and not self._app_transcribes
+        """Another server may send them unasked, and its app rely on that."""
+        return self._transcribes_for_us and self.is_openai
 
-    def ours_beside(self, tools: object) -> list[Json]:
-        """A name that the app uses is the app's."""
-        taken = tool_names(tools)
-        return [tool for tool in self._memory.declarations if tool["name"] not in taken]
+    def _update(self, changes: Json, carries: Injection | None = None) -> ToProvider:
+        """One of our own, so that a refusal costs the app nothing."""
+        self._unanswered.append((id := self._ids.new(), None))
+        return own_event("session.update", id, carries, session=self._shape | changes)
 
-    def created(self, event: Json) -> list[Json]:
+    def ask(self) -> list[Effect]:
+        """A sideband gets no `session.created`, but an empty update is answered with it all."""
+        if self.exists or self._has_asked or not self._memory.sideband:
+            return []
+        self._has_asked = True
+        return [self._update({})]
+
+    def created(self, event: Json) -> list[Effect]:
         """The updates that we send first."""
         session, self.exists = dig(event, "session"), True
         self.is_conversation = session.get("type", "realtime") == "realtime" and (
             "transcription" not in str(session.get("object"))
         )
+        self.is_openai = self._memory.sideband or session.get("object") == "realtime.session"
+        self._is_flat = "input_audio_transcription" in session
+        self._shape = {} if "modalities" in session else self._shape
+        if self._app_instructions is None:
+            self._app_instructions = session.get("instructions")
         self._observe(session)
         self._app_transcribes |= self.is_transcribing
         if not self.is_conversation:
+            problem = "This session only transcribes, so it gets no tools and no notes."
+            self._memory.report_once(problem)
             return []
-        changes: list[Json] = []
-        if not self._app_has_declared:
-            self.app_tools = objects(session.get("tools"))  # A client secret can bring some.
-            changes.append({"tools": self.app_tools + self.ours_beside(self.app_tools)})
-        if self.hides_transcripts:  # On its own, so that a refusal does not cost us the tools.
-            flat = "input_audio_transcription" in session
-            changes.append(
-                {"input_audio_transcription": _TRANSCRIPTION}
-                if flat
-                else {"audio": {"input": {"transcription": _TRANSCRIPTION}}}
-            )
-        shape = {} if "modalities" in session else {"type": "realtime"}
-        updates = [self._event("session.update", {"session": shape | each}) for each in changes]
-        self._unanswered.extend((update["event_id"], None) for update in updates)
-        return updates
+        declared = [] if self._app_has_declared else self._declare(session)
+        self._check_choice()
+        return declared + self._enable_transcripts()
 
-    def extend_update(self, event: Json) -> bool:
-        """Add what is ours to the app's update. Returns whether it changed."""
-        session, changed = dig(event, "session"), False
-        if isinstance(tools := session.get("tools"), list):
+    def _declare(self, session: Json) -> list[Effect]:
+        """Add our tools to those that came another way: a client secret, or a browser."""
+        tools = session.get("tools") or []
+        self.app_tools = [tool for tool in objects(tools) if not self._memory.is_ours(tool)]
+        if not self._memory.ours_beside(tools):
+            self._declaring = None
+            return []
+        # An update replaces the list, and what we were shown may not be all of it: a stored
+        # prompt has tools of its own, and an MCP server's entry can have credentials.
+        if (
+            tools != objects(tools)
+            or any(tool.get("type", "function") != "function" for tool in self.app_tools)
+            or (session.get("prompt") and not tools)
+        ):
+            cause = "the session has a stored prompt, or tools that are not plain functions"
+            self._memory.report_once(f"{_NO_TOOLS}{cause}, which adding ours could damage.")
+            return []
+        if self._declaring == self.app_tools:
+            return []
+        self._declaring = self.app_tools
+        return [self._update({"tools": self.app_tools + self._memory.ours_beside(self.app_tools)})]
+
+    def _enable_transcripts(self) -> list[Effect]:
+        if not self._transcribes_for_us:
+            return []
+        self._is_enabling_transcripts = True
+        if self._is_flat:
+            return [self._update({"input_audio_transcription": _TRANSCRIPTION})]
+        return [self._update({"audio": {"input": {"transcription": _TRANSCRIPTION}}})]
+
+    def _check_choice(self) -> None:
+        if self.tool_choice not in (None, "auto", "required") and self._memory.declarations:
+            self._memory.report_once(f"{_NO_TOOLS}the session's tool_choice rules them out.")
+
+    def app_updates(self, event: Json, frame: Frame) -> list[Effect]:
+        """Add what is ours to the app's update."""
+        session = dig(event, "session")
+        if session.get("instructions") is not None:
+            self._app_instructions = session["instructions"]
+        effects: list[Effect] = []
+        is_understood = session.get("type", "realtime") == "realtime"
+        if is_understood:
+            self.add_notes(session)
+        if is_understood and isinstance(tools := session.get("tools"), list):
             self.app_tools, self._app_has_declared = objects(tools), True
-            session["tools"] = tools + self.ours_beside(tools)
-            changed = len(session["tools"]) > len(tools)
+            session["tools"] = tools + self._memory.ours_beside(tools)
+        view = _AppView(self.app_tools, self._app_instructions)
+        self._unanswered.append((event.get("event_id"), view))
         holder, key = _transcription_slot(session)
-        if key in holder:
+        if is_understood and key in holder:
             self._app_transcribes = holder[key] is not None
-            if self.hides_transcripts:
-                holder[key], changed = _TRANSCRIPTION, True
-        self._unanswered.append((event.get("event_id"), self.app_tools))
-        return changed
+            effects = self._enable_transcripts()
+        return [ToProvider(as_edited(event, frame)), *effects]
 
-    def updated(self, event: Json) -> bool:
-        """Whether this answers an update of ours."""
-        self._observe(dig(event, "session"))
-        expected = self._unanswered.popleft()[1] if self._unanswered else self.app_tools
-        self._expected = expected or []
-        return expected is None
+    def instruct(self, injection: Injection) -> ToProvider:
+        """Notes for a server that may keep only the newest system item, which could be the
+        app's. Every server replaces its instructions whole, so they carry all that still holds."""
+        kept = {"briefing": 0, "refresh": 1}.get(injection.kind, len(self._notes))
+        self._notes = [*self._notes[:kept], injection]
+        settings = {"instructions": self._app_instructions or ""}
+        self.add_notes(settings)
+        return self._update(settings, injection)
+
+    @property
+    def is_full_of_notes(self) -> bool:
+        return sum(note.tokens for note in self._notes[1:]) > _UPDATE_TOKENS
+
+    def add_notes(self, settings: Json) -> None:
+        """To instructions that would replace them."""
+        if self._notes and isinstance(theirs := settings.get("instructions"), str):
+            texts = [theirs, *(note.text for note in self._notes)]
+            settings["instructions"] = "\n\n".join(filter(None, texts))
+
+    def updated(self, event: Json) -> tuple[bool, list[Effect]]:
+        """Whether this answers an update of ours, and what follows from it."""
+        session = dig(event, "session")
+        current = _AppView(self.app_tools, self._app_instructions)
+        expected = self._unanswered.popleft()[1] if self._unanswered else current
+        if not self.exists:
+            effects = self.created(event)
+        else:
+            self._observe(session)
+            self._check_choice()
+            effects = []
+            if self._memory.sideband and self.is_conversation:  # The browser's updates undo ours.
+                effects += self._declare(session)
+                if not self.is_transcribing and not self._is_enabling_transcripts:
+                    self._app_transcribes = False
+                    effects += self._enable_transcripts()
+        self._expected = expected or current
+        if self._memory.sideband:
+            self._expected = self._expected._replace(tools=self.app_tools)
+        return expected is None, effects
 
     def refused(self, error: Json) -> object:
         """A refused update gets no `session.updated`. Returns its event id, if it was one."""
@@ -101,17 +208,14 @@ class SessionConfig:
                 return entry[0]
         return None
 
-    def disguise(self, event: Json) -> bool:
-        """Show the session as the app set it. Returns whether it changed."""
-        session, changed = dig(event, "session"), False
-        ours = tool_names(self.ours_beside(self._expected))
-        if ours & tool_names(session.get("tools")):
-            session["tools"] = [t for t in objects(session["tools"]) if t.get("name") not in ours]
-            changed = True
+    def disguise(self, session: Json) -> None:
+        """Show the session as the app set it."""
+        remove_tools(session, tool_names(self._memory.ours_beside(self._expected.tools)))
+        if self._notes and session.get("instructions") != self._expected.instructions:
+            session["instructions"] = self._expected.instructions
         holder, key = _transcription_slot(session)
-        if self.hides_transcripts and holder.get(key):
-            holder[key], changed = None, True
-        return changed
+        if self._transcribes_for_us and holder.get(key):
+            holder[key] = None
 
     def strip_transcript(self, event: Json) -> bool:
         """An item that the app retrieves holds the transcript too. Returns whether it changed."""
@@ -126,7 +230,8 @@ class SessionConfig:
     def _observe(self, session: Json) -> None:
         holder, key = _transcription_slot(session)
         self.is_transcribing = bool(holder.get(key))
-        detection = dig(session, "audio", "input", "turn_detection") or dig(
-            session, "turn_detection"
-        )
+        self._is_enabling_transcripts &= not self.is_transcribing
+        self.tool_choice = session.get("tool_choice")
+        audio = dig(session, "audio", "input")
+        detection = dig(audio, "turn_detection") or dig(session, "turn_detection")
         self.speech_interrupts = detection.get("interrupt_response") is not False

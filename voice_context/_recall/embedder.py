@@ -1,14 +1,10 @@
 """A small sentence embedding model on ONNX Runtime. Needs the `semantic` extra."""
 
 import json
-import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
-
-# These libraries read the switches as they are imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime
@@ -72,3 +68,24 @@ def _find(model: str, names: Sequence[str]) -> str:
             except EntryNotFoundError:
                 continue
     raise FileNotFoundError(f"{model} has no {names[-1]}")
+
+
+class Matrix:
+    """One thread may add while others compare: a row is filled before it is counted."""
+
+    def __init__(self) -> None:
+        self._keys: list[int] = []
+        self._rows: Vectors = np.empty((0, 0), np.float32)
+
+    def add(self, key: int, data: bytes) -> None:
+        vector, place = np.frombuffer(data, np.float32), len(self._keys)
+        if place == len(self._rows):
+            self._rows = np.resize(self._rows, (max(64, place * 2), len(vector)))
+        self._rows[place] = vector
+        self._keys.append(key)
+
+    def nearest(self, query: Vectors, count: int, among: Container[int] | None) -> dict[int, float]:
+        filled = len(self._keys)
+        cosines = self._rows[:filled] @ query if filled else query[:0]
+        ranked = ((self._keys[place], float(cosines[place])) for place in np.argsort(-cosines))
+        return dict(islice((pair for pair in ranked if among is None or pair[0] in among), count))

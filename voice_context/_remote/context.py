@@ -1,29 +1,39 @@
-"""`VoiceContext`'s methods, on a sidecar elsewhere."""
+"""`VoiceContext`'s operations, on a sidecar elsewhere."""
 
 import asyncio
 import os
+import queue
 import ssl
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
-from functools import cached_property, wraps
+import threading
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
-from voice_context import _limits
-from voice_context._errors import InputError
-from voice_context._records import Hit, HitType, Item, Json, Role, Turn
-from voice_context._remote.calls import Calls, apology, turn_of
-from voice_context._remote.link import Link
+from voice_context._api.context import VoiceContext
+from voice_context._api.operations import OPERATIONS, AsyncVoiceContext, Operation
+from voice_context._base import limits
+from voice_context._base.errors import InputError
+from voice_context._base.lazy import cached_property
+from voice_context._base.records import Event, Json
+from voice_context._base.settings import Settings
+from voice_context._base.times import utc_now
+from voice_context._memory.draft_files import read_draft
+from voice_context._remote.link import Link, apology
 from voice_context._remote.session import RemoteSession, RemoteTools
-from voice_context._store.places import read_draft
 
-P = ParamSpec("P")
-T = TypeVar("T")
+_SLOW_SECONDS = 600
+
+# So that a type checker knows the operations, which are added below from their table.
+if TYPE_CHECKING:
+    _Operations = VoiceContext
+else:
+    _Operations = object
 
 
-class RemoteContext:
+class RemoteContext(_Operations):
     """A client of `voice-context serve`. `url` and `token` are in its `sidecar.json`.
 
     It connects in the background and reconnects by itself. A write is retried for `write_seconds`
@@ -38,11 +48,17 @@ class RemoteContext:
         read_seconds: float = 0.5,
         write_seconds: float = 15,
         ssl: ssl.SSLContext | None = None,
+        capture_tools: list[str] | None = None,
     ) -> None:
         if urlsplit(url).scheme not in ("ws", "wss"):
             raise InputError("url must be the sidecar's rpc_url, like ws://127.0.0.1:8737/rpc.")
-        self._calls = Calls(Link(url, token, ssl), read_seconds, write_seconds)
-        self.tools = RemoteTools(self._calls, None, allowed=True)
+        if isinstance(capture_tools, str):  # Read letter by letter, its * would match every tool.
+            raise InputError(f"capture_tools must be a list, like [{capture_tools!r:.80}].")
+        self._connect = partial(Link, url, token, ssl, read_seconds, write_seconds)
+        self._link = self._connect()
+        self._settings = Settings(capture_tools=capture_tools or [])
+        self._clock, self._lane = utc_now, self._link
+        self.tools = RemoteTools(self._link, None, allowed=True)  # type: ignore[assignment]
 
     def __enter__(self) -> Self:
         return self
@@ -51,152 +67,79 @@ class RemoteContext:
         self.close()
 
     def close(self) -> None:
-        self._calls.link.close()
+        self._link.close()
 
     @cached_property
-    def aio(self) -> "RemoteCoroutines":
-        return RemoteCoroutines(self)
+    def aio(self) -> AsyncVoiceContext:
+        return AsyncVoiceContext(self)
 
-    def add_draft(
-        self,
-        name: str,
-        summary: str | None = None,
-        path: str | os.PathLike[str] | None = None,
-        text: str | None = None,
-        *,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Item:
-        """The file at `path` is read here, as the sidecar never opens one."""
-        path = None if path is None else os.fspath(path)
-        if text is None and path:
-            text = read_draft(path, Path.cwd())[1]
-        text = text and text[: 2 * _limits.KEPT_TEXT_CHARS]  # More would only be cut.
-        fields = {"name": name, "summary": summary, "path": path, "text": text}
-        return _item(self._calls.record("add_draft", fields, at, source, key))
+    @property
+    def paused(self) -> bool:
+        return bool(self._link.read("_paused", {}))
 
-    def close_draft(
-        self,
-        name: str,
-        *,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Item:
-        return _item(self._calls.record("close_draft", {"name": name}, at, source, key))
+    def session(self, id: str | None = None, *, owner: bool = True) -> RemoteSession:  # type: ignore[override]
+        return RemoteSession(self._link, id, owner=owner)
 
-    def set_pending(
-        self,
-        what: str,
-        kind: str = "other",
-        where: str | None = None,
-        *,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Item:
-        fields = {"what": what, "kind": kind, "where": where}
-        return _item(self._calls.record("set_pending", fields, at, source, key))
+    def watch(
+        self, after: int | None = None, *, stop: threading.Event | None = None
+    ) -> Iterator[Event]:
+        """Yield events until `stop` is set, also across reconnects."""
+        arrived: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        after = self._link.last_seq().result() if after is None else after
 
-    def clear_pending(
-        self,
-        outcome: Literal["done", "cancelled"] = "done",
-        id: str | None = None,
-        *,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Item | None:
-        ended = self._calls.record("clear_pending", {"outcome": outcome, "id": id}, at, source, key)
-        return _item(ended) if ended else None
+        def follow(stop: threading.Event) -> Iterator[Event]:
+            with closing(self._connect()) as link:  # Its own, as a connection has one subscription.
+                link.subscribe(arrived.put, after)
+                while not stop.is_set():
+                    with suppress(queue.Empty):
+                        yield arrived.get(timeout=0.1)
 
-    def add_result(
-        self,
-        subject: str,
-        task_id: str | None = None,
-        text: str | None = None,
-        *,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Item:
-        text = text and text[: 2 * _limits.KEPT_TEXT_CHARS]
-        fields = {"subject": subject, "task_id": task_id, "text": text}
-        return _item(self._calls.record("add_result", fields, at, source, key))
+        return follow(stop or threading.Event())
 
-    def add_turn(
-        self,
-        role: Role,
-        text: str,
-        session: str = "default",
-        speaker: str | None = None,
-        *,
-        interrupted: bool = False,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Turn | None:
-        fields = {"role": role, "text": text, "speaker": speaker, "interrupted": interrupted}
-        return turn_of(self._calls.record("add_turn", fields | {"label": session}, at, source, key))
+    def _watch_async(self, after: int | None) -> AsyncGenerator[Event, None]:
+        now = self._link.last_seq() if after is None else None
 
-    def pause(self) -> None:
-        self._calls.write("pause", {})
+        async def follow() -> AsyncGenerator[Event, None]:
+            arrived, loop = asyncio.Queue[Event](), asyncio.get_running_loop()
+            start = await asyncio.wrap_future(now) if now else after
 
-    def resume(self) -> None:
-        self._calls.write("resume", {})
+            def arrive(event: Event) -> None:
+                loop.call_soon_threadsafe(arrived.put_nowait, event)
 
-    def recent_context(self, about: str | None = None) -> Json:
-        return dict(self._calls.read_or(apology, "recent_context", {"about": about}))
+            with closing(self._connect()) as link:
+                link.subscribe(arrive, start)
+                while True:
+                    yield await arrived.get()
 
-    def search(
-        self,
-        query: str,
-        limit: int = 10,
-        *,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        session: str | None = None,
-        type: HitType | None = None,
-    ) -> list[Hit]:
-        filters = {"since": since, "until": until, "session": session, "type": type}
-        hits = self._calls.read("search", {"query": query, "limit": limit, **filters})
-        return [Hit(at=datetime.fromisoformat(hit.pop("ts")), **hit) for hit in hits]
+        return follow()
 
-    def session(self, id: str | None = None, *, owner: bool = True) -> RemoteSession:
-        return RemoteSession(self._calls, id, owner=owner)
+    def _perform(self, operation: Operation, given: Json) -> Any:
+        if "path" in given:  # The sidecar never opens a path, so the file is read here.
+            given["path"] = path = given["path"] and os.fspath(given["path"])
+            if given.get("text") is None and path:
+                given["text"] = read_draft(path, Path.cwd())[1]
+        if isinstance(text := given.get("text"), str):
+            given["text"] = text[: 2 * limits.KEPT_TEXT_CHARS]  # More would be cut or refused.
+        if operation.name == "add_turn" and "session" in given:
+            given["label"] = given.pop("session")
+        if "key" in operation.signature.parameters:
+            return self._link.record(operation.name, given)
+        if operation.grant == "write":
+            return self._link.write(
+                operation.name, given, _SLOW_SECONDS if operation.is_slow else None
+            )
+        otherwise = apology if operation.signature.return_annotation == Json else None
+        return self._link.read(operation.name, given, otherwise)
 
 
-class RemoteCoroutines:
-    """Each method takes the arguments of its namesake on the context."""
+def _forwarding(operation: Operation) -> Callable[..., Any]:
+    @wraps(operation.method)
+    def method(self: RemoteContext, *args: Any, **kwargs: Any) -> Any:
+        given = dict(operation.signature.bind(*args, **kwargs).arguments)
+        return operation.result_from(self._perform(operation, given))
 
-    def __init__(self, context: RemoteContext) -> None:
-        self.add_draft = _apart(context.add_draft)
-        self.close_draft = _apart(context.close_draft)
-        self.set_pending = _apart(context.set_pending)
-        self.clear_pending = _apart(context.clear_pending)
-        self.add_result = _apart(context.add_result)
-        self.add_turn = _apart(context.add_turn)
-        self.pause = _apart(context.pause)
-        self.resume = _apart(context.resume)
-        self.close = _apart(context.close)
-        self.recent_context = _apart(context.recent_context)
-        self.search = _apart(context.search)
+    return method
 
 
-def _apart(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """On a thread that ends with the call: waiting for a sidecar would fill the shared pools."""
-
-    @wraps(function)
-    async def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        thread = ThreadPoolExecutor(1, thread_name_prefix="voice-context-remote")
-        result = thread.submit(function, *args, **kwargs)
-        thread.shutdown(wait=False)
-        return await asyncio.wrap_future(result)
-
-    return run
-
-
-def _item(record: Json) -> Item:
-    known = {name: record.pop(name, None) for name in ("id", "type", "status", "version", "source")}
-    return Item(at=datetime.fromisoformat(record.pop("ts")), fields=record, **known)
+for _operation in OPERATIONS.values():
+    setattr(RemoteContext, _operation.name, _forwarding(_operation))

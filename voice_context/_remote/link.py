@@ -2,14 +2,16 @@
 
 import asyncio
 import itertools
+import json
 import logging
 import os
 import ssl
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,11 +19,12 @@ import orjson
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from voice_context import _limits
-from voice_context._errors import InputError, StoreError
-from voice_context._records import Json
+from voice_context._base import limits
+from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceContextError
+from voice_context._base.records import Event, Json
+from voice_context._base.text import json_copy, parse_json
 
-_INVALID_PARAMS = -32602
+_INVALID_PARAMS, _FORBIDDEN = -32602, -32001
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 2
 # For websockets, which would log URLs and headers, and with them tokens and keys.
 MUTE = logging.Logger("mute", logging.CRITICAL + 1)
@@ -37,8 +40,18 @@ def _loop(pid: int) -> asyncio.AbstractEventLoop:
 
 
 class Link:
-    def __init__(self, url: str, token: str, tls: ssl.SSLContext | None) -> None:
-        self._url, self._token, self._tls = url, token, tls
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        tls: ssl.SSLContext | None,
+        read_seconds: float,
+        write_seconds: float,
+    ) -> None:
+        self._url, self._token, self._tls = url, token.strip(), tls
+        self._read_seconds, self._write_seconds = read_seconds, write_seconds
+        self.tools: list[Json] | None = None
+        """What the sidecar declared when it was last reached."""
         self._closed = False
         self.connections = 0
         self._start()
@@ -53,6 +66,8 @@ class Link:
         self._refused = False
         self._sessions: dict[str, bytes] = {}  # To open again on each new connection.
         self._users: Counter[str] = Counter()  # A redial may overlap the call that it replaces.
+        self._listeners: set[Callable[[Event], object]] = set()
+        self._last_event: int | None = None
         self._running = asyncio.run_coroutine_threadsafe(self._keep_connected(), self._loop)
 
     def _live_loop(self) -> asyncio.AbstractEventLoop:
@@ -66,13 +81,58 @@ class Link:
         loop.call_soon_threadsafe(self._running.cancel)
         loop.call_soon_threadsafe(self._wake)
 
-    def submit(
+    def read(
+        self,
+        method: str,
+        params: Json,
+        otherwise: Callable[[VoiceContextError], object] | None = None,
+        *,
+        slow: bool = False,
+    ) -> Any:
+        """Without `otherwise`, a failure is raised."""
+        seconds = self._write_seconds if slow else self._read_seconds
+        try:
+            return self._submit(method, params, seconds).result()
+        except VoiceContextError as error:
+            if otherwise is None:
+                raise
+            return otherwise(error)
+
+    def write(self, method: str, params: Json, seconds: float | None = None) -> Any:
+        return self._submit(method, params, seconds or self._write_seconds, retry=True).result()
+
+    def last_seq(self) -> Future[int]:
+        """Asked now, so that the answer is from before any later write on this link."""
+        return self._submit("_last_seq", {}, self._write_seconds, retry=True)
+
+    def record(self, method: str, params: Json) -> Any:
+        """Always with a key: the reply may be what was lost."""
+        key = params.get("key")
+        return self.write(method, params | {"key": os.urandom(16).hex() if key is None else key})
+
+    def subscribe(
+        self, listener: Callable[[Event], object], after: int | None = None
+    ) -> Callable[[], None]:
+        """Call `listener` with each event, on the link's thread. Returns how to stop that."""
+
+        def start() -> None:
+            if not self._listeners:
+                self._last_event = after
+                self._send(_encode("subscribe", {"after": after}, None))
+            self._listeners.add(listener)
+
+        def stop() -> None:
+            self._listeners.discard(listener)
+            if not self._listeners:
+                self._send(_encode("unsubscribe", {}, None))
+
+        self._soon(start)
+        return partial(self._soon, stop)
+
+    def _submit(
         self, method: str, params: Json, seconds: float, *, retry: bool = False
     ) -> Future[Any]:
-        """The result, within `seconds`. Only a call with `retry` waits out a lost connection.
-
-        No thread is held meanwhile, so one absent sidecar delays nobody else's calls.
-        """
+        """The result, within `seconds`. Only a call with `retry` waits out a lost connection."""
         loop, id = self._live_loop(), next(self._ids)
         frame = _encode(method, params, id)
         return asyncio.run_coroutine_threadsafe(self._call(id, frame, seconds, retry), loop)
@@ -85,9 +145,11 @@ class Link:
             trouble = "this client is closed" if self._closed else self._trouble
             reason = trouble or f"no answer in {seconds:g} s"
             host = urlsplit(self._url).netloc
-            raise StoreError(f"The sidecar at {host} cannot be reached: {reason}.") from None
+            fault = Hopeless if self._closed or self._refused else StoreError
+            raise fault(f"The sidecar at {host} cannot be reached: {reason}.") from None
         if error := reply.get("error"):
-            raise (InputError if error["code"] == _INVALID_PARAMS else StoreError)(error["message"])
+            faults = {_INVALID_PARAMS: InputError, _FORBIDDEN: Hopeless}
+            raise faults.get(error["code"], StoreError)(error["message"])
         return reply["result"]
 
     def tell(self, method: str, params: Json) -> None:
@@ -103,20 +165,14 @@ class Link:
 
         self._soon(open)
 
-    def close_session(self, id: str, after: Collection[Future[Any]]) -> None:
-        """Only `after` its writes have ended, as a retry needs the session to be open."""
-
+    def close_session(self, id: str) -> None:
         def close() -> None:
             self._users[id] -= 1
             if self._users[id] == 0:
                 del self._users[id], self._sessions[id]
                 self._send(_encode("close_session", {"session": id}, None))
 
-        def wait() -> None:
-            writes = asyncio.gather(*map(asyncio.wrap_future, after), return_exceptions=True)
-            writes.add_done_callback(lambda _: close())
-
-        self._soon(wait if after else close)
+        self._soon(close)
 
     def _soon(self, function: Callable[..., None], *arguments: object) -> None:
         # As a task, like a call, so that neither overtakes the other.
@@ -164,7 +220,7 @@ class Link:
             self._url,
             additional_headers={"Authorization": f"Bearer {self._token}"},
             proxy=None if is_local else True,
-            max_size=_limits.RELAY_FRAME_BYTES,
+            max_size=limits.RELAY_FRAME_BYTES,
             ping_interval=5,
             ping_timeout=10,
             logger=MUTE,
@@ -173,13 +229,16 @@ class Link:
 
     def _note_trouble(self, error: Exception) -> None:
         status = error.response.status_code if isinstance(error, InvalidStatus) else None
-        self._refused = status in (401, 403)
+        was_refused, self._refused = self._refused, status in (401, 403)
         trouble = getattr(error, "strerror", None) or type(error).__name__
         if isinstance(error, ConnectionClosed):
             trouble = "the connection was lost"
-        elif self._refused:
-            trouble = "it refused the token; take one from its sidecar.json"
-        if not self._trouble:
+        elif isinstance(error, InvalidStatus):  # The body says why, such as that the token expired.
+            why = bytes(error.response.body).decode(errors="replace").strip().partition("\n")[0]
+            what = "token" if self._refused else "connection"
+            trouble = f"it refused the {what} with {status}, {why!r:.200}"
+        # An expiry first shows as a lost connection, and only then as a refusal.
+        if not self._trouble or (self._refused and not was_refused):
             log.warning("Going on without the sidecar, and trying again: %s.", trouble)
         self._trouble = trouble
         self._wake()
@@ -195,8 +254,10 @@ class Link:
 
         outbox: asyncio.Queue[bytes] = asyncio.Queue()
         self._outbox = outbox
-        for frame in self._sessions.values():
+        for frame in (_encode("list_tools", {}, 0), *self._sessions.values()):
             outbox.put_nowait(frame)
+        if self._listeners:
+            outbox.put_nowait(_encode("subscribe", {"after": self._last_event}, None))
         self._trouble, self._refused = None, False
         self.connections += 1
         self._wake()
@@ -204,7 +265,14 @@ class Link:
         try:
             while True:
                 message = orjson.loads(await socket.recv())
-                if (reply := self._replies.get(message.get("id"))) and not reply.done():
+                if message.get("id") == 0:
+                    self.tools = message.get("result")
+                elif message.get("method") == "event":
+                    self._last_event = (event := Event._from_json(message["params"])).seq
+                    for listener in self._listeners:
+                        with suppress(RuntimeError):  # Its loop has closed.
+                            listener(event)
+                elif (reply := self._replies.get(message.get("id"))) and not reply.done():
                     reply.set_result(message)
         finally:
             self._outbox = None
@@ -215,13 +283,30 @@ class Link:
             await asyncio.gather(sending, return_exceptions=True)
 
 
+def _dumps(request: Json) -> bytes:
+    try:
+        return orjson.dumps(request)
+    except TypeError:
+        # orjson refuses half a character. `json` escapes it, so that it can be mended.
+        return orjson.dumps(parse_json(json.dumps(request, default=json_copy)))
+
+
 def _encode(method: str, params: Json, id: int | None) -> bytes:
     given = {name: value for name, value in params.items() if value is not None}
     request = {"jsonrpc": "2.0", "method": method, "params": given}
     try:
-        frame = orjson.dumps(request if id is None else {**request, "id": id})
-    except TypeError as error:
+        frame = _dumps(request if id is None else {**request, "id": id})
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{method} was given something that JSON cannot carry: {error}.") from None
-    if len(frame) > _limits.FRAME_BYTES:
-        raise InputError(f"{method} is over the sidecar's limit of {_limits.FRAME_BYTES:,} bytes.")
+    if len(frame) > limits.FRAME_BYTES:
+        raise InputError(f"{method} is over the sidecar's limit of {limits.FRAME_BYTES:,} bytes.")
     return frame
+
+
+def nothing(error: VoiceContextError) -> None:
+    log.debug("Going on without memory: %s", error)
+
+
+def apology(error: VoiceContextError) -> Json:
+    """For a model: a failure is a reply too."""
+    return {"error": f"{error} Go on without it."}

@@ -3,102 +3,116 @@
 import asyncio
 import logging
 import os
-from collections.abc import Mapping
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Mapping
 from datetime import datetime
-from typing import Any, Self
+from functools import partial
+from typing import Any, cast
 
-from voice_context._errors import StoreError
-from voice_context._records import Json, Role, Turn
-from voice_context._remote.calls import Calls, apology, nothing, turn_of
-from voice_context._text import checked_label
+from voice_context._api.session import SessionBase
+from voice_context._base.background import off_loop
+from voice_context._base.records import Json, NewTurn, Turn
+from voice_context._engines.turn_budget import DEFAULT_ATTEMPTS, TurnBudget
+from voice_context._remote.link import Link, apology, nothing
 from voice_context._voice.injector import Injection
-from voice_context._voice.tools import GUEST_REPLY, Dialect, declare
+from voice_context._voice.tools import GUEST_REPLY, QUICK_TOOLS, Dialect, declare
 
 _EACH_CONNECTION = 10**12  # Injections are numbered anew on each, so their numbers say which.
+_NO_NEWS = ("turn", "injection", "tool_call", "problem", "session_started", "compaction")
 
 log = logging.getLogger("voice_context")
 
 
 class RemoteTools:
-    def __init__(self, calls: Calls, session: str | None, *, allowed: bool) -> None:
-        self._calls, self._session, self._allowed = calls, session, allowed
+    def __init__(
+        self, link: Link, session: str | None, *, allowed: bool, lane: Hashable = None
+    ) -> None:
+        self._lane = lane
+        self._link, self._session, self._allowed = link, session, allowed
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(each["name"] for each in self.declarations("json-schema"))
 
     def declarations(self, dialect: Dialect) -> list[Json]:
-        """This release's own, so that a call can start while the sidecar is away."""
-        return declare(dialect) if self._allowed else []
+        """The sidecar's. If it is away, this release's usual ones, so that a call can start."""
+        if not self._allowed:
+            return []
+        try:
+            asyncio.get_running_loop()  # A loop must not wait, so it gets the last that are known.
+            known = self._link.tools
+        except RuntimeError:
+            known = self._link.read(
+                "list_tools", {"session": self._session}, lambda _: self._link.tools
+            )
+        return declare(dialect, known)
 
-    def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
+    def call(
+        self, name: str, arguments: Mapping[str, Any] | str | None = None, *, compact: bool = False
+    ) -> Json:
         if not self._allowed:
             return dict(GUEST_REPLY)
-        return dict(self._calls.read_or(apology, "call_tool", self._params(name, arguments)))
-
-    async def call_async(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
-        if not self._allowed:
-            return dict(GUEST_REPLY)
-        params = self._params(name, arguments)
-        return dict(await self._calls.read_or_async(apology, "call_tool", params))
-
-    def _params(self, name: str, arguments: Mapping[str, Any] | str | None) -> Json:
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
-        return {"name": name, "arguments": given, "session": self._session}
+        params: Json = {"name": name, "arguments": given, "session": self._session}
+        params["compact"] = compact or None  # An older sidecar does not know it.
+        return dict(self._link.read("call_tool", params, apology, slow=name not in QUICK_TOOLS))
+
+    async def call_async(
+        self, name: str, arguments: Mapping[str, Any] | str | None = None, *, compact: bool = False
+    ) -> Json:
+        lane = None if name in QUICK_TOOLS else self._lane
+        return await off_loop(partial(self.call, name, arguments, compact=compact), lane)
 
 
 class RemoteInjector:
     """After a reconnect the model is briefed again, as the sidecar no longer knows what it had."""
 
-    def __init__(self, calls: Calls, session: str, *, allowed: bool) -> None:
-        self._calls, self._in, self._allowed = calls, {"session": session}, allowed
+    def __init__(self, link: Link, session: str, *, allowed: bool) -> None:
+        self._link, self._in, self._allowed = link, {"session": session}, allowed
 
     def next_injection(self) -> Injection | None:
-        return self._offer("next_injection", self._in)
+        return self._offer("next_injection")
 
     def current_block(self, about: str | None = None) -> Injection | None:
-        return self._offer("current_block", {**self._in, "about": about})
+        return self._offer("current_block", about=about)
 
     def confirm(self, injection: Injection) -> None:
         connection, id = divmod(injection._number, _EACH_CONNECTION)
-        if connection == self._calls.link.connections:
-            self._tell("confirm_injection", {**self._in, "id": id})
+        if connection == self._link.connections:
+            self._tell("confirm_injection", id=id)
 
     def note_speech(self) -> None:
-        self._tell("note_speech", self._in)
+        self._tell("note_speech")
 
     def reset(self) -> None:
-        self._tell("reset_injector", self._in)
+        self._tell("reset_injector")
 
-    def _tell(self, method: str, params: Json) -> None:
+    def _note_turn(self) -> None:
+        """The sidecar notes a turn when it records it."""
+
+    def _continue(self, earlier: object) -> None:
+        """The model is briefed again, which does no harm."""
+
+    def _hand_over(self) -> None:
+        self._tell("_hand_over")
+
+    def _tell(self, method: str, **params: object) -> None:
         if self._allowed:
-            self._calls.link.tell(method, params)
+            self._link.tell(method, self._in | params)
 
-    def _offer(self, method: str, params: Json) -> Injection | None:
-        if not self._allowed:
+    def _offer(self, method: str, **params: object) -> Injection | None:
+        if not (self._allowed and (offer := self._link.read(method, self._in | params, nothing))):
             return None
-        return self._injection(self._calls.read_or(nothing, method, params))
-
-    async def _offer_async(self, method: str, params: Json) -> Injection | None:
-        if not self._allowed:
-            return None
-        return self._injection(await self._calls.read_or_async(nothing, method, self._in | params))
-
-    def _injection(self, offer: Json | None) -> Injection | None:
-        if not offer:
-            return None
-        number = self._calls.link.connections * _EACH_CONNECTION + offer["id"]
-        return Injection(offer["kind"], offer["text"], offer["tokens"], (), number)
+        number = self._link.connections * _EACH_CONNECTION + offer["id"]
+        return Injection(offer["kind"], offer["text"], offer["tokens"], {}, number)
 
 
-class RemoteTurnBudget:
+class RemoteTurnBudget(TurnBudget):
     """The sidecar's engine compacts, under its cap. Without an answer the list stays as it is."""
 
-    def __init__(self, calls: Calls, session: str, *, allowed: bool) -> None:
-        self._calls, self._allowed = calls, allowed
+    def __init__(self, link: Link, session: str, *, allowed: bool) -> None:
+        self._link, self._allowed = link, allowed
         self._params: Json = {"session": session, "turn": os.urandom(8).hex()}
+        self.attempts, self.max_attempts, self.retained = 0, DEFAULT_ATTEMPTS, None
 
     def preflight(self, messages: list[Any]) -> list[Any]:
         return self._compact("preflight", messages) or messages
@@ -106,127 +120,61 @@ class RemoteTurnBudget:
     def before_request(self, messages: list[Any]) -> list[Any]:
         return self._compact("before_request", messages) or messages
 
-    after_tool_result = before_request
-
     def after_overflow(self, messages: list[Any]) -> list[Any] | None:
         return self._compact("after_overflow", messages)
-
-    async def preflight_async(self, messages: list[Any]) -> list[Any]:
-        return await self._compact_async("preflight", messages) or messages
-
-    async def before_request_async(self, messages: list[Any]) -> list[Any]:
-        return await self._compact_async("before_request", messages) or messages
-
-    after_tool_result_async = before_request_async
-
-    async def after_overflow_async(self, messages: list[Any]) -> list[Any] | None:
-        return await self._compact_async("after_overflow", messages)
 
     def record_usage(self, usage: Any) -> None:
         usage = usage.model_dump() if hasattr(usage, "model_dump") else usage
         self._params["usage"] = dict(usage) if isinstance(usage, Mapping) else None
 
     def _compact(self, moment: str, messages: list[Any]) -> list[Any] | None:
-        if not self._allowed:
+        params = self._params | {"moment": moment, "messages": messages}
+        self._params["usage"] = None
+        reply = self._allowed and self._link.read("_compact", params, nothing, slow=True)
+        if not reply:
             return None
-        params = self._request(moment, messages)
-        shorter: list[Any] | None = self._calls.read_or(nothing, "compact_messages", params)
-        return shorter
-
-    async def _compact_async(self, moment: str, messages: list[Any]) -> list[Any] | None:
-        if not self._allowed:
-            return None
-        params = self._request(moment, messages)
-        shorter = await self._calls.read_or_async(nothing, "compact_messages", params)
-        return None if shorter is None else list(shorter)
-
-    def _request(self, moment: str, messages: list[Any]) -> Json:
-        params, self._params["usage"] = {**self._params, "moment": moment}, None
-        return params | {"messages": messages}
+        self.attempts, self.max_attempts, self.retained = reply["counts"]
+        return cast(list[Any] | None, reply["messages"])
 
 
-class RemoteSession:
+class RemoteSession(SessionBase):
     """The sidecar never hears of a guest's."""
 
-    def __init__(self, calls: Calls, id: str | None, *, owner: bool) -> None:
-        self.id = checked_label("session", id) if id is not None else f"call-{os.urandom(4).hex()}"
-        self.owner = self._live = owner is True
-        self._calls = calls
-        self._writes: set[Future[Any]] = set()
-        self.tools = RemoteTools(calls, self.id, allowed=self.owner)
-        self.injector = RemoteInjector(calls, self.id, allowed=self.owner)
+    def __init__(self, link: Link, id: str | None, *, owner: bool) -> None:
+        super().__init__(id, owner=owner, is_over_a_network=True)
+        self._link = link
+        self.tools = RemoteTools(link, self.id, allowed=self.owner, lane=self)
+        self.injector = RemoteInjector(link, self.id, allowed=self.owner)
         if self.owner:
-            calls.link.open_session(self.id)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+            link.open_session(self.id)
 
     def close(self) -> None:
         if self._live:
-            self._live = False
-            self._calls.link.close_session(self.id, after=self._writes.copy())
+            self._live = self.injector._allowed = False
+            self._link.close_session(self.id)
 
     def begin_turn(self) -> RemoteTurnBudget:
-        return RemoteTurnBudget(self._calls, self.id, allowed=self.owner)
+        return RemoteTurnBudget(self._link, self.id, allowed=self.owner)
 
-    def add_turn(
-        self,
-        role: Role,
-        text: str,
-        speaker: str | None = None,
-        *,
-        interrupted: bool = False,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Turn | None:
-        with suppress(StoreError):
-            return turn_of(self._start(role, text, speaker, interrupted, at, source, key).result())
+    def _store_turn(self, turn: NewTurn) -> Turn | None:
+        record = self._link.record("_add_turn", turn._asdict() | {"session": self.id})
+        return Turn._from_json(record) if record else None
+
+    def _keep_result(
+        self, subject: str, text: str, at: datetime | None, source: str | None
+    ) -> None:
+        result = {"session": self.id, "subject": subject, "text": text, "source": source}
+        self._link.record("_keep_result", result)
+
+    def _mark_interrupted(self, id: str) -> None:
+        self._link.write("_mark_interrupted", {"session": self.id, "id": id})
+
+    def _report(self, message: str) -> None:
+        log.warning("%s", message)
+        self.injector._tell("_report", message=message)
+
+    def _listen(self, ring: Callable[[], None]) -> Callable[[], None]:
+        return self._link.subscribe(lambda event: None if event.kind in _NO_NEWS else ring())
+
+    def _now(self) -> None:
         return None
-
-    async def add_turn_async(
-        self,
-        role: Role,
-        text: str,
-        speaker: str | None = None,
-        *,
-        interrupted: bool = False,
-        at: datetime | None = None,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Turn | None:
-        write = self._start(role, text, speaker, interrupted, at, source, key)
-        ended = asyncio.gather(asyncio.wrap_future(write), return_exceptions=True)
-        await asyncio.shield(ended)
-        with suppress(StoreError):
-            return turn_of(write.result())
-        return None
-
-    def _start(
-        self,
-        role: Role,
-        text: str,
-        speaker: str | None,
-        interrupted: bool,
-        at: datetime | None,
-        source: str | None,
-        key: str | None,
-    ) -> Future[Any]:
-        """The link carries turns in order, and goes on trying if the caller stops waiting."""
-        write: Future[Any] = Future()
-        if not self.owner:
-            write.set_result(None)
-            return write
-        fields = {"role": role, "text": text, "speaker": speaker, "interrupted": interrupted}
-        write = self._calls.start_record("add_turn", fields | {"session": self.id}, at, source, key)
-        self._writes.add(write)
-        write.add_done_callback(self._ended)
-        return write
-
-    def _ended(self, write: Future[Any]) -> None:
-        self._writes.discard(write)
-        if isinstance(error := write.exception(), StoreError):
-            log.warning("A turn was not recorded: %s", error)

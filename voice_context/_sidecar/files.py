@@ -1,21 +1,36 @@
-"""The sidecar's own files in the state directory."""
+"""The sidecar's own files in the state directory: its lock, address, tokens and certificate."""
 
+import ipaddress
 import os
-import tempfile
+import secrets
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
+import certifi
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from pydantic import BaseModel, Field, ValidationError
 
-from voice_context._errors import StoreError, VoiceContextError
-from voice_context._sidecar.access import Tokens
-from voice_context._store.lock import file_lock
+from voice_context._base import limits
+from voice_context._base.errors import InputError, StoreError, VoiceContextError
+from voice_context._base.files import file_lock, replacing
+from voice_context._sidecar.access import Signer, Tokens
 
 ANNOUNCEMENT_FILE = "sidecar.json"
 IDENTITY_FILE = "sidecar-identity.json"
+KEY_FILE = "sidecar-key.pem"
+CA_FILE = "sidecar-ca.pem"
 LOCK_FILE = "sidecar.lock"
+SECRET_FILE = "token-secret"
 DEFAULT_PORT = 8737
+
+_LIFETIME = timedelta(days=800)  # macOS refuses more than 825.
+_RENEWAL = timedelta(days=60)
 
 
 class Identity(BaseModel):
@@ -40,22 +55,62 @@ class Announcement(BaseModel):
     pid: int
 
 
-@contextmanager
-def claimed(directory: Path) -> Iterator[None]:
-    """Be the directory's only sidecar, and leave no announcement behind."""
-    with ExitStack() as stack:
+class Claim:
+    """Be the directory's only sidecar: its lock, and the files that must be there meanwhile."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._lock = ExitStack()
+        self._locked: os.stat_result | None = None
+        self._kept: dict[Path, bytes] = {}
+        self._take()
+        self._withdraw_announcement()  # A killed sidecar could not.
+
+    def keep(self, *names: str) -> None:
+        """Remember these files as they are now, to restore them in this order."""
+        for path in (self._directory / name for name in names):
+            self._kept[path] = path.read_bytes()
+
+    def restore(self) -> None:
+        """Put back what was deleted. Raises `VoiceContextError` if another sidecar came first."""
+        if taken_anew := not self._is_held():
+            self._take()
+        for path, content in self._kept.items():
+            # Under a new lock, the files that are there may be another sidecar's.
+            if taken_anew or not path.exists():
+                _replace(path, content)
+
+    def close(self) -> None:
+        if self._is_held():  # Else the announcement is another sidecar's.
+            self._withdraw_announcement()
+        self._lock.close()
+
+    def _take(self) -> None:
+        path = self._directory / LOCK_FILE
+        self._locked = None
+        self._lock.close()
+        _make(self._directory)
+        with _writing(path):
+            try:
+                self._lock.enter_context(file_lock(path, timeout=0))
+            except TimeoutError:
+                raise VoiceContextError(
+                    f"A sidecar is already serving {self._directory}. Its address and pid are in "
+                    f"{ANNOUNCEMENT_FILE} there: use it, stop it, or choose another --dir."
+                ) from None
+            self._locked = path.stat()
+
+    def _is_held(self) -> bool:
+        """A lock on a file that was deleted keeps nobody out."""
         try:
-            stack.enter_context(file_lock(directory / LOCK_FILE, timeout=0))
-        except TimeoutError:
-            raise VoiceContextError(
-                f"A sidecar is already serving {directory}. Its address and pid are in "
-                f"{ANNOUNCEMENT_FILE} there: use it, stop it, or choose another --dir."
-            ) from None
-        except OSError as error:
-            raise _unwritable(directory / LOCK_FILE, error) from None
-        _withdraw(directory)  # A killed sidecar could not.
-        stack.callback(_withdraw, directory)
-        yield
+            found = (self._directory / LOCK_FILE).stat()
+        except OSError:
+            return False
+        return self._locked is not None and os.path.samestat(self._locked, found)
+
+    def _withdraw_announcement(self) -> None:
+        with suppress(OSError):
+            (self._directory / ANNOUNCEMENT_FILE).unlink()
 
 
 def load_identity(directory: Path, *, rotate_tokens: bool) -> Identity:
@@ -76,31 +131,84 @@ def load_identity(directory: Path, *, rotate_tokens: bool) -> Identity:
     return identity
 
 
-def save(path: Path, content: BaseModel) -> None:
-    replace_private(path, content.model_dump_json(indent=2).encode() + b"\n")
-
-
-def replace_private(path: Path, content: bytes) -> None:
-    """Replace `path` atomically with a file that only its owner can read."""
+def load_signer(directory: Path, secret: str | None, *, rotate: bool = False) -> Signer:
+    """With `secret`, or else with the directory's own, which is made on first need."""
+    if secret is not None:
+        return Signer(secret)
+    path = directory / SECRET_FILE
     try:
-        with ExitStack() as cleanup:
-            descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-            cleanup.callback(Path(name).unlink, missing_ok=True)
-            with open(descriptor, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(descriptor)
-            os.replace(name, path)
-    except OSError as error:
-        raise _unwritable(path, error) from None
+        if rotate or not path.exists():
+            _make(directory)
+            with file_lock(directory / f".{SECRET_FILE}.lock", limits.LOCK_SECONDS):
+                if rotate or not path.exists():  # Another process may have come first.
+                    _replace(path, secrets.token_hex(32).encode())
+        return Signer(path.read_text("utf-8").strip())
+    except (OSError, UnicodeError, InputError) as error:
+        raise StoreError(
+            f"Cannot use {path}: {getattr(error, 'strerror', None) or 'it is damaged or locked'}. "
+            "`voice-context serve --rotate-tokens` replaces it, and all tokens with it."
+        ) from None
 
 
-def _withdraw(directory: Path) -> None:
-    with suppress(OSError):
-        (directory / ANNOUNCEMENT_FILE).unlink()
+def loopback_tls(directory: Path, now: datetime, *, rotate: bool) -> ssl.SSLContext:
+    """A certificate for loopback, since the Python Gemini SDK speaks only TLS.
+
+    Makes it on first use, and writes the file that clients trust.
+    """
+    path, tls = directory / KEY_FILE, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    certificate = None
+    with suppress(OSError, ValueError):
+        tls.load_cert_chain(path)
+        certificate = x509.load_pem_x509_certificate(path.read_bytes())
+    if rotate or certificate is None or certificate.not_valid_after_utc < now + _RENEWAL:
+        certificate, key = _issue_certificate(now)
+        _replace(path, key + certificate.public_bytes(Encoding.PEM))
+        tls.load_cert_chain(path)
+    # With the usual roots, because SSL_CERT_FILE replaces them for everything that the app does.
+    roots = Path(os.environ.get("SSL_CERT_FILE", ""))
+    if not roots.is_file() or roots.name == CA_FILE:
+        roots = Path(certifi.where())
+    _replace(directory / CA_FILE, certificate.public_bytes(Encoding.PEM) + roots.read_bytes())
+    return tls
 
 
-def _unwritable(path: Path, error: OSError) -> StoreError:
-    return StoreError(
-        f"Cannot write {path}: {error.strerror}. Check the directory's permissions and free space."
+def _issue_certificate(now: datetime) -> tuple[x509.Certificate, bytes]:
+    """A leaf, not an authority: trusting it vouches for this machine's addresses and no other."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    common_name = f"voice-context loopback {os.urandom(4).hex()}"
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+    addresses = [x509.IPAddress(ipaddress.ip_address(each)) for each in ("127.0.0.1", "::1")]
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + _LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost"), *addresses]), False)
+        .add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), False)
+        .sign(key, hashes.SHA256())
     )
+    return certificate, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+
+
+def save(path: Path, content: BaseModel) -> None:
+    _replace(path, content.model_dump_json(indent=2).encode() + b"\n")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Atomically, with a file that only its owner can read."""
+    with _writing(path), replacing(path) as file:
+        file.write(content)
+
+
+def _make(directory: Path) -> None:
+    with _writing(directory):
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Check the directory's permissions and free space."
+        raise StoreError(f"Cannot write {path}: {error.strerror}. {remedy}") from None

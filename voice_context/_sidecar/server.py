@@ -6,22 +6,25 @@ import os
 import signal
 import ssl
 import sys
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
-from starlette.applications import Starlette
-
-from voice_context._context import VoiceContext
-from voice_context._errors import VoiceContextError
+from voice_context._api.context import VoiceContext
+from voice_context._api.upkeep import prepare
+from voice_context._api.views import on_change
+from voice_context._base.background import is_set_within
+from voice_context._base.errors import StoreBusy, StoreDown, VoiceContextError
+from voice_context._base.times import utc_now
 from voice_context._sidecar import files
-from voice_context._sidecar.certificate import CA_FILE, loopback_tls
-from voice_context._sidecar.feed import Feed
-from voice_context._sidecar.listener import Listener
-from voice_context._sidecar.relay import Relay, RelayOptions, relay_path
-from voice_context._sidecar.routes import RPC_PATH, Routes
-from voice_context._times import utc_now
+from voice_context._sidecar.access import Gate
+from voice_context._sidecar.people import People
+from voice_context._sidecar.relay.door import Relay, RelayOptions, relay_path
+from voice_context._sidecar.relay.sideband import Sidebands
+from voice_context._sidecar.web import RPC_PATH, Listener, Routes
 
 log = logging.getLogger(__name__)
+
+_RESTORE_SECONDS = 1
 
 
 @asynccontextmanager
@@ -36,19 +39,22 @@ async def running(
     origins: Collection[str] = (),
     relaying: RelayOptions = RelayOptions(),  # noqa: B008
 ) -> AsyncIterator[files.Announcement]:
-    """Serve `context` until the block ends. Raises `VoiceContextError` if it cannot start.
+    """Serve `context`, and every person in the same place, until the block ends.
 
+    Raises `VoiceContextError` if it cannot start.
     Port 0 picks a free one; None takes the one used last time.
     """
-    directory = context.directory
-    context._store.prepare()
+    directory, secret = context._root, context._settings.token_secret
+    _prepare(context)
     async with AsyncExitStack() as stack:
-        stack.enter_context(files.claimed(directory))
+        claim = stack.enter_context(closing(files.Claim(directory)))
         identity = files.load_identity(directory, rotate_tokens=rotate_tokens)
-        relay = Relay(context, relaying, identity.tokens.relay)
+        signer = files.load_signer(directory, secret, rotate=rotate_tokens)
+        people, gate = People(context), Gate(identity.tokens, signer, context._clock)
+        relay = Relay(people, gate, relaying)
         listener = Listener(host, identity.port if port is None else port, tls)
         stack.enter_context(closing(listener))
-        own_tls = loopback_tls(directory, utc_now(), rotate=rotate_tokens)
+        own_tls = files.loopback_tls(directory, utc_now(), rotate=rotate_tokens)
         if tls_port is None:
             tls_port = 0 if port == 0 else identity.tls_port
         secure = stack.enter_context(closing(_tls_listener(tls_port, listener.port, own_tls)))
@@ -61,11 +67,14 @@ async def running(
                 host,
             )
 
-        feed = Feed(context)
-        routes = Routes(context, identity.tokens, feed)
-        await stack.enter_async_context(feed.watching())
+        sidebands = Sidebands(people, relaying.openai, transcribe=relaying.transcribe)
+        routes = Routes(people, gate, sidebands)
+        # Even with nobody listening: the watcher is also what adopts direct edits.
+        stack.callback(on_change(context, lambda: None))
         stack.push_async_callback(relay.closed)
-        app = relay.before(Starlette(routes=routes.table()))
+        stack.push_async_callback(people.close)
+        stack.push_async_callback(sidebands.close)
+        app = relay.before(routes.app)
         for each in (listener, secure):
             await stack.enter_async_context(each.serving(app, origins))
         stack.push_async_callback(relay.close)
@@ -79,12 +88,44 @@ async def running(
             openai_base_url=listener.url("http", f"{openai}/v1"),
             gemini_url=secure.url("http", gemini),
             gemini_js_url=listener.url("http", gemini),
-            ca_file=str(directory / CA_FILE),
+            ca_file=str(directory / files.CA_FILE),
             tokens=identity.tokens,
             pid=os.getpid(),
         )
         files.save(directory / files.ANNOUNCEMENT_FILE, announcement)
-        yield announcement
+        if secret is None:
+            claim.keep(files.SECRET_FILE)
+        claim.keep(files.IDENTITY_FILE, files.KEY_FILE, files.CA_FILE, files.ANNOUNCEMENT_FILE)
+        stopping = asyncio.Event()
+        restoring = asyncio.create_task(_keep_restoring(claim, stopping))
+        try:
+            yield announcement
+        finally:
+            stopping.set()  # Not cancelled: its thread could then announce a stopped sidecar.
+            await restoring
+
+
+def _prepare(context: VoiceContext) -> None:
+    """A database that does not answer may come back. Any other fault needs someone to mend it."""
+    try:
+        prepare(context)
+    except (StoreBusy, StoreDown) as error:
+        if not context._settings.database:
+            raise
+        log.warning("Calls go on without memory until the database answers. %s", error)
+
+
+async def _keep_restoring(claim: files.Claim, stopping: asyncio.Event) -> None:
+    """People delete the directory to start afresh, and clients must still find the sidecar."""
+    warned = False
+    while not await is_set_within(stopping, _RESTORE_SECONDS):
+        try:
+            await asyncio.to_thread(claim.restore)
+            warned = False
+        except (OSError, VoiceContextError) as error:
+            if not warned:
+                log.warning("This sidecar's files are gone and cannot be put back yet. %s", error)
+            warned = True
 
 
 def _tls_listener(port: int | None, beside: int, tls: ssl.SSLContext) -> Listener:
@@ -95,21 +136,18 @@ def _tls_listener(port: int | None, beside: int, tls: ssl.SSLContext) -> Listene
     return Listener("127.0.0.1", port or 0, tls, "--tls-port")
 
 
-def new_event_loop() -> asyncio.AbstractEventLoop:
-    """uvloop pays for what the relay does to each frame. It has no build for Windows."""
+def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
+    """Run `main` with an event that SIGINT and SIGTERM set, in place of ending the process."""
     if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
+        from asyncio import new_event_loop
+    else:  # uvloop pays for what the relay does to each frame. It has no build for Windows.
+        from uvloop import new_event_loop
 
-    return uvloop.new_event_loop()
-
-
-def stop_on_signals() -> asyncio.Event:
-    """An event that SIGINT and SIGTERM set, in place of ending the process."""
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        try:
-            loop.add_signal_handler(number, stop.set)
-        except NotImplementedError:  # Windows
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    return stop
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        loop, stop = runner.get_loop(), asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            try:
+                loop.add_signal_handler(number, stop.set)
+            except NotImplementedError:  # Windows
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        runner.run(main(stop))

@@ -1,42 +1,30 @@
 """Tells a model what was said earlier, and where the last conversation stood. No I/O."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import groupby
 
-from voice_context._compaction.extractive import condense
-from voice_context._compaction.lines import Line, line_of
-from voice_context._frame import quoted
-from voice_context._records import Turn
-from voice_context._text import sentences, shorten
-from voice_context._times import spoken_age
-from voice_context._tokens import count_tokens
+from voice_context._base.frame import quoted
+from voice_context._base.records import Turn
+from voice_context._base.text import both_ends, count_tokens, sentences, shorten
+from voice_context._base.times import day_and_time, local
+from voice_context._language import english
+from voice_context._language.words import words
+from voice_context._summaries.extractive import PHANTOM, condense, says_something, takes_back
+from voice_context._summaries.lines import Line, line_of
+from voice_context._voice.sentences import tokens_in
 
 TURNS = 12
-_TURN_CHARS = 220
+_TURN_CHARS, _READ_CHARS = 220, 4_000
+_ANSWER_WORDS = 3
 _TAIL_TOKENS = 100  # When there is also an earlier past to make room for.
+_STRETCH = timedelta(hours=1)  # Of talk under one date.
 _COMPACTED = (
     "Earlier talk, compacted, oldest first; later lines and the statuses above overrule it. "
     "search_history has the detail."
-)
-# Told that the last call ended in "bye", models hang up; a warning does not stop them.
-_FAREWELL = re.compile(
-    r"\b(?:(?:good\W?)?bye+|good\W?night|farewell|take care(?! of)|cheerio|sign(?:ing)? off(?! on)"
-    r"|(?:see|catch) (?:you|ya)(?= (?:later|soon|then|around|next|tomorrow|on|at|in)\b|\W*$)"
-    r"|(?:talk|speak|chat)(?: to you| with you)? (?:later|soon|tomorrow)"
-    r"|hang(?:ing)? up|(?:end|ending|leave|close|stop) (?:the|this|our) (?:call|session|chat)"
-    r"|that(?:.s| is|.ll be| will be) (?:all|it|everything)(?= for|,|\W*$)|disconnect\W*$"
-    r"|we(?:.re| are) (?:all )?done(?= here| for|\W*$)|(?:gotta|got to|have to) (?:go|run)\W*$"
-    r"|have an? \w+ (?:day|one|night|evening|weekend|afternoon)|until next time"
-    r"|adi[oó]s|hasta (?:luego|mañana)|au revoir|à bientôt|tsch[üu]ss|auf wieder\w+|ciao|tchau"
-    r"|arrivederci|до свидания)\b|再见|再見|拜拜|さようなら|またね|안녕히",
-    re.IGNORECASE,
-)
-_CLAUSE_END = re.compile(r"[,;:—–]| - | and (?=(?:good\W?)?bye|see you|talk )", re.IGNORECASE)
-_COURTESY = re.compile(
-    r"(?:\W|\b(?:ok|okay|all|right|alright|then|thanks?|you|so|very|much|great|a|lot)\b)*+",
-    re.IGNORECASE,
 )
 
 
@@ -46,11 +34,41 @@ def without_farewells(text: str) -> str:
 
 def _without_farewell(sentence: str) -> str:
     """Only its clause goes: "Cancel the migration, bye" must keep the cancellation."""
-    if not _FAREWELL.search(sentence):
+    if not re.search(english.FAREWELL, sentence):
         return sentence
-    clauses = (clause.strip() for clause in _CLAUSE_END.split(sentence))
-    kept = [each for each in clauses if len(each.split()) > 1 and not _FAREWELL.search(each)]
-    return ", ".join(each for each in kept if not _COURTESY.fullmatch(each))
+    kept = []
+    for clause in re.split(english.CLAUSE_END, sentence):
+        parts = [part.strip() for part in re.split(english.FAREWELL, clause)]
+        if len(parts) > 1:  # A recogniser may write no comma.
+            kept.append(" … ".join(filter(says_something, parts)))
+        elif len(clause.split()) > 1 and not re.fullmatch(english.COURTESY, clause):
+            kept.append(clause.strip())
+    return ", ".join(filter(None, kept))
+
+
+def worth_quoting(turns: Sequence[Turn], width: int) -> list[str]:
+    """Each turn's words, shortened. Empty for a noise, or a recogniser's guess at silence."""
+    said = [tuple(words(turn.text)) for turn in turns]
+    times, texts = Counter(said), []
+    for n, turn in enumerate(turns):
+        answers = n > 0 and turns[n - 1].role != turn.role and turns[n - 1].text[-1] in "?？"
+        is_echo = times[said[n]] >= PHANTOM and not takes_back(turn.text)
+        is_noise = is_echo or english.NOISES.issuperset(said[n])
+        is_answer = answers and len(said[n]) <= _ANSWER_WORDS
+        texts.append("" if is_noise and not is_answer else _cut(turn.text, width))
+    return texts
+
+
+def _cut(text: str, width: int) -> str:
+    """A plan at the start must not lose its cancellation in the middle."""
+    text = without_farewells(text)
+    if len(text) <= width:
+        return text
+    short, said = both_ends(text, width), sentences(text[:_READ_CHARS])
+    change = next((each for each in reversed(said[1:-1]) if takes_back(each)), "")
+    if change in short:
+        return short
+    return " … ".join(shorten(each, width // 2) for each in (said[0], change, sentences(text)[-1]))
 
 
 def earlier_talk(past: Sequence[Line], last: Sequence[Turn], now: datetime, room: int) -> list[str]:
@@ -58,47 +76,56 @@ def earlier_talk(past: Sequence[Line], last: Sequence[Turn], now: datetime, room
     tail, quoted_from = _tail(last, now, min(room, _TAIL_TOKENS) if past else room)
     rest = [line_of(turn) for turn in last[:quoted_from]]
     lines = sorted([*past, *rest], key=lambda line: line.at)
-    return digest(lines, now, room - count_tokens("\n".join(tail)) - 1) + tail
+    return digest(lines, now, room - tokens_in(tail)) + tail
 
 
 def _tail(turns: Sequence[Turn], now: datetime, room: int) -> tuple[list[str], int]:
     """The newest turns that fit, under a heading, and the index of the first of them."""
     if not turns:
         return [], 0
-    age = spoken_age((now - turns[-1].at).total_seconds())
-    heading = f"Where the talk stood ({age}), already dealt with:"
-    room -= count_tokens(heading) + 1
+    heading = f"Where the talk stood ({day_and_time(turns[-1].at, now)}), already dealt with:"
+    room -= tokens_in([heading])
     lines: list[str] = []
     first = len(turns)
-    for turn in reversed(turns):
-        if text := without_farewells(turn.text):
+    for turn, text in zip(turns[::-1], worth_quoting(turns, _TURN_CHARS)[::-1], strict=True):
+        if text:
             cut_off = " (interrupted)" if turn.interrupted else ""
-            line = f"The {turn.role} said{cut_off} {quoted(_both_ends(text))}"
-            if (room := room - count_tokens(line) - 1) < 0:
+            line = f"The {turn.role} said{cut_off} {quoted(text)}"
+            if (room := room - tokens_in([line])) < 0:
                 break
             lines.insert(0, line)
         first -= 1
     return ([heading, *lines] if lines else []), first
 
 
-def _both_ends(text: str) -> str:
-    """A long turn often ends in what was decided."""
-    if len(text) <= _TURN_CHARS:
-        return text
-    return f"{shorten(text, _TURN_CHARS // 3)} {text[-_TURN_CHARS * 2 // 3 :].split(' ', 1)[-1]}"
-
-
 def digest(lines: Sequence[Line], now: datetime, room: int) -> list[str]:
-    lines = [replace(line, text=text) for line in lines if (text := without_farewells(line.text))]
-    tokens = room - count_tokens(_COMPACTED)
-    # Quote marks and dates take room too, so try again with less until it all fits.
-    while tokens > 0 and (kept := condense(lines, tokens)):
-        worded, dated = [_COMPACTED], ""
-        for line in kept:
-            if dated != (dated := spoken_age((now - line.at).total_seconds())):
-                worded.append(f"From {dated}:")
-            worded.append(quoted(str(line)))
-        if (excess := count_tokens("\n".join(worded)) - room) <= 0:
-            return worded
-        lines, tokens = kept, count_tokens("\n".join(map(str, kept))) - excess
+    """What mattered most, dated, within `room` tokens."""
+    tokens = room - tokens_in([_COMPACTED])
+    # What dates take and joined lines save shows only afterwards, so start with a little too much.
+    tokens += tokens // 10
+    while tokens > 0 and (lines := condense(lines, tokens)) and (worded := _dated(lines, now)):
+        if (excess := tokens_in([_COMPACTED, *worded]) - room) <= 0:
+            return [_COMPACTED, *worded]
+        tokens = min(tokens, sum(count_tokens(f"{line}\n") for line in lines)) - excess
     return []
+
+
+def _dated(lines: Sequence[Line], now: datetime) -> list[str]:
+    """Under a date for each stretch of talk. A speaker is named once for lines in a row."""
+    stretches: list[list[Line]] = []
+    for line in lines:
+        if text := without_farewells(line.text):
+            if not stretches or not _is_same_stretch(stretches[-1][0].at, line.at, now):
+                stretches.append([])
+            stretches[-1].append(replace(line, text=text))
+    worded = []
+    for stretch in stretches:
+        worded.append(f"From {day_and_time(stretch[0].at, now)}:")
+        for speaker, run in groupby(stretch, lambda line: line.speaker):
+            text = " … ".join(line.text for line in run)
+            worded.append(quoted(f"{speaker}: {text}" if speaker else text))
+    return worded
+
+
+def _is_same_stretch(start: datetime, at: datetime, now: datetime) -> bool:
+    return at - start <= _STRETCH and local(at, now).date() == local(start, now).date()

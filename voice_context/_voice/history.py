@@ -1,40 +1,64 @@
-"""The replies of `search_history` and `expand_history`, in sizes that can be spoken."""
+"""The replies of the three history tools, in sizes that can be spoken."""
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from voice_context._errors import InputError
+from voice_context._base.errors import InputError
+from voice_context._base.records import Hit, Item, Json, Turn
+from voice_context._base.text import printable, shorten
+from voice_context._base.times import day_and_time, from_epoch, iso, spoken_age
+from voice_context._journal.journal import Journal
+from voice_context._journal.summaries import Node
+from voice_context._language.words import words
+from voice_context._memory.memory import Memory
 from voice_context._recall.recall import Recall
-from voice_context._records import Hit, Item, Json, Turn
-from voice_context._store import sessions, summaries
-from voice_context._store.journal import Journal
-from voice_context._text import shorten
-from voice_context._voice.outline import EXCERPT_CHARS, brief, expand_summary
+from voice_context._summaries.lines import lines_of
 from voice_context._voice.recent import aged
 
 _HITS = 5
 _PAGE_CHARS = 900  # About a minute of speech.
 _NEIGHBOURS = 2
+_EXCERPT_CHARS = 300
+_GIST_CHARS = 140
+_TOPICS = 8
+_SOURCES_A_PAGE = 8
+_NOTE = (
+    "Summaries are a compaction of talk and can be out of date: recent_context has each item's "
+    "status, and expand_history walks down to what was said."
+)
 
 
 def search_history(recall: Recall, arguments: Mapping[str, Any], session: str | None) -> Json:
-    now = recall.store.clock()
+    now = recall.memory.now()
 
     def hours_ago(name: str) -> datetime | None:
         hours = _number(arguments, name, 0)  # Models fill in 0 for what they mean to leave out.
         return now - timedelta(hours=min(hours, 400_000)) if hours > 0 else None
 
+    def is_set(name: str) -> bool:
+        return str(arguments.get(name)).lower() == "true"
+
     query, type = str(arguments.get("query", "")), arguments.get("type") or None
+    since, until = hours_ago("newer_than_hours"), hours_ago("older_than_hours")
+    if day := arguments.get("day"):
+        since, until = _day(str(day), now)
+    last_call, this_call = is_set("last_call"), is_set("this_call_only")
+    if not ("query" in arguments or since or until or last_call or this_call or type):
+        raise InputError("The argument query is missing. Give it, or a day, hours or last_call.")
     search = partial(
         recall.search,
         query,
-        since=hours_ago("newer_than_hours"),
-        until=hours_ago("older_than_hours"),
-        session=session if str(arguments.get("this_call_only")).lower() == "true" else None,
-        patient=session is None,
+        since=since,
+        until=until,
+        session=session if this_call and not last_call else None,
+        asking=session,
+        last_call=last_call,
+        recap=bool(since or until or (this_call and not query)),
+        wait_for_model=session is None,
     )
     hits = search(_HITS + 1, type=type)
     # One summary as well, for the wider picture. It must not push out what was really said.
@@ -49,63 +73,99 @@ def search_history(recall: Recall, arguments: Mapping[str, Any], session: str | 
     return {"hits": entries, "note": f"These are excerpts; expand_history gives the rest.{more}"}
 
 
+def _day(name: str, now: datetime) -> tuple[datetime, datetime]:
+    """Its first and last moments."""
+    from voice_context._language.spoken_time import spoken_times
+
+    for time in spoken_times(" ".join(words(name)), now):
+        if not time.is_age:
+            start, end = time.spans[0]
+            return from_epoch(start), from_epoch(end - 0.001)
+    raise InputError(f"day must be a date as YYYY-MM-DD, not {name!r:.40}.")
+
+
 def _excerpt(hit: Hit, query: str) -> str:
     from voice_context._recall.search.hits import passage
-    from voice_context._recall.search.question import parse
+    from voice_context._recall.search.question import parse_question
 
-    if len(hit.text) <= EXCERPT_CHARS:
+    if len(hit.text) <= _EXCERPT_CHARS:
         return hit.text
-    part = passage(hit.text, parse(query, hit.at).weights)
+    part = passage(hit.text, parse_question(query, hit.at).weights)
     return f"{shorten(hit.text, 60)} {part}" if hit.status and part.startswith("…") else part
 
 
 def expand_history(recall: Recall, arguments: Mapping[str, Any]) -> Json:
-    store, id = recall.store, str(arguments.get("id", "")).strip()[:1_000]
-    page, now = max(int(_number(arguments, "page", 1)), 1), store.clock()
+    memory, id = recall.memory, str(arguments.get("id", "")).strip()[:1_000]
+    page, now = max(int(_number(arguments, "page", 1)), 1), memory.now()
     version = min(int(_number(arguments, "version", 0)), 10**9)
-    window = store.window()
-    with store.reading() as journal:
-        if turn := journal.turn(id):
+    window = memory.window()
+    with memory.store.snapshot() as journal:
+        if len(id) > 6 and len(whole := journal.ids_starting(id)) == 1:
+            id = whole[0]
+        if turn := journal.turns.get(id):
             return _around(journal, turn, page, now)
-        if node := summaries.node(journal, id):
+        if node := journal.summaries.get(id):
             return expand_summary(journal, node, page, now)
-        stored = journal.item(id) or journal.draft(id)
+        stored = journal.items.get(id) or journal.items.draft(id)
         # The window comes first, as it holds direct edits that the journal does not have yet.
         wanted = stored.id if stored else id
         item = next((i for i in (*window.items, *window.ended) if i.id == wanted), stored)
-        item = item or next((i for i in window.items if i.title.casefold() == id.casefold()), None)
+        item = item or _titled(recall, id)
         if item is None:
             raise InputError("Nothing has that id. Take one from recent_context or search_history.")
-        chosen = journal.item(item.id, version) if 0 < version != item.version else item
+        chosen = journal.items.get(item.id, version) if 0 < version != item.version else item
         if chosen is None:
             raise InputError(f"That item has versions 1 to {item.version}.")
+        stored = journal.items.get(item.id)
         kept = min(chosen.version, stored.version) if stored else 0
-        return _of_item(chosen, journal.text(chosen.id, kept), page, now)
+        return _of_item(chosen, journal.items.text(chosen.id, kept), page, now)
+
+
+def _titled(recall: Recall, shown: str) -> Item | None:
+    """The item with this task id or title, even one cut short or inside a candidate's line."""
+
+    def plain(text: object) -> str:
+        return " ".join(re.findall(r"\w+", str(text).casefold()))
+
+    match = recall.resolve(shown, wait_for_model=False)
+    items = [entry.item for entry in (*match.entries, *match.others)]
+    items.sort(key=lambda item: item.at, reverse=True)
+    if not (whole := plain(shown)):
+        return None
+    exact = [i for i in items if whole in (plain(i.title), plain(i.fields.get("task_id", "")))]
+    cut = [i for i in items if len(whole) > 11 and plain(i.title).startswith(whole)]
+    line = "".join(re.split("(?: ago|just now): ", shown, maxsplit=1)[1:])
+    begun = [i for i in items if i.title and line.startswith(printable(i.title)[:30].strip())]
+    begun.sort(key=lambda i: not line.startswith(printable(i.title)[:60].strip()))
+    return next(iter(exact + cut + begun), None)
 
 
 def _of_item(item: Item, text: str | None, page: int, now: datetime) -> Json:
     reply = aged(item.to_json(), item.at, now)
-    return reply | (paged(text, page) if text else {"note": "No further text was kept for it."})
+    return reply | (_paged(text, page) if text else {"note": "No further text was kept for it."})
 
 
 def _around(journal: Journal, turn: Turn, page: int, now: datetime) -> Json:
     reply = aged({key: value for key, value in turn.to_json().items() if value}, turn.at, now)
-    reply |= paged(turn.text, page)
+    reply |= _paged(turn.text, page)
     if page == 1:
-        before, after = sessions.neighbours(journal, turn, _NEIGHBOURS)
+        before, after = journal.turns.neighbours(turn, _NEIGHBOURS)
         reply |= {"before": [*map(brief, before)], "after": [*map(brief, after)]}
         reply["note"] = "To read further back or on, expand the first or the last of these."
     return reply
 
 
-def paged(text: str, page: int) -> Json:
+def _paged(text: str, page: int) -> Json:
     pages = _pages(text)
-    if page > len(pages):
-        raise InputError(f"That text has pages 1 to {len(pages)}.")
-    reply = {"text": pages[page - 1], "page": page, "pages": len(pages)}
-    if page < len(pages):
-        reply["more"] = f"Call expand_history with page {page + 1} for what follows."
-    return reply
+    paging = _paging("text", page, len(pages))
+    return {"text": pages[page - 1], **paging}
+
+
+def _paging(what: str, page: int, pages: int) -> Json:
+    if page > pages:
+        raise InputError(f"That {what} has pages 1 to {pages}.")
+    more = {"more": f"Call expand_history with page {page + 1} for what follows."}
+    return {"page": page, "pages": pages} | (more if page < pages else {})
 
 
 def _pages(text: str) -> list[str]:
@@ -128,3 +188,57 @@ def _number(arguments: Mapping[str, Any], name: str, default: float) -> float:
     if not math.isfinite(number):
         raise InputError(f"{name} must be a number.")
     return number
+
+
+def describe_history(memory: Memory) -> Json:
+    now = memory.now()
+    with memory.store.snapshot() as journal:
+        tops = journal.summaries.tops()
+        count = sum(each.turns for each in journal.summaries.unsummarised())
+        latest = journal.turns.last()
+    reply: Json = {
+        "summaries": [_heading(node, now) for node in tops],
+        "turns_not_summarised": count,
+    }
+    if latest:
+        reply["last_turn"] = brief(latest)
+    return reply | {"note": _NOTE if latest else "No talk has been recorded."}
+
+
+def expand_summary(journal: Journal, node: Node, page: int, now: datetime) -> Json:
+    sources = (
+        [_heading(child, now) for child in journal.summaries.children(node.id)]
+        if node.depth
+        else [brief(turn) for turn in journal.turns.under(node.id)]
+    )
+    reply = _heading(node, now) | ({"text": node.text} if page == 1 else {})
+    reply["sources"] = sources[(page - 1) * _SOURCES_A_PAGE :][:_SOURCES_A_PAGE]
+    return reply | _paging("summary", page, -(-len(sources) // _SOURCES_A_PAGE)) | {"note": _NOTE}
+
+
+def brief(turn: Turn) -> Json:
+    entry = {"id": turn.id, "type": "turn", "speaker": turn.speaker or turn.role}
+    cut_off = {"interrupted": True} if turn.interrupted else {}
+    return entry | {"text": shorten(turn.text, _EXCERPT_CHARS)} | cut_off
+
+
+def _heading(node: Node, now: datetime) -> Json:
+    return {
+        "id": node.id,
+        "type": "summary",
+        "depth": node.depth,
+        "from": iso(from_epoch(node.first_at)),
+        "ts": iso(node.at),
+        "age": spoken_age((now - node.at).total_seconds()),
+        "when": day_and_time(node.at, now),
+        "turns": node.turns,
+        "text": _about(node),
+    }
+
+
+def _about(node: Node) -> str:
+    """Topics and no statements: a plan quoted here may be cancelled in another stretch."""
+    from voice_context._summaries.extractive import topics
+
+    found = topics(lines_of(node.text, node.at), _TOPICS)
+    return shorten(f"About: {', '.join(found)}", _GIST_CHARS) if found else "Small talk"

@@ -3,22 +3,28 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import cache
 from typing import Literal
 
-from voice_context._compaction.lines import line_of
-from voice_context._compaction.past import Past
-from voice_context._frame import extended
+from voice_context._base.agent_status import AgentStatus, current_statuses
+from voice_context._base.frame import framed
+from voice_context._base.records import Item, Window
+from voice_context._base.text import count_tokens
+from voice_context._recall.day import ITEMS, Day
 from voice_context._recall.recall import Recall
-from voice_context._records import Item, Window
-from voice_context._store import sessions
-from voice_context._tokens import count_tokens
-from voice_context._voice import render
-from voice_context._voice.recent import outside_window
+from voice_context._voice import sentences
+from voice_context._voice.briefing import FRAME_TOKENS, Briefer
+from voice_context._voice.roster import listed
 
 Kind = Literal["briefing", "update", "refresh", "block"]
+_ById = dict[str, Item]
 
-_PRUNED_DRAFTS = 20
+_WITHDRAWN = {
+    "action": "The action that was pending is no longer pending.",
+    "note": "A note was withdrawn: call recent_context before relying on one.",
+}
+_RESET = "The context was reset: earlier drafts and actions no longer hold."
 
 
 @dataclass(frozen=True)
@@ -29,8 +35,10 @@ class Injection:
     text: str
     tokens: int
     """An estimate that errs high."""
-    _covers: tuple[Item, ...] = field(repr=False, compare=False)
+    _covers: _ById = field(repr=False, compare=False)
     _number: int = field(repr=False, compare=False)
+    _agents: frozenset[tuple[str, str]] | None = field(default=None, repr=False, compare=False)
+    _erasures: int = field(default=0, repr=False, compare=False)
 
 
 class Injector:
@@ -42,21 +50,27 @@ class Injector:
 
     def __init__(self, recall: Recall, *, session: str, is_live: Callable[[], bool]) -> None:
         self._recall, self._session, self._is_live = recall, session, is_live
-        self._store = store = recall.store
+        self._memory = recall.memory
+        self._briefer = Briefer(recall, session)
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
-        self._full_tokens = store.settings.budget_tokens
+        self._opened_at = self._memory.clock()
         self.reset()
 
     def reset(self) -> None:
         """The model has lost its context, as on a new connection: brief it again."""
         with self._guard:
-            self._told: dict[str, Item] = {}
+            self._told: _ById = {}
+            self._told_agents: frozenset[tuple[str, str]] = frozenset()
+            self._nothing_new_in: Window | None = None
             self._last_full: datetime | None = None
-            self._last_speech = self._connected_at = self._store.clock()
+            self._last_speech = self._briefer.connected_at = self._memory.clock()
             self._turns_since_full, self._awaits_transcript = 0, False
-            self._talk: tuple[object, list[str]] | None = None
             self._confirmed = self._offered  # A late confirmation was for the old connection.
+
+    def _hand_over(self) -> None:
+        """For a `LiveCall`, `handover_tokens` counts too."""
+        self._briefer.briefing_tokens = self._memory.settings.full_tokens(handing_over=True)
 
     def _continue(self, earlier: "Injector | None") -> None:
         """The provider has restored the model's context, so it needs no briefing."""
@@ -64,20 +78,21 @@ class Injector:
             if earlier and earlier._last_full:
                 self._told, self._last_full = earlier._told, earlier._last_full
             else:
-                self._told = {item.id: item for item in self._store.window().items}
-                self._last_full = self._store.clock()
+                self._last_full = now = self._memory.clock()
+                items = _tellable(self._recall.day(), now).values()
+                self._told = {i.id: i for i in items if i.at <= self._opened_at}
 
     def note_speech(self) -> None:
         """The person took a turn. `Session.add_turn` calls this for you."""
         with self._guard:
             self._turns_since_full += 1
-            self._last_speech, self._awaits_transcript = self._store.clock(), True
+            self._last_speech, self._awaits_transcript = self._memory.clock(), True
 
     def _note_turn(self) -> None:
         """A recorded turn is not a second one if its start has been noted."""
         with self._guard:
             self._turns_since_full += not self._awaits_transcript
-            self._last_speech, self._awaits_transcript = self._store.clock(), False
+            self._last_speech, self._awaits_transcript = self._memory.clock(), False
 
     def next_injection(self) -> Injection | None:
         """What the model should be told now. It is offered again until you `confirm` it."""
@@ -89,147 +104,174 @@ class Injector:
         With `about`, the words that the person has just said, it also holds what they refer to.
         """
         if about:
-            self._last_speech = self._store.clock()
-        return self._offer(lambda window, now: self._block(window, now, about))
+            self._last_speech = self._memory.clock()
+
+        def compose(window: Window, now: datetime) -> Injection | None:
+            day = self._recall.day(window)
+            lines = self._briefer.block(day, now, about)
+            return self._injection("block", lines, _tellable(day, now))
+
+        return self._offer(compose)
 
     def confirm(self, injection: Injection) -> None:
         """The host has sent this. Only now does it count as delivered."""
         with self._guard:
             if injection._number <= self._confirmed:
                 return
-            self._confirmed = injection._number
-            self._told = {item.id: item for item in injection._covers}
+            self._confirmed, self._nothing_new_in = injection._number, None
+            self._told = injection._covers
+            if injection._agents is not None:
+                self._told_agents = injection._agents
             if injection.kind != "update":
-                self._last_full, self._turns_since_full = self._store.clock(), 0
-                self._talk = None
+                self._last_full, self._turns_since_full = self._memory.clock(), 0
+                self._briefer.delivered()
         data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
-        self._store.note("injection", {"session": self._session, **data})
+        data["session"] = self._session
+        self._memory.activity.add("injection", data, injection._erasures)
 
     def _offer(self, compose: Callable[[Window, datetime], Injection | None]) -> Injection | None:
-        with self._guard, self._store.tolerating("Nothing was injected", self._session):
-            now = self._store.clock()
+        with self._guard, self._memory.activity.tolerating("Nothing was injected", self._session):
+            now = self._memory.now()
             silence = (now - self._last_speech).total_seconds()
-            if not self._is_live() or silence >= self._store.settings.idle_seconds:
+            if not self._is_live() or silence >= self._memory.settings.idle_seconds:
                 return None
-            window = self._store.window()
+            window = self._memory.window()
             # Without the journal we cannot know that the person has not paused us.
             if window.paused or not window.from_journal:
                 return None
-            return compose(window, now)
+            if (injection := compose(window, now)) is None:
+                return None
+            agents = injection._agents if injection.kind == "update" else _needs(window, now)
+            return replace(injection, _erasures=window.erasures, _agents=agents)
         return None
 
     def _next(self, window: Window, now: datetime) -> Injection | None:
-        if self._last_full is None:
-            return self._with_talk("briefing", window, now)
-        settings = self._store.settings
+        if self._last_full is None or self._briefer.has_missed_talk():
+            day = self._recall.day(window)
+            kind: Kind = "refresh" if self._last_full else "briefing"
+            return self._injection(kind, self._briefer.briefing(day, now), _tellable(day, now))
+        settings = self._memory.settings
         # Providers do not report what has rolled out of the model's window, so repeat it all.
         overdue = (now - self._last_full).total_seconds() >= settings.refresh_seconds
-        if self._turns_since_full >= (1 if overdue else settings.refresh_turns):
-            return self._with_talk("refresh", window, now)
-        changed = [
-            item
-            for item in window.items
-            if item.id not in self._told
-            or self._told[item.id].fields != item.fields
-            or self._told[item.id].version != item.version
-        ]
-        endings = self._endings(window)
-        if not changed and not endings:
+        is_due = self._turns_since_full >= (1 if overdue else settings.refresh_turns)
+        if is_due and (refresh := self._refresh(self._recall.day(window), now)):
+            return refresh
+        if news := self._of_agents(window, now):
+            return news
+        if window is self._nothing_new_in:
             return None
-        return self._injection("update", window, changed, now, lead=endings, more=False)
+        if (update := self._update(self._recall.day(window), now)) is None:
+            self._nothing_new_in = window
+        return update
 
-    def _with_talk(self, kind: Kind, window: Window, now: datetime) -> Injection | None:
-        """The items, and then as much of the earlier talk as there is room for."""
-        items = self._full(kind, window, now)
-        if not self._store.last_seq():
-            return items
-        whole = items or self._empty(kind, window, now)
-        room = self._full_tokens - whole.tokens
-        # Condensing is the costly part, and this is asked again until something is sent.
-        with self._store.reading() as journal:
-            key = (room, self._turns_since_full, journal.generation(), sessions.live(journal))
-        if self._talk is None or self._talk[0] != key:
-            self._talk = (key, self._earlier_talk(kind, now, room))
-        return _extended(whole, self._talk[1]) if self._talk[1] else items
-
-    def _earlier_talk(self, kind: Kind, now: datetime, room: int) -> list[str]:
-        from voice_context._voice import handover  # Slow to load, and writers never need it.
-
-        if not (seconds := self._store.settings.handover_seconds):
-            return []
-        with self._store.reading() as journal:
-            since = now - timedelta(seconds=seconds)
-            last = sessions.last_talk(journal, self._session, since, handover.TURNS)
-        past = Past(self._store).for_briefing(self._session, {turn.id for turn in last})
-        if kind == "refresh":
-            # The last turns are still in the model's window, but may undo an earlier decision.
-            past, last = past and [*past, *map(line_of, last)], []
-        last = [t for t in last if t.session != self._session or t.at < self._connected_at]
-        return handover.earlier_talk(past, last, now, room)
-
-    def _block(self, window: Window, now: datetime, about: str | None) -> Injection | None:
-        meant: list[str] = []
-        with self._store.tolerating("A reference was not resolved", self._session):
-            match = self._recall.resolve(about, patient=False) if about else None
-            if match and match.status != "none":
-                items = match.items[:1] if match.status == "match" else match.items
-                meant = render.meant(items, now, self._store.settings.budget_tokens)
-        if not meant:
-            return self._full("block", window, now)
-        spare = count_tokens("\n".join(meant)) + 1
-        block = self._full("block", window, now, spare) or self._empty("block", window, now)
-        return _extended(block, meant)
-
-    def _empty(self, kind: Kind, window: Window, now: datetime) -> Injection:
-        return self._injection(kind, window, [], now, lead=[], more=False)
-
-    def _full(self, kind: Kind, window: Window, now: datetime, spare: int = 0) -> Injection | None:
-        lead = self._endings(window) if kind == "refresh" else []
-        if not window.items and not lead:
+    def _of_agents(self, window: Window, now: datetime) -> Injection | None:
+        """A question or a stop, and the end of a wait. An approval is told as a pending action."""
+        if not window.agents:
             return None
-        if window.pending is None:
-            lead.append("Nothing is pending.")
-        more = bool(outside_window(window))
-        return self._injection(
-            kind, window, list(window.items), now, lead=lead, more=more, spare=spare
+        needs, statuses = _needs(window, now), current_statuses(window.agents, now)
+        answered = {id for id, state in self._told_agents - needs if state != "stopped"}
+        new = needs - self._told_agents
+        changed = [s for s in statuses if s.id in answered or _need(s) in new][:2]
+        room = self._memory.settings.update_tokens - FRAME_TOKENS
+        lines = sentences.widest(
+            lambda w: [sentences.agent_line(s, now, w) for s in changed], room, (140, 50, 12)
         )
+        injection = self._injection("update", lines, self._told)
+        ids = {status.id for status in changed}
+        untouched = frozenset(need for need in self._told_agents if need[0] not in ids)
+        told = untouched | needs.intersection(map(_need, changed))
+        return injection and replace(injection, _agents=told)
 
-    def _endings(self, window: Window) -> list[str]:
-        """What the model was told that has since ended. A draft that was only pruned has not."""
-        current = {item.id for item in window.items}
-        if window.pending and window.pending.is_approval:  # The action beneath it has not ended.
-            ended = {item.id for item in window.ended}
-            current |= {i.id for i in self._told.values() if i.type == "action"} - ended
-        statuses = {item.id: item.status for item in window.ended}
-        return [
-            render.ending(item, statuses.get(item.id))
-            for item in render.in_priority(list(self._told.values()))
-            if item.id not in current
-            and (item.type == "action" or statuses.get(item.id) == "closed")
+    def _refresh(self, day: Day, now: datetime) -> Injection | None:
+        endings = self._endings(day)
+        lines, named = self._briefer.refresh(day, now, list(dict.fromkeys(endings.values())))
+        said = {id for id, ending in endings.items() if ending in lines} | {i.id for i in named}
+        told = self._told_after(_tellable(day, now), endings, said)
+        return self._injection("refresh", lines, told)
+
+    def _update(self, day: Day, now: datetime) -> Injection | None:
+        """What has changed. Whatever does not fit is left for the next one."""
+        endings, current = self._endings(day), _tellable(day, now)
+        changed = {
+            id: item
+            for id, item in current.items()
+            if id not in endings and _differs(item, self._told.get(id))
+        }
+
+        @cache
+        def line_of(id: str, width: int) -> str:
+            return endings.get(id) or sentences.described(changed[id], now, width)
+
+        def lines_of(ids: list[str], width: int) -> list[str]:
+            return list(dict.fromkeys(line_of(id, width) for id in ids))
+
+        # First what is no longer pending, then what is.
+        settled = [id for id in endings if self._told[id].type == "action"]
+        pending = [item.id for item in day.window.of("action") if item.id in changed]
+        due = list(dict.fromkeys([*settled, *pending, *endings, *changed]))
+        room, count = self._memory.settings.update_tokens - FRAME_TOKENS, 1
+        while count < len(due) and sentences.tokens_in(lines_of(due[: count + 1], 50)) <= room:
+            count += 1
+        said = due[:count]
+        lines = sentences.widest(lambda w: lines_of(said, w), room, (*sentences.WIDTHS, 25, 12))
+        if said and (len(changed) >= ITEMS or lines != lines_of(said, 10**6)):
+            cued = [*lines, sentences.MORE]
+            lines = cued if sentences.tokens_in(cued) <= room else lines
+        return self._injection("update", lines, self._told_after(current, endings, set(said)))
+
+    def _endings(self, day: Day) -> dict[str, str]:
+        """By id, a sentence for each thing that the model was told of and that has since ended.
+
+        The words come from the journal as it is now: what has been forgotten is not named.
+        """
+        still_open = {id: item for id, item in self._told.items() if item.status == "active"}
+        if not still_open:
+            return {}
+        current = {item.id: item for item in day.window.ended}
+        current |= {entry.item.id: entry.item for entry in day.entries}
+        set_aside = {entry.item.id for entry in day.entries if entry.set_aside}
+        endings = {}
+        for id, told in still_open.items():
+            item = current.get(id)
+            if item is None and told.type in _WITHDRAWN:
+                endings[id] = _WITHDRAWN[told.type]
+            elif item and item.status != "active":
+                is_draft_reset = id in set_aside and item.type != "action"
+                endings[id] = _RESET if is_draft_reset else sentences.ending(item)
+        return dict(sorted(endings.items(), key=lambda pair: self._told[pair[0]].type))
+
+    def _told_after(self, current: _ById, endings: dict[str, str], said: set[str]) -> _ById:
+        """What the model will know once it has been told of these."""
+        # A draft that has only left the day is still in the model's mind, and may yet be closed.
+        kept = [
+            (id, item)
+            for id, item in self._told.items()
+            if id not in said and (id in current or id in endings or item.type == "draft")
         ]
+        return dict(kept[-2 * ITEMS :]) | {id: current[id] for id in said & current.keys()}
 
-    def _injection(
-        self,
-        kind: Kind,
-        window: Window,
-        items: list[Item],
-        now: datetime,
-        *,
-        lead: list[str],
-        more: bool,
-        spare: int = 0,
-    ) -> Injection:
-        text = render.block(
-            items, now, self._store.settings.budget_tokens - spare, lead=lead, more=more
-        )
+    def _injection(self, kind: Kind, lines: list[str], covers: _ById) -> Injection | None:
+        if not lines:
+            return None
         self._offered += 1
-        # A draft that is only pruned is still in the model's mind, and may yet be closed.
-        settled = {item.id for item in (*window.items, *window.ended)}
-        pruned = [i for i in self._told.values() if i.type == "draft" and i.id not in settled]
-        covers = (*pruned[-_PRUNED_DRAFTS:], *window.items)
+        text = framed(sentences.with_cues_for(self._memory.settings.tools, lines))
         return Injection(kind, text, count_tokens(text), covers, self._offered)
 
 
-def _extended(injection: Injection, lines: list[str]) -> Injection:
-    text = extended(injection.text, lines)
-    return replace(injection, text=text, tokens=count_tokens(text))
+def _tellable(day: Day, now: datetime) -> _ById:
+    items = [*day.window.waiting, *day.window.notes, *(entry.item for entry in listed(day, now))]
+    return {item.id: item for item in items}
+
+
+def _need(status: AgentStatus) -> tuple[str, str]:
+    is_stopped = status.state == "stopped"
+    return status.id, "stopped" if is_stopped else f"{status.state} {status.question}"
+
+
+def _needs(window: Window, now: datetime) -> frozenset[tuple[str, str]]:
+    statuses = current_statuses(window.agents, now)
+    return frozenset(_need(s) for s in statuses if s.state in ("stopped", "waiting for an answer"))
+
+
+def _differs(item: Item, told: Item | None) -> bool:
+    return told is None or (item.version, item.fields) != (told.version, told.fields)

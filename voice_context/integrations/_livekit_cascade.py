@@ -2,23 +2,38 @@
 
 import inspect
 import logging
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
-from livekit.agents import Agent, ModelSettings, llm
+from livekit.agents import Agent, ModelSettings, llm, utils
 
+from voice_context._base.records import Json
+from voice_context._engines.messages import calls_of, text_of, view
+from voice_context._live import LiveCall
 from voice_context._voice.injector import Injection
-from voice_context.integrations._bridge import Bridge
-from voice_context.integrations._livekit_items import Compacted, is_note, note
 
 log = logging.getLogger("voice_context")
+
+_NOTE = "voice_context_"  # With its suffix, within OpenAI's 32 characters for an id.
+_ID = "livekit_id"
+
+
+def note(role: llm.ChatRole, text: str) -> llm.ChatMessage:
+    """Always under a fresh id, as Gemini ignores an edit to one that it has seen."""
+    return llm.ChatMessage(id=utils.shortuuid(_NOTE), role=role, content=[text])
+
+
+def is_note(item: llm.ChatItem) -> bool:
+    return item.id.startswith(_NOTE)
 
 
 class Cascade:
     """Wraps `llm_node`. An edit in `on_user_turn_completed` would cost a second LLM call."""
 
-    def __init__(self, agent: Agent, bridge: Bridge) -> None:
-        self._agent, self._bridge = agent, bridge
-        self._compacted = Compacted(bridge.compacted) if bridge.compacts else None
+    def __init__(self, agent: Agent, call: LiveCall) -> None:
+        self._agent, self._call = agent, call
+        self._compacted = _Compacted(call) if call._compacts else None
         self._turn: str | None = None
         """The id of the user's message in the latest request."""
         self._unconfirmed: Injection | None = None
@@ -34,7 +49,7 @@ class Cascade:
     def committed(self, message: llm.ChatMessage) -> None:
         """A preemptive request counts only once LiveKit has kept the words that it guessed."""
         if self._unconfirmed and message.id == self._turn:
-            self._bridge.confirm(self._unconfirmed)
+            self._call.confirm(self._unconfirmed)
             self._unconfirmed = None
 
     async def _llm_node(
@@ -54,17 +69,17 @@ class Cascade:
         said = self._unanswered(items)
         if said and said.id != self._turn:
             if not self._is_guess(self._turn):  # Guesses at one turn share its cap.
-                self._bridge.begin_turn()
+                self._call.begin_turn()
             self._turn, self._unconfirmed = said.id, None
         if self._compacted:
             items = await self._compacted.of(items)
-        block = await self._bridge.block((said and said.text_content) or "")
+        block = await self._call.block((said and said.text_content) or "")
         if block is None:
             return items
         if said and self._is_guess(said.id):
             self._unconfirmed = block
         else:
-            self._bridge.confirm(block)
+            self._call.confirm(block)
         # As late as possible, for the provider's cache, but the user has the last word.
         place = next((n for n, i in enumerate(items) if said and i.id == said.id), len(items))
         message = note("system", block.text)
@@ -85,6 +100,98 @@ class Cascade:
         return None
 
     def _is_guess(self, id: str | None) -> bool:
-        return id is not None and all(
-            item.id != id for item in reversed(self._agent.chat_ctx.items)
-        )
+        kept = (item.id for item in reversed(self._agent.chat_ctx.items))
+        return id is not None and id not in kept
+
+
+class _Compacted:
+    """What the model sees of one agent's history.
+
+    The history itself is left whole: changing it would discard a preemptive reply.
+    """
+
+    def __init__(self, call: LiveCall) -> None:
+        self._call = call
+        self._covered: set[str] = set()
+        """The ids of the host's items that the engine has been through."""
+        self._kept: list[llm.ChatItem] = []
+        self._written: set[str] = set()
+        """The ids of the kept items that the engine added."""
+
+    async def of(self, items: list[llm.ChatItem]) -> list[llm.ChatItem]:
+        head = list(takewhile(self._is_preamble, items))
+        talk = self._as_last_time(items[len(head) :])
+        given = [message for item in head + talk if (message := _message(item))]
+        result = await self._call.compacted(given)
+        if result is given:
+            return head + talk
+        originals, fixed = {item.id: item for item in talk}, {item.id for item in head}
+        # The instructions stay the host's, which may change them on any turn.
+        instructions = [(m["role"], m["content"]) for m in given if m[_ID] in fixed]
+        self._kept = [
+            item
+            for message in map(view, result)
+            if message
+            and message.get(_ID) not in fixed
+            and (message["role"], message.get("content")) not in instructions
+            for item in _items(message, originals.get(message.get(_ID, "")))
+        ]
+        self._covered |= originals.keys() - self._written
+        self._written = {item.id for item in self._kept} - self._covered
+        return head + self._kept
+
+    def wrote(self, item: llm.ChatItem) -> bool:
+        """A summary may have the user's role, but is not their turn."""
+        return item.id in self._written
+
+    def _is_preamble(self, item: llm.ChatItem) -> bool:
+        if item.type == "message":
+            return item.role in ("system", "developer") and not self.wrote(item)
+        return item.type in ("agent_handoff", "agent_config_update")
+
+    def _as_last_time(self, talk: list[llm.ChatItem]) -> list[llm.ChatItem]:
+        present = {item.id for item in talk}
+        if present.isdisjoint(self._covered):  # The host has started afresh.
+            self._covered, self._kept, self._written = set(), [], set()
+            return talk
+        # What is no longer present was for one request, such as the words of a discarded guess.
+        kept = [item for item in self._kept if item.id in present or item.id in self._written]
+        seen = self._covered | self._written
+        return kept + [item for item in talk if item.id not in seen]
+
+
+def _message(item: llm.ChatItem) -> Json | None:
+    if item.type == "message":
+        content: Any = item.text_content or ""
+        if media := [{"type": part.type} for part in _media(item)]:
+            content = [{"type": "text", "text": content}, *media]
+        return {"role": item.role, "content": content, _ID: item.id}
+    if item.type == "function_call":
+        function = {"name": item.name, "arguments": item.arguments}
+        call = {"id": item.call_id, "type": "function", "function": function}
+        return {"role": "assistant", "content": None, "tool_calls": [call], _ID: item.id}
+    if item.type == "function_call_output":
+        return {"role": "tool", "content": item.output, "tool_call_id": item.call_id, _ID: item.id}
+    return None
+
+
+def _media(item: llm.ChatMessage) -> list[llm.ImageContent | llm.AudioContent]:
+    return [p for p in item.content if isinstance(p, llm.ImageContent | llm.AudioContent)]
+
+
+def _items(message: Json, original: llm.ChatItem | None) -> Iterator[llm.ChatItem]:
+    """The original wherever possible, as it holds images and providers' signatures."""
+    text = text_of(message)
+    if original and (original.type == "function_call" or _message(original) == message):
+        yield original
+    elif original and original.type == "message":
+        yield original.model_copy(update={"content": [text, *_media(original)]})
+    elif original:
+        yield original.model_copy(update={"output": text})
+    elif message["role"] == "tool":
+        yield llm.FunctionCallOutput(call_id=message["tool_call_id"], output=text, is_error=False)
+    else:
+        if text:
+            yield llm.ChatMessage(role=message["role"], content=[text])
+        for call in calls_of(message):
+            yield llm.FunctionCall(call_id=call["id"], **call["function"])

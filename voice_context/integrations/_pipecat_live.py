@@ -24,7 +24,8 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
 
-from voice_context.integrations._bridge import Bridge
+from voice_context._live import LiveCall
+from voice_context._providers.openai_live import ACKNOWLEDGEMENT_SECONDS, appends
 
 _log = logging.getLogger("voice_context")
 
@@ -41,9 +42,12 @@ _BEFORE_A_REPLY = (
 
 
 class Channel(ABC):
-    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> None:
-        self._llm, self._assistant, self._bridge = llm, assistant, bridge
+    takes_tools = True
+
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+        self._llm, self._assistant, self._call = llm, assistant, call
         self._known: object = None
+        self._held_until = 0.0
         self.works = True
         """False once the private state turns out to be missing."""
 
@@ -59,12 +63,15 @@ class Channel(ABC):
         try:
             if self._reconnected() or self._connection() is None:
                 return False
-            if self._assistant.has_synchronous_function_calls_in_progress or self._busy():
+            is_calling = self._assistant.has_synchronous_function_calls_in_progress
+            if is_calling or self._busy() or time.monotonic() < self._held_until:
                 return False
             async with asyncio.timeout(_SEND_SECONDS):
                 await self._send(text)
         except AttributeError as error:
-            _log.warning("In this Pipecat, notes can only go with our tools' replies: %s", error)
+            self._call.report(
+                f"In this Pipecat, notes can only go with our tools' replies: {error}"
+            )
             self.works = False
             return False
         except Exception as error:
@@ -72,13 +79,16 @@ class Channel(ABC):
             return False
         return True
 
+    def _hold(self, seconds: float) -> None:
+        self._held_until = time.monotonic() + seconds
+
     def _reconnected(self) -> bool:
         connection = self._connection()
         if connection is None or connection is self._known:
             return False
         before, self._known = self._known, connection
         if before is not None:
-            self._bridge.reset()  # Even a resumed session may lack our last notes.
+            self._call.reset()  # Even a resumed session may lack our last notes.
             return True
         self._connected()
         return False
@@ -90,16 +100,16 @@ class Channel(ABC):
     def _connection(self) -> object:
         """None until the first context has been uploaded to it."""
 
-    @abstractmethod
-    def _busy(self) -> bool: ...
+    def _busy(self) -> bool:
+        return False
 
     @abstractmethod
     async def _send(self, text: str) -> None: ...
 
 
 class _OpenAI(Channel):
-    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> None:
-        super().__init__(llm, assistant, bridge)
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+        super().__init__(llm, assistant, call)
         self._item_id: str | None = None
         self._arrived = asyncio.Event()
         llm.add_event_handler("on_conversation_item_created", self._created)
@@ -127,24 +137,44 @@ class _OpenAI(Channel):
             self._arrived.set()
 
 
+class _OpenAILive(Channel):
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+        super().__init__(llm, assistant, call)
+        self.takes_tools = isinstance(getattr(llm, "_delegation", None), llm.ResponsesDelegation)
+        llm.add_event_handler("on_delegation_created", self._delegated)
+        llm.add_event_handler("on_session_started", self._started)
+
+    async def _started(self, *_: object) -> None:
+        with suppress(AttributeError):
+            self._reconnected()  # No frame says so.
+
+    async def _delegated(self, *_: object) -> None:
+        self._hold(ACKNOWLEDGEMENT_SECONDS)
+
+    def _connection(self) -> object:
+        return self._llm._websocket if self._llm._session_started else None
+
+    async def _send(self, text: str) -> None:
+        from pipecat.services.openai.live import events  # Loaded already, by the service.
+
+        for piece in appends(text):
+            event = events.SessionThinkingAppendEvent(delegation_id=None, content=piece)
+            await self._llm.send_client_event(event)
+
+
 class _Gemini(Channel):
     """Content may interrupt the model, so it waits until nobody speaks and no reply is owed."""
-
-    _reply_owed_until = 0.0
 
     def observe(self, frame: Frame) -> None:
         super().observe(frame)
         if isinstance(frame, LLMFullResponseEndFrame):
-            self._reply_owed_until = 0
+            self._hold(0)
         elif isinstance(frame, _BEFORE_A_REPLY):
-            self._expect_reply()
-
-    def _expect_reply(self) -> None:
-        self._reply_owed_until = time.monotonic() + _REPLY_SECONDS
+            self._hold(_REPLY_SECONDS)
 
     def _connected(self) -> None:
         if self._llm._inference_on_context_initialization:
-            self._expect_reply()
+            self._hold(_REPLY_SECONDS)
 
     def _connection(self) -> object:
         llm = self._llm
@@ -153,19 +183,21 @@ class _Gemini(Channel):
     def _busy(self) -> bool:
         llm = self._llm
         speaking = llm._bot_is_responding or llm._user_is_speaking or llm._user_transcription_buffer
-        return bool(speaking) or time.monotonic() < self._reply_owed_until
+        return bool(speaking)
 
     async def _send(self, text: str) -> None:
         turn = {"role": "user", "parts": [{"text": text}]}
         await self._llm._session.send_client_content(turns=[turn], turn_complete=False)
 
 
-def channel_to(llm: Any, assistant: LLMAssistantAggregator, bridge: Bridge) -> Channel | None:
+def channel_to(llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> Channel | None:
     """None for a cascade, and for a live model that is not known to take notes mid-call."""
     kinds = {each.__name__ for each in type(llm).__mro__}  # By name, as each is an extra.
     if "OpenAIRealtimeLLMService" in kinds:
-        return _OpenAI(llm, assistant, bridge)
+        return _OpenAI(llm, assistant, call)
+    if "OpenAILiveLLMService" in kinds:
+        return _OpenAILive(llm, assistant, call)
     if "GeminiLiveLLMService" in kinds:
         model = str(llm.settings.model)
-        return _Gemini(llm, assistant, bridge) if bridge.takes_content(model) else None
+        return _Gemini(llm, assistant, call) if call.takes_content(model) else None
     return None

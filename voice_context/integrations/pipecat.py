@@ -1,12 +1,20 @@
-"""Memory for a Pipecat pipeline: a cascade, Gemini Live or OpenAI Realtime."""
+"""Memory for a Pipecat pipeline: a cascade, Gemini Live, OpenAI Realtime or OpenAI Live."""
 
 import asyncio
 import logging
-from typing import Any
+from typing import Any, cast
+
+from voice_context._api.context import VoiceContext
+from voice_context._base.extras import install_command
+from voice_context._engines.messages import text_of, view
+from voice_context._live import LiveCall
+from voice_context._providers.openai_live import NO_TOOLS
+from voice_context._remote.context import RemoteContext
 
 try:
     from pipecat.frames.frames import (
         Frame,
+        FunctionCallResultFrame,
         LLMContextFrame,
         LLMFullResponseEndFrame,
         LLMMessagesAppendFrame,
@@ -15,8 +23,10 @@ try:
         UserTurnResponseCancelFrame,
     )
 except ModuleNotFoundError as error:
-    raise ImportError('Pipecat is not installed. Run: pip install ".[pipecat]"') from error
-from pipecat.processors.aggregators.llm_context import LLMContext
+    raise ImportError(f"Pipecat is not installed. Run: {install_command('pipecat')}") from error
+from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
+from pipecat.adapters.llm.schemas.tools_schema import AdapterType, ToolsSchema
+from pipecat.processors.aggregators.llm_context import LLMContext, LLMContextMessage
 from pipecat.processors.aggregators.llm_response_universal import (
     AssistantTurnStoppedMessage,
     LLMContextAggregatorPair,
@@ -25,8 +35,6 @@ from pipecat.processors.aggregators.llm_response_universal import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.services.llm_service import FunctionCallParams, LLMService
 
-from voice_context.integrations import _pipecat_context as edit
-from voice_context.integrations._bridge import Bridge, Context
 from voice_context.integrations._pipecat_live import channel_to
 
 __all__ = ["VoiceMemory"]
@@ -43,7 +51,7 @@ class VoiceMemory(FrameProcessor):
 
     def __init__(
         self,
-        context: Context,
+        context: VoiceContext | RemoteContext,
         llm: LLMService[Any],
         aggregators: LLMContextAggregatorPair,
         *,
@@ -55,11 +63,21 @@ class VoiceMemory(FrameProcessor):
         self._llm = llm
         user, self._assistant = aggregators.user(), aggregators.assistant()
         self._history: LLMContext = user.context
-        self._live = llm.service_metadata_frame().is_realtime_service
+        # A full-duplex service is not flagged as realtime, but no text model decides on turns.
+        service = llm.service_metadata_frame()
+        self._live = service.is_realtime_service or service.user_turn_strategies is not None
         compact = compact and not self._live
-        self._bridge = Bridge(context, session_id=session_id, owner=owner, compact=compact)
-        self._channel = channel_to(llm, self._assistant, self._bridge)
-        self._tools = [edit.schema(each, self._call_tool) for each in self._bridge.declarations]
+        self._call = LiveCall(context, session_id=session_id, owner=owner, compact=compact)
+        self._channel = channel_to(llm, self._assistant, self._call)
+        self._tools = list(map(self._schema, self._call.declarations("json-schema")))
+        if self._tools and self._channel and not self._channel.takes_tools:
+            self._tools = []
+            self._call.report(NO_TOOLS)
+        if owner and self._live and not self._channel:
+            self._call.report(
+                f"We know no silent channel to this {type(llm).__name__}. It gets notes only in "
+                "its first context and with our tools' replies."
+            )
         self._uploaded = False
         self._withdrawn_at = 0  # A frame's id; they count up.
         self._injecting: asyncio.Task[None] | None = None
@@ -79,7 +97,7 @@ class VoiceMemory(FrameProcessor):
         if isinstance(frame, StartFrame):
             self._compact_soon()
             if self._channel:
-                self._injecting = self.create_task(self._bridge.inject_forever(self._channel.send))
+                self._injecting = self.create_task(self._call.keep_informed(self._channel.send))
         elif isinstance(frame, UserTurnResponseCancelFrame):
             self._withdrawn_at = frame.id
         elif isinstance(frame, LLMContextFrame) and frame.speculation:
@@ -93,9 +111,9 @@ class VoiceMemory(FrameProcessor):
         for task in (self._injecting, self._compacting):
             if task:
                 await self.cancel_task(task)
-        edit.remove_block(self._history)
-        edit.remove_tools(self._history, self._tools)
-        await self._bridge.aclose()
+        _remove_block(self._history)
+        _remove_tools(self._history, self._tools)
+        await self._call.aclose()
 
     # What the model is given.
 
@@ -113,32 +131,49 @@ class VoiceMemory(FrameProcessor):
         frame.context.set_tools(self._with_tools(frame.context.tools))
         # A live service uploads only its first context, and answers it. With no message of the
         # app's to answer, it would answer ours.
-        seed = not (self._uploaded or self._channel) and edit.has_prompt(frame.context)
+        has_prompt = any(_role(message) != "system" for message in frame.context.get_messages())
+        seed = has_prompt and not (self._uploaded or self._channel)
         self._uploaded = True
         if self._live and not seed:
             return
-        block = await self._bridge.block(edit.user_words(frame.context))
-        edit.remove_block(frame.context)
+        block = await self._call.block(_user_words(frame.context))
+        _remove_block(frame.context)
         if block:
-            edit.add_block(frame.context, block.text)
+            _add_block(frame.context, block.text)
             if not frame.speculation:
-                self._bridge.confirm(block)
+                self._call.confirm(block)
 
     async def _after_llm(self, _: object, frame: Frame) -> None:
         if isinstance(frame, LLMFullResponseEndFrame):
-            edit.remove_block(self._history)  # So that nothing saves or summarises it.
+            _remove_block(self._history)  # So that nothing saves or summarises it.
+        elif isinstance(frame, FunctionCallResultFrame):
+            self._tool_returned(frame)
         if self._channel:
             self._channel.observe(frame)
+
+    def _tool_returned(self, frame: FunctionCallResultFrame) -> None:
+        is_final = frame.properties is None or frame.properties.is_final
+        # A result leaves as two frames, one in each direction.
+        is_second = frame.id > (frame.broadcast_sibling_id or 0)
+        if is_second and is_final and frame.error is None and frame.result is not None:
+            self._call.record_tool_result(frame.function_name, frame.arguments, frame.result)
+
+    def _schema(self, tool: dict[str, Any]) -> FunctionSchema:
+        properties = tool["parameters"].get("properties", {})
+        required = tool["parameters"].get("required", [])
+        return FunctionSchema(
+            tool["name"], tool["description"], properties, required, handler=self._call_tool
+        )
 
     def _with_tools(self, tools: Any) -> Any:
         # Tools in the context hide those given to a live service's constructor.
         theirs = tools or getattr(self._llm, "_service_tools", list)()
-        return edit.with_tools(theirs, self._tools) or tools
+        return _with_tools(theirs, self._tools) or tools
 
     async def _call_tool(self, params: FunctionCallParams) -> None:
-        reply = await self._bridge.call_tool(params.function_name, dict(params.arguments))
+        reply = await self._call.call_tool(params.function_name, dict(params.arguments))
         if self._live and not (self._channel and self._channel.works):
-            reply = await self._bridge.with_notes(reply)
+            reply = await self._call.with_notes(reply)
         await params.result_callback(reply)
 
     # What is said.
@@ -147,33 +182,134 @@ class VoiceMemory(FrameProcessor):
         if isinstance(frame, LLMSetToolsFrame):
             frame.tools = self._with_tools(frame.tools)
         elif isinstance(frame, LLMMessagesAppendFrame):  # Typed input.
-            for text in filter(None, map(edit.user_text, frame.messages)):
+            for text in filter(None, map(_user_text, frame.messages)):
                 await self._user_started()
-                self._bridge.record("user", text)
+                self._call.record("user", text)
 
     async def _user_started(self, *_: object) -> None:
-        self._bridge.note_speech()
-        self._bridge.begin_turn()
+        self._call.note_speech()
+        self._call.begin_turn()
 
     async def _user_said(self, _: object, message: UserTurnMessageAddedMessage) -> None:
-        self._bridge.note_speech()  # Gemini Live does not say when a turn starts.
-        self._bridge.record("user", message.content)
+        self._call.note_speech()  # Gemini Live does not say when a turn starts.
+        self._call.record("user", message.content)
 
     async def _assistant_said(self, _: object, message: AssistantTurnStoppedMessage) -> None:
         if message.content:
-            self._bridge.record("assistant", message.content, interrupted=message.interrupted)
+            self._call.record("assistant", message.content, interrupted=message.interrupted)
         self._compact_soon()
 
     # Compaction runs between turns: no request waits for it, and speculative ones gain too.
 
     def _compact_soon(self) -> None:
-        if self._bridge.compacts and (self._compacting is None or self._compacting.done()):
+        if self._call._compacts and (self._compacting is None or self._compacting.done()):
             self._compacting = self.create_task(self._compact_history())
 
     async def _compact_history(self) -> None:
         if self._assistant.has_function_calls_in_progress:
             return  # Pipecat has yet to write their results into the list.
-        before = edit.without_block(self._history)
-        after = await self._bridge.compacted(before)
+        before = _without_block(self._history)
+        after = await self._call.compacted(before)
         if after is not before:
-            edit.replace_start(self._history, before, after)
+            _replace_start(self._history, before, after)
+
+
+# Our block among the context's messages.
+
+
+class _Block(dict[str, str]):
+    """Our message. It is known by its type, since anyone could write its words."""
+
+
+def _role(message: object) -> str | None:
+    return view(message).get("role")
+
+
+def _user_text(message: object) -> str:
+    return text_of(view(message)) if _role(message) == "user" else ""
+
+
+def _last_user_turn(messages: list[Any]) -> slice:
+    """A turn with pauses in it is several messages."""
+    end = len(messages)
+    while end and _role(messages[end - 1]) != "user":
+        end -= 1
+    start = end
+    while start and _role(messages[start - 1]) == "user":
+        start -= 1
+    return slice(start, end)
+
+
+def _user_words(context: LLMContext) -> str:
+    """What this request answers. Words answered already must not wake an idle call."""
+    messages = _without_block(context)
+    turn = _last_user_turn(messages)
+    since = [_role(message) for message in messages[turn.stop :]]
+    if "assistant" in since and since[-1] != "tool":
+        return ""
+    return " ".join(map(_user_text, messages[turn]))
+
+
+def _without_block(context: LLMContext) -> list[Any]:
+    return [message for message in context.get_messages() if not isinstance(message, _Block)]
+
+
+def _remove_block(context: LLMContext) -> None:
+    context.set_messages(_without_block(context))
+
+
+def _add_block(context: LLMContext, text: str) -> None:
+    """Late, to keep the cached prefix, but before what the model must answer.
+
+    Some providers get a developer message as the user's, so last it would be taken for the turn.
+    """
+    messages = list(context.get_messages())
+    turn = _last_user_turn(messages)
+    index = turn.start if turn.stop else len(messages)
+    if not turn.stop and messages and _role(messages[-1]) == "developer":
+        index -= 1  # The app's request for a greeting.
+    messages.insert(index, cast(LLMContextMessage, _Block(role="developer", content=text)))
+    context.set_messages(messages)
+
+
+def _replace_start(context: LLMContext, old: list[Any], new: list[Any]) -> None:
+    """Keeps what was added meanwhile. Does nothing if the app has rewritten the list."""
+    if _without_block(context)[: len(old)] != old:
+        return
+    messages = context.get_messages()
+    kept = [i for i, message in enumerate(messages) if not isinstance(message, _Block)]
+    end = kept[len(old) - 1] + 1 if old else 0
+    blocks = [message for message in messages[:end] if isinstance(message, _Block)]
+    context.set_messages([*new, *messages[end:]])
+    for block in blocks:  # A request is under way.
+        _add_block(context, block["content"])
+
+
+# Our tools among the app's.
+
+
+def _with_tools(theirs: Any, ours: list[FunctionSchema]) -> ToolsSchema | None:
+    """The app's tools and ours, or None if there is nothing to add. The app's win a name."""
+    if not isinstance(theirs, ToolsSchema):
+        listed = list(theirs or [])
+        standard = [each for each in listed if isinstance(each, FunctionSchema) or callable(each)]
+        native = [each for each in listed if each not in standard]
+        theirs = ToolsSchema(standard, dict.fromkeys(AdapterType, native) if native else None)
+    taken = {each.name for each in theirs.standard_tools}
+    if not (missing := [each for each in ours if each.name not in taken]):
+        return None
+    return _changed(theirs, [*theirs.standard_tools, *missing])
+
+
+def _remove_tools(context: LLMContext, ours: list[FunctionSchema]) -> None:
+    """They answer for this caller, and the context may go on to serve another."""
+    if isinstance(tools := context.tools, ToolsSchema):
+        kept = [each for each in tools.standard_tools if not any(each is our for our in ours)]
+        if len(kept) < len(tools.standard_tools):
+            context.set_tools(_changed(tools, kept))
+
+
+def _changed(tools: ToolsSchema, standard: list[FunctionSchema]) -> ToolsSchema:
+    # A plain function loses its handler unless it is passed as a function again.
+    functions = {each.name: each.function for each in tools.direct_functions}
+    return ToolsSchema([functions.get(each.name, each) for each in standard], tools.custom_tools)

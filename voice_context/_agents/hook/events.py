@@ -1,75 +1,65 @@
-"""The events that we subscribe to, and one shape for every agent's dialect."""
+"""What an agent's event says, in one shape for every dialect."""
 
 import json
+from functools import cached_property
+
+from voice_context._agents.hook.shell import Step, steps_of
+from voice_context._agents.registry import Agent
+from voice_context._base.errors import InputError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Tool events have no matcher: any tool's end may be the answer to an approval.
-SUBSCRIPTIONS: dict[str, dict[str, str | None]] = {
-    "claude": {
-        "SessionStart": None,
-        "UserPromptSubmit": None,
-        "PermissionRequest": None,
-        "PostToolUse": None,
-        "PostToolUseFailure": None,
-        "Stop": None,
-        "SessionEnd": None,
-    },
-    "codex": {
-        "SessionStart": None,
-        "UserPromptSubmit": None,
-        "PermissionRequest": None,
-        "PostToolUse": None,
-        "Stop": None,
-    },
-    "gemini": {
-        "SessionStart": None,
-        "BeforeAgent": None,
-        "Notification": None,
-        "AfterTool": None,
-        "AfterAgent": None,
-        "PreCompress": None,
-        "SessionEnd": None,
-    },
-}
-
-_KINDS = {
-    "SessionStart": "start",
-    "UserPromptSubmit": "prompt",
-    "BeforeAgent": "prompt",
-    "PermissionRequest": "permission",
-    "PostToolUse": "tool",
-    "PostToolUseFailure": "tool",
-    "AfterTool": "tool",
-    "Stop": "stop",
-    "AfterAgent": "stop",
-    "PreCompress": "compaction",
-    "SessionEnd": "end",
-}
 _FILE_TOOLS = {"Write", "Edit", "MultiEdit", "write_file", "replace"}
+_READING_TOOLS = ("read", "grep", "glob", "ls", "list", "search")
 _PATCH_HEADS = ("*** Add File:", "*** Update File:", "*** Move to:")
 
 
-class Event:
+def parse(data: bytes, agent: Agent) -> "HookEvent":
+    try:
+        raw = json.loads(data.decode(json.detect_encoding(data), "replace"), strict=False)
+    except (ValueError, RecursionError):
+        raw = None
+    if not isinstance(raw, dict) or not _text(raw, "hook_event_name"):
+        raise InputError(
+            f"standard input ({len(data):,} bytes) is not one JSON object with a hook_event_name."
+        )
+    return HookEvent(raw, agent)
+
+
+class HookEvent:
     """A field that is missing or of another type is empty: agents add and drop them freely."""
 
-    def __init__(self, raw: "dict[str, Any]") -> None:
+    def __init__(self, raw: "dict[str, Any]", agent: Agent) -> None:
         self.name = _text(raw, "hook_event_name")
-        self.kind = _KINDS.get(self.name)
+        self.kind = agent.events.get(self.name)
         self.session = _text(raw, "session_id")
         self.cwd = _text(raw, "cwd")
         self.prompt = _text(raw, "prompt")
+        if self.prompt.startswith("<hook_context>"):  # Gemini hands our briefing back.
+            self.prompt = self.prompt.split("</hook_context>", 1)[-1].strip()
+        self.error = _text(raw, "error").replace("_", " ")
+        self.from_subagent = bool(raw.get("agent_id"))
+        self.awaits_subagents = any(
+            (task.get("type"), task.get("status")) == ("subagent", "running")
+            for task in _tables(raw, "background_tasks")
+        )
         self.reply = _text(raw, "last_assistant_message", "prompt_response")
         self.trigger = _text(raw, "trigger")
+
         self.tool = _text(raw, "tool_name")
         self.call_id = _text(raw, "tool_use_id")
         self.arguments = _table(raw, "tool_input")
         if _text(raw, "notification_type") == "ToolPermission":  # Gemini's permission request.
             self.kind, self.arguments = "permission", _table(raw, "details")
             self.tool = " ".join(_text(self.arguments, n) for n in ("serverName", "toolName"))
-        self._response = raw.get("tool_response") or raw.get("error")
+            if self.arguments.get("type") == "ask_user":
+                self.tool = "ask_user"
+        elif self.name == "Notification":
+            self.kind = None
+        self.is_our_tool = "voice-context" in self.tool.lower().replace("_", "-")
+        self.is_question_tool = self.tool in ("AskUserQuestion", "ask_user")
         self.path = _text(self.arguments, "file_path", "filePath")
         self.content = _text(self.arguments, "content")
         self.description = _text(self.arguments, "description")
@@ -78,30 +68,53 @@ class Event:
         if self.tool == "apply_patch" or self.command.startswith("apply_patch"):
             self.patch, self.command = self.command or _text(self.arguments, "input", "patch"), ""
 
+        self._response = raw.get("tool_response") or raw.get("error")
+        code = self._exit_code()
+        self.failed = bool(code)
+        # Neither is true if the agent does not say.
+        self.succeeded = code == 0 or (code is None and agent.reports_failure)
+        detached = self.arguments.get("run_in_background") or self.arguments.get("is_background")
+        self.shows_success = self.succeeded and bool(self._response) and not detached
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return steps_of(self.command) if self.command else []
+
+    def only_looks(self) -> bool:
+        """Whether the call can have changed nothing."""
+        if self.command:
+            return all(step.only_looks() for step in self.steps)
+        return self.tool.lower().startswith(_READING_TOOLS)
+
     def output(self) -> list[str]:
         """Every text in the tool's response, whatever its shape."""
         return strings(self._response)
 
-    def failed(self) -> bool:
+    def _exit_code(self) -> int | None:
         response = self._response
         if self.name == "PostToolUseFailure":
-            return True
+            return 1
         if isinstance(response, dict):
-            if any(response.get(name) for name in ("error", "interrupted", "exit_code")):
-                return True
+            if any(response.get(name) for name in ("error", "isError", "interrupted", "exit_code")):
+                return 1
+            if response.get("exit_code") == 0:
+                return 0
             response = response.get("llmContent")
             lines = response.split("\n")[:-9:-1] if isinstance(response, str) else []
         else:
-            lines = (
-                response.partition("Output:")[0].split("\n")[:8]
-                if isinstance(response, str)
-                else []
-            )
+            lines = str(response).partition("Output:")[0].split("\n")[:8]
         # Gemini gives the status after the output and Codex before it. The output may quote one.
         for line in map(str.lower, lines if self.command or self.patch else []):
             if line.startswith(("exit code:", "process exited with code ")):
-                return line.split()[-1].lstrip("-0").isdecimal()
-        return False
+                return int(line.split()[-1].lstrip("-0").isdecimal())
+        return None
+
+    def question(self) -> tuple[str, list[str]]:
+        """What a question tool asks, and the options if it asks one thing."""
+        asked = _tables(self.arguments, "questions")
+        options = _tables(asked[0], "options") if len(asked) == 1 else []
+        question = " ".join(_text(each, "question") for each in asked).strip()
+        return question, [_text(option, "label") for option in options]
 
     def edited(self) -> list[str]:
         """The files that an editing tool wrote, as it named them."""
@@ -113,18 +126,6 @@ class Event:
     def call(self) -> str:
         """What a permission request and the tool's end have in common. They share no id."""
         return self.command or self.patch or self.path or self.tool.strip()
-
-
-def parse(data: bytes) -> Event:
-    try:
-        raw = json.loads(data, strict=False)
-    except UnicodeDecodeError:
-        from voice_context._text import decode
-
-        raw = json.loads(decode(data), strict=False)
-    if not isinstance(raw, dict) or not _text(raw, "hook_event_name"):
-        raise ValueError("not an event")
-    return Event(raw)
 
 
 def strings(value: object) -> list[str]:
@@ -144,6 +145,11 @@ def _text(table: "dict[str, Any]", *names: str) -> str:
 def _table(table: "dict[str, Any]", name: str) -> "dict[str, Any]":
     value = table.get(name)
     return value if isinstance(value, dict) else {}
+
+
+def _tables(table: "dict[str, Any]", name: str) -> "list[dict[str, Any]]":
+    value = table.get(name)
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _command(arguments: "dict[str, Any]") -> str:

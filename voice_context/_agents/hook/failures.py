@@ -1,45 +1,79 @@
-"""The hook may never fail aloud, so it writes its failures here for `doctor`."""
+"""How a hook fails: before the agent loses patience, and into a log that `doctor` reads."""
 
 import os
-from contextlib import suppress
-from datetime import datetime, timedelta
+import signal
+import sys
 
-from voice_context._secrets import mask
-from voice_context._text import printable, shorten
-from voice_context._times import iso, utc_now
+from voice_context._base.errors import VoiceContextError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datetime import datetime
 
 LOG_FILE = "hook-failures.log"
 _KEPT_LINES = 50
-_KEPT_FOR = timedelta(days=1)
+_WAIT_SECONDS = 4
 
 
-def recent_failures(directory: str | os.PathLike[str]) -> list[tuple[datetime, str]]:
+class _Overdue(BaseException):
+    """Not an `Exception`, so that nothing on the way up can swallow it."""
+
+
+def _give_up(*_: object) -> None:
+    raise _Overdue(f"gave up after {_WAIT_SECONDS} s: the store is locked, or input did not end.")
+
+
+def install_deadline() -> None:
+    """Windows has no alarm, only the agent's timeout."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGALRM, _give_up)
+        set_deadline(running=True)
+
+
+def set_deadline(*, running: bool) -> None:
+    """Start the count again, or stop it. It does nothing before `install_deadline`."""
+    if sys.platform != "win32" and signal.getsignal(signal.SIGALRM) is _give_up:
+        signal.alarm(_WAIT_SECONDS if running else 0)
+
+
+def explained(error: BaseException, where: str) -> str:
+    from traceback import extract_tb
+
+    from voice_context._base.secrets import mask
+
+    if isinstance(error, VoiceContextError | OSError | _Overdue):
+        reason = str(error)
+    else:  # Its message might quote the event.
+        frame = extract_tb(error.__traceback__)[-1]
+        reason = f"{type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}"
+    return mask(f"{where}: {reason}")
+
+
+def recent_failures(directory: str | os.PathLike[str]) -> "list[tuple[datetime, str]]":
     """The last day's failures, oldest first."""
-    try:
-        with open(os.path.join(directory, LOG_FILE), encoding="utf-8", errors="replace") as log:
-            lines = log.readlines()
-    except OSError:
-        return []
-    failures = []
-    for line in lines:
-        time, _, message = line.partition(" ")
-        with suppress(ValueError, TypeError):
-            if utc_now() - (at := datetime.fromisoformat(time)) < _KEPT_FOR:
-                failures.append((at, printable(message)))
+    from contextlib import suppress
+    from datetime import UTC, datetime, timedelta
+
+    from voice_context._base.text import printable
+
+    failures, path = [], os.path.join(directory, LOG_FILE)
+    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as log:
+        for line in log:
+            time, _, message = line.partition(" ")
+            with suppress(ValueError, TypeError):
+                if datetime.now(UTC) - (at := datetime.fromisoformat(time)) < timedelta(days=1):
+                    failures.append((at, printable(message)))
     return failures[-_KEPT_LINES:]
 
 
 def log_failure(directory: str, message: str) -> None:
     """Rewrites the log, which keeps it short. Of two failures at one instant, one may be lost."""
+    from voice_context._base.files import replacing
+    from voice_context._base.secrets import mask
+    from voice_context._base.text import printable, shorten
+    from voice_context._base.times import iso, utc_now
+
     failures = [*recent_failures(directory), (utc_now(), shorten(printable(mask(message)), 400))]
     os.makedirs(directory, mode=0o700, exist_ok=True)
-    path = os.path.join(directory, LOG_FILE)
-    staged = f"{path}.{os.getpid()}"
-    descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    try:
-        with open(descriptor, "w", encoding="utf-8") as log:
-            log.writelines(f"{iso(at)} {text}\n" for at, text in failures[-_KEPT_LINES:])
-        os.replace(staged, path)
-    except OSError:
-        os.unlink(staged)
-        raise
+    with replacing(os.path.join(directory, LOG_FILE)) as log:
+        log.writelines(f"{iso(at)} {text}\n".encode() for at, text in failures[-_KEPT_LINES:])

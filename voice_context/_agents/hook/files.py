@@ -1,138 +1,240 @@
-"""Files that the agent wrote: prose becomes a draft, and a delivered answer a result."""
+"""What the agent wrote or copied: prose is a draft, an answer a result, and a copy a paste."""
 
 import os
 import time
+from fnmatch import fnmatchcase
 
-from voice_context import _limits
-from voice_context._agents.hook.markers import tag
-from voice_context._agents.hook.scene import Scene, inside, key
+from voice_context._agents.hook.run import HookRun, changed_at, inside, key, tag
+from voice_context._agents.hook.shell import Step
+from voice_context._base import limits
+from voice_context._base.errors import InputError
 
+_DEFAULT_GLOBS = {
+    "draft_globs": ["*.md", "*.mdx", "*.markdown", "*.txt", "*.rst", "*.adoc", "*.org", "*.eml"],
+    "result_globs": ["results/task-*.txt"],
+    "ignore_globs": [],
+}
+_SECRET = """
+    .env* *.env *.env.* .ssh/ .gnupg/ .aws/ secrets/ credentials/ id_rsa* id_ed25519* *.pem *.key
+    *secret.* *secrets.* *password.* *passwords.* *credential.* *credentials.* *creds.*
+    *token.txt *tokens.txt key.txt keys.txt *[-_.]key.txt *[-_.]keys.txt
+    *apikey.* *apikeys.* *api?key.* *api?keys.* *recovery*codes* *backup*codes*
+"""
+_NOT_PROSE = """
+    node_modules/ vendor/ site-packages/ venv/ *.egg-info/ *.dist-info/ build/ _build/ dist/
+    target/ coverage/ generated/ *.generated.* logs/ log.txt *.log.* *-log.txt *_log.txt
+    fixtures/ testdata/ __snapshots__/ requirements*.txt *requirements.txt requirements/*.txt
+    constraints*.txt cmakelists.txt robots.txt llms*.txt runtime.txt version.txt
+    license license.* licence.* copying.* notice.txt changelog.*
+    claude.md claude.local.md agents.md agents.override.md gemini.md skill.md memory.md
+    results/*.txt pending-questions.md
+"""
 _RECENT_SECONDS = 300
 _RESULTS_AT_ONCE = 20
 
 
-def written(scene: Scene, place: str, content: str, *, by_shell: bool = False) -> None:
+def record_edits(run: HookRun) -> None:
+    for path in run.event.edited():
+        _written(run, run.place(path), run.event.content, by_shell=False)
+
+
+def record_command(run: HookRun) -> None:
+    failed = run.event.failed
+    for step in run.event.steps:
+        for path in step.outputs:
+            place = run.place(path, step.folder)
+            # A later step may be what failed.
+            if not failed or time.time() - changed_at(place) < _RECENT_SECONDS:
+                _written(run, place, step.text, by_shell=True)
+        if step.copies() and not failed:
+            _copied(run, step)
+    collect_results(run)
+
+
+def _written(run: HookRun, place: str, content: str, *, by_shell: bool) -> None:
     """`content` is what the event says was written, for a file that is already gone."""
-    path = scene.relative(place)
-    if not by_shell:
-        scene.note("edited")
-    if scene.rules.is_result(path):
-        _result(scene, place, read(place) or content)
-    elif scene.excludes(place, path):
-        scene.note("reported")  # The closing reply would describe it.
-        if scene.rules.is_draft(path):
-            _keep_out(scene, place)
+    if _is_result(run, place):
+        if (text := _read(place) or content).strip():
+            run.note("reported")
+            _result(run, place, text)
+    elif run.excludes(place, run.relative(place)):
+        run.note("withheld")  # The closing reply would describe it.
+        if _is_draft(run, place):
+            _keep_out(run, place)
     # A program's redirected output is generated, whatever its name.
-    elif (content or not by_shell) and is_draft(scene, place):
-        text = read(place)
-        _draft(scene, place, content if text is None and not by_shell else text or "")
+    elif (content or not by_shell) and _is_draft(run, place):
+        is_gone = not os.path.isfile(place)
+        _draft(run, place, content if is_gone and not by_shell else _read(place))
 
 
-def is_draft(scene: Scene, place: str) -> bool:
-    state = os.path.realpath(scene.directory)
-    ours = inside(place, state) and not inside(scene.root, state)
-    return not ours and scene.rules.is_draft(scene.relative(place))
-
-
-def kept_out(scene: Scene, place: str) -> bool:
-    return scene.markers.has(f"excluded-{tag(scene.session, place)}")
-
-
-def _keep_out(scene: Scene, place: str) -> None:
-    # A follow-up such as "make it shorter" matches no pattern, yet is the same work.
-    scene.markers.put(f"excluded-{tag(scene.session, place)}", essential=True)
-
-
-def read(place: str) -> str | None:
-    """None if there is no such file, and empty if it is not text."""
-    from voice_context._text import decode
+def _read(place: str) -> str:
+    """Empty if there is no such file, or it is not text."""
+    from voice_context._base.text import decode
 
     if not os.path.isfile(place):  # Opening a pipe would wait for ever.
-        return None
+        return ""
     try:
         with open(place, "rb") as file:
-            data = file.read(_limits.DRAFT_FILE_BYTES)
+            text = decode(file.read(limits.DRAFT_FILE_BYTES)).rstrip("\0\x1a")
     except FileNotFoundError:
-        return None
-    text = decode(data, partial=len(data) == _limits.DRAFT_FILE_BYTES).rstrip("\0\x1a")
+        return ""
     return "" if text.count("\0") > 1 + len(text) // 1000 else text
 
 
-def _draft(scene: Scene, place: str, text: str) -> None:
+def _draft(run: HookRun, place: str, text: str) -> None:
     from voice_context._agents.hook import prose
 
-    if scene.excludes(text) or kept_out(scene, place):
-        scene.note("reported")
-        _keep_out(scene, place)
+    if run.excludes(text) or _is_kept_out(run, place):
+        run.note("withheld")
+        _keep_out(run, place)
     elif text.strip() and not prose.is_generated(text):
         from pathlib import Path
 
-        name, summary = prose.describe(scene.opening(text), place)
-        scene.capture.draft(Path(place), scene.shown(place), name, summary, text)
+        name, summary = prose.describe(run.opening(text), place)
+        run.memory.capture.draft(Path(place), run.shown(place), name, summary, text)
 
 
-def _result(scene: Scene, place: str, text: str) -> None:
-    from voice_context._agents.hook import prose, replies
+def _keep_out(run: HookRun, place: str) -> None:
+    # A follow-up such as "make it shorter" matches no pattern, yet is the same work.
+    run.markers.put(f"excluded-{tag(run.session, place)}", essential=True)
 
-    if not text.strip():
+
+def _is_kept_out(run: HookRun, place: str) -> bool:
+    return run.markers.has(f"excluded-{tag(run.session, place)}")
+
+
+def _copied(run: HookRun, step: Step) -> None:
+    """Text put on the clipboard is waiting to be pasted."""
+    from voice_context._agents.hook import prose
+
+    event, text = run.event, step.text
+    output = "\n".join(event.output()).strip()
+    if any(f"{step.program}: {why}" in output for why in ("command not found", "not found")):
+        return  # A later step hid its exit status.
+    if not event.succeeded and output not in event.command:
+        return  # With no status to go by: a copy that works prints nothing.
+    place = run.place(step.source, step.folder) if step.source else ""
+    if place and _is_draft(run, place):  # Any other file may be a key.
+        text = _read(place)
+    if run.excludes(event.command, place, text) or _is_kept_out(run, place):
+        run.note("withheld")
         return
-    scene.note("reported")
-    if _is_known(scene, place, text):
+    if len(text.split()) < 2 and text.isascii() and not text.startswith(("http://", "https://")):
+        text = ""  # A lone word is often a password, which no pattern can recognise.
+    what = prose.paste_request(run.opening(text), place, run.opening(event.description))
+    occasion = event.call_id or run.turn_began()
+    run.memory.capture.clipboard(what, text or None, key=key(run.session, occasion, event.command))
+
+
+def _result(run: HookRun, place: str, text: str) -> None:
+    # Only the file's last text counts: a return to an earlier one is news.
+    marker = f"result-{tag(place)}"
+    if not text.strip() or run.markers.get(marker) == tag(text):
         return
-    excluded = scene.excludes(place, scene.relative(place), text)
-    if not excluded and not replies.is_idle(text):
+    from voice_context._agents.hook import prose
+
+    excluded = run.excludes(place, run.relative(place), text)
+    if excluded:
+        run.note("withheld")
+    elif not prose.is_idle(text):
         task = os.path.splitext(os.path.basename(place))[0]
-        subject = replies.subject(scene.opening(text)) or prose.spoken_name(place)
-        occasion = _changed(place) or scene.turn_began()
-        scene.capture.result(subject, text, task_id=task, key=key(place, text, occasion))
-        scene.note("reported")  # The state directory may be new.
-    scene.markers.put(f"result-{tag(place)}", tag(text), essential=excluded)
+        subject = prose.subject(prose.statements(run.opening(text))) or prose.spoken_name(place)
+        occasion = changed_at(place) or run.turn_began()
+        run.memory.capture.result(subject, text, task_id=task, key=key(place, text, occasion))
+    run.note("reported")  # Only now is there sure to be a state directory.
+    run.markers.put(marker, tag(text), essential=excluded)
 
 
-def _is_known(scene: Scene, place: str, text: str) -> bool:
-    """Only the file's last text counts: a return to an earlier one is news."""
-    return scene.markers.get(f"result-{tag(place)}") == tag(text)
-
-
-def collect_results(scene: Scene) -> None:
+def collect_results(run: HookRun) -> None:
     """Look for answers that some program wrote, as no event names those."""
-    since = min(time.time() - _RECENT_SECONDS, scene.turn_began() or time.time())
-    found = sorted({(_changed(place), place) for place in _candidates(scene)})
+    since = min(time.time() - _RECENT_SECONDS, run.turn_began() or time.time())
+    found = sorted({(changed_at(place), place) for place in _candidates(run)})
     for changed, name in found[-_RESULTS_AT_ONCE:]:
         place = os.path.realpath(name)
-        if changed < since or not scene.rules.is_result(scene.relative(place)):
-            continue
-        text = read(place) or ""
-        if not _is_known(scene, place, text):
-            _result(scene, place, text)
+        if changed >= since and _is_result(run, place):
+            _result(run, place, _read(place))
 
 
-def _candidates(scene: Scene) -> list[str]:
+def _candidates(run: HookRun) -> list[str]:
     places: list[str] = []
-    for pattern in scene.rules.result_globs:
+    for pattern in _globs(run, "result_globs"):
         pattern += "*" if pattern.endswith("/") else ""
         fixed = os.path.dirname(pattern.replace("?", "*").replace("[", "*").partition("*")[0])
         wild = pattern[len(fixed) :].lstrip("/")
-        homes = {os.path.join(base, fixed.lstrip("/")) for base in (scene.root, scene.cwd)}
-        for folder in filter(os.path.isdir, homes | {os.path.join(scene.root, fixed)} - {"/"}):
+        homes = {os.path.join(base, fixed.lstrip("/")) for base in (run.root, run.cwd)}
+        for folder in filter(os.path.isdir, homes | {os.path.join(run.root, fixed)} - {"/"}):
             # A folder may hold thousands, so in mid-turn only a change to it is worth a look.
-            marker, version = f"folder-{tag(folder, wild)}", str(_changed(folder))
-            if scene.event.kind == "stop" or scene.markers.get(marker) != version:
+            marker, version = f"folder-{tag(folder, wild)}", str(changed_at(folder))
+            if run.event.kind == "stop" or run.markers.get(marker) != version:
                 from glob import glob
 
-                scene.markers.put(marker, version)
+                run.markers.put(marker, version)
                 home = os.path.realpath(folder)
                 names = glob(wild, root_dir=home, recursive=True)
                 places += [os.path.join(home, name) for name in names]
     return places
 
 
-def just_changed(place: str) -> bool:
-    return time.time() - _changed(place) < _RECENT_SECONDS
+def _is_draft(run: HookRun, place: str) -> bool:
+    path, globs = run.relative(place), _globs(run, "draft_globs")
+    state = os.path.realpath(run.directory)
+    if not _matches(path, globs) or (inside(place, state) and not inside(run.root, state)):
+        return False
+    # A folder named like a draft (example.org/) says nothing about the files in it.
+    if globs == _DEFAULT_GLOBS["draft_globs"] and not _matches(os.path.basename(path), globs):
+        return False
+    # What is hidden belongs to tools, unless a pattern asks for it by name.
+    asked = [glob for glob in globs if "/." in f"/{glob.removeprefix('./')}"]
+    if "/." in f"/{path}" and not _matches(path, asked):
+        return False
+    return not _is_barred(run, path) and not _matches(path, _NOT_PROSE.split())
 
 
-def _changed(place: str) -> float:
-    try:
-        return os.stat(place).st_mtime
-    except OSError:
-        return 0
+def _is_result(run: HookRun, place: str) -> bool:
+    path = run.relative(place)
+    return _matches(path, _globs(run, "result_globs")) and not _is_barred(run, path)
+
+
+def _is_barred(run: HookRun, path: str) -> bool:
+    return _matches(path, _globs(run, "ignore_globs") + _SECRET.split())
+
+
+def _globs(run: HookRun, setting: str) -> list[str]:
+    value = run.settings.get(setting, _DEFAULT_GLOBS[setting])
+    globs = value.split(",") if isinstance(value, str) else value
+    if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
+        raise InputError(f"Bad setting {setting!r}: it must be a list of patterns.")
+    return [os.path.expanduser(glob.strip()) for glob in globs if glob.strip()]
+
+
+def _matches(path: str, patterns: list[str]) -> bool:
+    """Whether a pattern names this file or a folder above it, at any depth.
+
+    As in .gitignore, a leading `/` ties it to the start and `**` spans folders. Case is ignored.
+    """
+    names = _names(path)
+    for pattern in patterns:
+        starts = [0] if pattern.startswith(("/", "./")) else range(len(names))
+        parts = _names(pattern) + (["*"] if pattern.endswith("/") else [])
+        if parts and any(_begins(names[start:], parts) for start in starts):
+            return True
+    return False
+
+
+def _names(path: str) -> list[str]:
+    return [name for name in path.lower().replace("\\", "/").split("/") if name not in ("", ".")]
+
+
+def _begins(names: list[str], parts: list[str]) -> bool:
+    if not parts:
+        return True
+    if parts[0] == "**":
+        return any(_begins(names[start:], parts[1:]) for start in range(len(names)))
+    return bool(names) and _fits(names[0], parts[0]) and _begins(names[1:], parts[1:])
+
+
+def _fits(name: str, part: str) -> bool:
+    # fnmatch compiles each pattern, which for the built-in lists would take longer than all else.
+    # So it gets only those whose plain pieces are in the name.
+    pieces = part.partition("[")[0].replace("?", "*").split("*")
+    return all(piece in name for piece in pieces) and fnmatchcase(name, part)

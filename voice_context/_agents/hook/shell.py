@@ -1,17 +1,17 @@
-"""Reads enough of a shell command to tell what it wrote and copied. Nothing is run or expanded."""
+"""Enough of a shell command to tell what it wrote and copied. Nothing is run or expanded."""
 
 import os
 import re
+from collections.abc import Callable
 
-_HEREDOC = re.compile(
-    r"(?<!<)<<-?[ \t]*(['\"]?)\\?(\w+)\1([^\n]*)\n(.*?)^[ \t]*\2[ \t]*$", re.DOTALL | re.MULTILINE
-)
-_TOKEN = re.compile(
-    r"""\d?[<>]+&?|&>+|[|&]+|[;\n()]|\#.*|(?:'[^']*'|"(?:[^"\\]|\\[\s\S])*"|\\.|[^\s'"\\|&;<>()])+"""
-)
+# Left for `re` to compile when needed, as most events have no command.
+_HEREDOC = r"(?sm)(?<!<)<<-?[ \t]*(['\"]?)\\?(\w+)\1([^\n]*)\n(.*?)^[ \t]*\2[ \t]*$"
+_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\[\s\S])*"|\\."""
+_TOKEN = rf"""\d?[<>]+&?|&>+|[|&]+|[;\n()]|\#.*|(?:{_QUOTED}|[^\s'"\\|&;<>()])+"""
 _COPIERS = {"pbcopy", "wl-copy", "xclip", "xsel", "clip", "set-clipboard", "termux-clipboard-set"}
 _NOT_COPYING = {"-o", "-out", "--output", "-ob", "-bo", "--clear", "-h", "--help", "--version"}
 _LAUNCHERS = {"sudo", "env", "command", "uv", "run", "uvx", "pipx", "-m", "then", "do", "else", "{"}
+_LOOKERS = {"ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "cd", "date", "sleep", "echo"}
 _COMMAND_CHARS = 200_000
 
 
@@ -32,6 +32,10 @@ class Step:
     def copies(self) -> bool:
         return self.program in _COPIERS and not _NOT_COPYING.intersection(self.words)
 
+    def only_looks(self) -> bool:
+        history = self.program == "git" and self.words[1:2] in (["log"], ["show"], ["diff"])
+        return (self.program in _LOOKERS or history) and not self.outputs
+
     def ours(self) -> list[str] | None:
         """The arguments, if it runs voice-context."""
         words = self.words[2:] if self.program.startswith("python") else self.words
@@ -39,16 +43,15 @@ class Step:
         return words[1:] if ours else None
 
 
-def steps(command: str) -> list[Step]:
+def steps_of(command: str) -> list[Step]:
     bodies: list[str] = []
 
     def lift(heredoc: re.Match[str]) -> str:
         bodies.append(heredoc[4])
         return f"<< {len(bodies) - 1} {heredoc[3]}"
 
-    command = _HEREDOC.sub(lift, command[:_COMMAND_CHARS].replace("\r\n", "\n"))
     found, step = [], Step("")
-    tokens = iter([*_TOKEN.findall(command.replace("\\\n", " ")), ";"])
+    tokens = (token for token in re.findall(_TOKEN, _lines(command, lift)) if token[0] != "#")
     for token in tokens:
         if token.lstrip("0123456789&").startswith(("<", ">")):
             target = _unquoted(next(tokens, ""))
@@ -68,7 +71,7 @@ def steps(command: str) -> list[Step]:
                 step.folder = os.path.join(last.folder, last.words[-1])
             if token == "|" and last.program in ("echo", "printf", "cat", "tee", "get-content"):
                 step.text, step.source = last.text, last.source
-        elif token[0] != "#" and (step.words or not (token in _LAUNCHERS or "=" in token)):
+        elif step.words or not (token in _LAUNCHERS or "=" in token):
             step.words.append(_unquoted(token))
     return found
 
@@ -80,10 +83,9 @@ def outline(command: str) -> list[str]:
         body = heredoc[4].replace("'", "").strip()
         return f"<< '{body}' {heredoc[3]}"
 
-    command = _HEREDOC.sub(inline, command[:_COMMAND_CHARS].replace("\r\n", "\n"))
-    command = command.replace("\\\n", " ") + "\n"
+    command = _lines(command, inline)
     parts, start = [], 0
-    for token in _TOKEN.finditer(command):
+    for token in re.finditer(_TOKEN, command):
         mark = token[0]
         if mark[0] in "#|&;\n" and ">" not in mark:
             if part := " ".join(command[start : token.start()].split()):
@@ -92,8 +94,16 @@ def outline(command: str) -> list[str]:
     return parts
 
 
+def _lines(command: str, replace_heredoc: Callable[[re.Match[str]], str]) -> str:
+    """With continued lines joined, and the last one ended."""
+    command = command[:_COMMAND_CHARS].replace("\r\n", "\n")
+    if "<<" in command:
+        command = re.sub(_HEREDOC, replace_heredoc, command)
+    return command.replace("\\\n", " ") + "\n"
+
+
 def _finish(step: Step, bodies: list[str]) -> None:
-    operands = [word for word in step.words[1:] if not re.fullmatch(r"--?[\w-]+", word)]
+    operands = [word for word in step.words[1:] if not _is_option(word)]
     if step.program == "printf" and len(operands) > 1:
         operands = operands[1:]  # The first is the format.
     if step.program in ("echo", "printf", "wl-copy", "set-clipboard") and operands:
@@ -106,6 +116,10 @@ def _finish(step: Step, bodies: list[str]) -> None:
         step.outputs += operands
 
 
+def _is_option(word: str) -> bool:
+    return word.startswith("-") and word.replace("-", "").isalnum()
+
+
 def _literal(word: str, bodies: list[str]) -> str:
     """The text, unless the shell would have put something else in its place."""
     if (lifted := re.match(r"\$\(cat << (\d+)", word)) and int(lifted[1]) < len(bodies):
@@ -114,11 +128,12 @@ def _literal(word: str, bodies: list[str]) -> str:
 
 
 def _unquoted(word: str) -> str:
-    if not any(mark in word for mark in "'\"\\"):
-        return word
-    import shlex
+    """As shlex would give it, but that takes a millisecond for every thousand characters."""
 
-    try:
-        return "".join(shlex.split(word))
-    except ValueError:
-        return word
+    def content(quoted: re.Match[str]) -> str:
+        mark, rest = quoted[0][0], quoted[0][1:]
+        if mark == '"':
+            return re.sub(r'\\(["\\])', r"\1", rest[:-1])
+        return rest[:-1] if mark == "'" else rest
+
+    return re.sub(_QUOTED, content, word)

@@ -1,6 +1,5 @@
-"""Which draft, result or action a person means. `docs/references.md` explains how."""
+"""Which draft, result or action a person means. `docs/recall.md` explains how."""
 
-from voice_context._recall.references.choosing import Match
-from voice_context._recall.references.resolver import Resolver
+from voice_context._recall.references.resolver import Match, Resolver
 
 __all__ = ["Match", "Resolver"]

@@ -1,241 +1,211 @@
-"""How well an item fits a request: a weighted sum of the signals that `weights.py` lists."""
+"""How well an item fits: to rank it, and to know whether a match may be claimed."""
 
-import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import pairwise
 
-from voice_context._recall.references import english, weights
-from voice_context._recall.references.hearing import FAINT, Reading, readings
-from voice_context._recall.references.index import Entry, Index, neighbours
-from voice_context._recall.references.phrase import Request, Term
-from voice_context._recall.references.related import is_everyday, related
-from voice_context._recall.references.sounds import likeness
-from voice_context._recall.references.words import joined, stem
+from voice_context._language import english
+from voice_context._language.words import PAUSE, is_unspaced, joined, spoken_words, stem
+from voice_context._recall.day import gives_a_name
+from voice_context._recall.references.index import Candidate, Index, name_of, stems_of
+from voice_context._recall.references.phrase import Phrase, Term, is_content
 
-Signals = dict[str, float]
+# What each signal adds to an item's score, in log odds: without the embedding model, and with it.
+# Fitted by `benchmarks/data/fit_references.py`; refit after changing what a signal means.
+WEIGHTS: dict[str, tuple[float, float]] = {
+    "base": (-1.3, -2.8),
+    # A word that the item has.
+    "same": (2.0, 1.2),
+    "alike": (0.4, 0.2),  # Misheard, or in another form.
+    "label": (4.2, 3.8),  # A number or a letter.
+    "status": (4.0, 3.8),
+    "remark": (3.5, 3.7),  # The person used it just after the item appeared.
+    "sort": (1.6, 0.4),  # A word such as "email".
+    "incidental": (1.3, 0.8),  # A word that is only said about the item.
+    "share": (1.7, 3.9),  # Of the describing words, the part that it has.
+    "whole name": (2.8, 3.0),
+    # A describing word that the item lacks.
+    "no label": (-6.2, -5.5),
+    "no sort": (-1.1, -1.4),
+    "no proper name": (-3.3, -2.6),
+    "no qualifier": (-2.3, -2.3),  # It narrows down a word that the item has: "the *spring* menu".
+    "no word of another": (-0.7, -1.0),  # Another item has it.
+    "no other word": (-0.3, -0.2),
+    # The form of the sentence.
+    "definite": (0.4, 0.0),  # A word that the item has comes after "the", "that" or the like.
+    "question": (0.2, 0.1),  # The same, in a question.
+    "doubted": (-1.4, -1.3),  # "Did you…?" leaves open whether there is such an item.
+    "own affairs": (-0.6, -0.4),  # A statement with "I" in it.
+    "presumed": (0.7, 0.8),  # "The one where…" takes for granted that there is one.
+    "wrong type": (-1.9, -1.0),
+    # The item lies before the current stretch of work, where something always fits in part.
+    "old": (-1.2, -0.9),
+    "old, in part": (-1.9, -2.1),
+    # Meaning, as cosine similarity.
+    "similarity": (0, 5.8),
+    "lead": (0, 9.5),  # Over the other items.
+}
 
-_CLEAR = 0.75  # The strength of a word that is the item's own, not just like it.
-_STATUS = 1.4  # Being cancelled says more than mentioning the word.
+_MOST_KEYWORDS = 24
+_SHARED_REMARK = 0.9  # What a remark counts for an item that it did not follow directly.
 _MOST_LEAD = 0.25  # Beyond this, meaning would overrule words.
-_PER_WORD = 25
-_BY_CHANCE = 0.35  # The likeness that unrelated words often have.
-_NOTHING = Reading(0, "faint")
-
-
-@dataclass(slots=True)
-class Words:
-    """What follows from how each term was found in an item."""
-
-    signals: Signals
-    matched: dict[int, str]
-    """The places of the terms that the item has, and the kind of each reading."""
-    complete: bool
-    """Whether that includes every describing term."""
-    gaps: list[tuple[Term, Term]]
-    """Each describing term that it lacks, or has only roughly, with a clear one near it."""
 
 
 @dataclass(slots=True)
 class Fit:
-    entry: Entry
+    candidate: Candidate
+    signals: dict[str, float]
+    matched: frozenset[int]
+    """The places of the terms that the item has."""
+    complete: bool
+    """Whether that includes every describing term."""
     score: float
     """The log odds that the phrase means this item rather than nothing recorded."""
-    signals: Signals
-    matched: dict[int, str]
-    complete: bool
-
-    def same_words(self, other: "Fit") -> bool:
-        """Whether nothing that was said is found in one item and not in the other."""
-        named = self.signals["whole name"] == other.signals["whole name"]
-        return named and bool(self.matched) and self.matched == other.matched
 
 
 class Scorer:
-    def __init__(self, request: Request, index: Index) -> None:
-        self.request, self.index, self.recent = request, index, index.stretch().members
-        self.readings = readings(request, index)
-        self._rarities = {term.place: self._rarity(term) for term in request.terms}
-        self._sorts = {term.place for term in request.terms if term.is_sort}
-        self._odd = {term.place for term in request.terms if not is_everyday(stem(term.word))}
-        self._sought = {word for options in self.readings.values() for word in options}
-        self._said = set(map(stem, request.words))
-        self._by_words: dict[object, Words] = {}
+    def __init__(self, request: Phrase, index: Index) -> None:
+        self.request, self.index, self.recent = request, index, set(index.stretch)
+        self.readings = {term.place: index.readings(term.word) for term in request.terms}
+        for place, (first, second) in enumerate(pairwise(request.words)):
+            # "Guest house" is "guesthouse", but "update D" is not "updated".
+            if PAUSE not in (first, second) and (pair := joined(first, second)) != stem(first):
+                for at in self.readings.keys() & {place, place + 1}:
+                    self.readings[at].setdefault(pair, 1)
+        self._sought = {word for readings in self.readings.values() for word in readings}
 
-    def fits(self, entries: set[Entry], similar: dict[Entry, float]) -> list[Fit]:
+    def ranks(self, keywords: str) -> dict[Candidate, float]:
+        """The rarity of the words that each item has. Nothing here depends on the language."""
+        guessed = dict.fromkeys(filter(is_content, spoken_words(keywords)))
+        ranks: dict[Candidate, float] = defaultdict(float)
+        words = [(term.word, self.readings[term.place]) for term in self.request.terms]
+        words += [(word, self.index.readings(word)) for word in list(guessed)[:_MOST_KEYWORDS]]
+        for word, readings in words:
+            worth = {each: n * self.index.rarity(each) for each, n in readings.items()}
+            for candidate in self.index.all:
+                if held := worth.keys() & candidate.words:
+                    ranks[candidate] += _substance(word) * max(map(worth.__getitem__, held))
+                elif held := worth.keys() & candidate.remarked:
+                    share = 1 if candidate.entry.remarks else _SHARED_REMARK
+                    ranks[candidate] += share * _substance(word) * max(map(worth.__getitem__, held))
+        return ranks
+
+    def fits(self, similar: Mapping[str, float]) -> list[Fit]:
+        """Best first. `similar` has cosines by id."""
         # Against the fourth nearest, so that two or three equally near items all stand out.
-        usual = min(sorted((similar.get(e, 0) for e in self.recent), reverse=True)[:4], default=0)
-        return [self._fit(entry, similar.get(entry), usual) for entry in entries]
+        usual = min(sorted(similar.values(), reverse=True)[:4], default=0)
+        by_status = any(term.word in english.STATUS_WORDS for term in self.request.terms)
+        fits = [
+            self._fit(each, similar.get(each.item.id), usual)
+            for each in self.index.all
+            if by_status
+            or similar.get(each.item.id, -1) > usual
+            or not self._sought.isdisjoint(each.words)
+            or self._nicknames(each)
+        ]
+        return sorted(fits, key=lambda fit: (round(fit.score, 6), fit.candidate.order))[::-1]
 
-    def reading(self, term: Term, entry: Entry) -> Reading:
-        """How surely the item has this word: 1 if it is in the title as said."""
-        item, best, options = entry.item, _NOTHING, self.readings[term.place]
-        for word in options.keys() & entry.words.keys():
-            strength, kind = options[word]
-            best = max(best, Reading(strength * entry.words[word], kind))
-        statuses = english.STATUS_WORDS.get(term.word, ())
-        if item.type != "result" and item.status in statuses:
-            best = max(best, Reading(_STATUS / (1 + statuses.index(item.status)), "status"))
+    def strength(self, term: Term, candidate: Candidate) -> float:
+        """How surely the item has this word."""
+        item, readings = candidate.item, self.readings[term.place]
+        of_results = "result" in (item.type, self.request.type)  # Every result is "finished".
+        if not of_results and item.status in english.STATUS_WORDS.get(term.word, ()):
+            return 1
         if item.version > 1 and term.word == str(self.request.version):
-            return Reading(int(term.word) <= item.version, "same")
-        return best
+            return int(term.word) <= item.version
+        return max(map(readings.__getitem__, readings.keys() & candidate.words), default=0)
 
-    def candidates(self) -> set[Entry]:
-        """Recent items, the last to use each word, and those that have the rare words together."""
-        found, common = set(self.recent), []
-        for words in self.readings.values():
-            for word, (strength, _) in words.items():
-                holders = self.index.postings[word]
-                found.update(islice(reversed(holders), int(_PER_WORD * strength**3)))
-                if strength == 1 and len(holders) > _PER_WORD:
-                    common.append(holders)
-        common.sort(key=len)
-        shared = list(common[0]) if common else []
-        for holders in common[1:]:
-            if len(shared) > _PER_WORD:
-                shared = [entry for entry in shared if entry in holders] or shared
-        return found.union(shared[-_PER_WORD:])
+    def _nicknames(self, candidate: Candidate) -> frozenset[str]:
+        """Only a remark that names can claim a match: most are about something else, and in a
+        call the phrase itself is one."""
+        turns = candidate.entry.remarks if self._sought & candidate.remarked else ()
+        said = stems_of(turn.text for turn in turns if gives_a_name(turn))
+        return frozenset(word for word in said if not self.index.knows(word))
 
-    def _fit(self, entry: Entry, similarity: float | None, usual: float) -> Fit:
-        request, type, old = self.request, entry.item.type, entry not in self.recent
-        # All that `reading` looks at. Most candidates have the same few words, or none.
-        shared = frozenset(
-            [(word, entry.words[word]) for word in self._sought & entry.words.keys()]
-        )
-        key = (shared, type, entry.item.status, entry.item.version)
-        if (words := self._by_words.get(key)) is None:
-            heard = tuple(self.reading(term, entry) for term in request.terms)
-            words = self._by_words[key] = self._words(heard)
-        signals = words.signals | {
-            "whole name": bool(words.matched) and self._names(entry, words.matched),
-            "hinted type": type == request.hint or (request.pending and entry.pending),
-            "likely type": type == request.leaning,
-            "wrong type": request.type not in (None, type),
-            "pending": entry.pending,
-            "old": old,
-            "old, in part": old and not words.complete,
-        }
-        if words.gaps and not old:
-            signals |= self._in_place(entry, words)
+    def _fit(self, candidate: Candidate, similarity: float | None, usual: float) -> Fit:
+        request, signals = self.request, defaultdict[str, float](float, base=1)
+        nicknames, description = self._nicknames(candidate), request.description
+        strengths = {term.place: self.strength(term, candidate) for term in request.terms}
+        telling = [term for term in description if len(term.word) > 3 or is_unspaced(term.word)]
+        remarked = {term.place for term in telling if stem(term.word) in nicknames}
+        matched = frozenset(place for place in strengths if strengths[place] or place in remarked)
+        clear = {t.place for t in request.terms if t.describing and t.place in matched}
+        for term in request.terms:
+            if strength := strengths[term.place]:
+                worth = _substance(term.word) * self.index.rarity(stem(term.word))
+                name = _evidence(term, strength, self._is_label(term, clear))
+                signals[name] += 1 if name == "label" else worth
+            elif term.place in remarked:
+                signals["remark"] = 1
+            elif term.describing:
+                name = self._lack(term, clear)
+                signals[name] += 1 if name == "no label" else _substance(term.word)
+        lacking = [term for term in request.terms if term.describing and term.place not in matched]
+        subject = {t.place: _substance(t.word) for t in description if not t.is_sort}
+        covered = sum(subject[place] for place in matched & subject.keys())
+        signals["share"] = covered / sum(subject.values()) if subject else 0
+        signals["whole name"] = self._says_name(candidate)
+        signals["definite"] = any(term.definite for term in request.terms if term.place in matched)
+        signals["question"] = request.is_question and signals["definite"]
+        signals["doubted"] = bool(lacking) and request.words[0] in english.WHETHER
+        signals["own affairs"] = not request.is_question and "i" in request.words
+        signals["presumed"] = request.pointed and request.sort is None
+        signals["wrong type"] = request.type not in (None, candidate.item.type)
+        if candidate not in self.recent:
+            signals["old, in part" if lacking else "old"] = 1
         if similarity is not None:
             # Meaning speaks only for the part of the description that words leave open.
-            unmatched = 1 - signals.get("share", 0)
+            unmatched = 1 - signals["share"]
             signals["similarity"] = unmatched * similarity
             signals["lead"] = unmatched * max(min(similarity - usual, _MOST_LEAD), -_MOST_LEAD)
-        table = weights.CORE if similarity is None else weights.SEMANTIC
-        score = sum([table[name] * value for name, value in signals.items() if value])
-        return Fit(entry, score, signals, words.matched, words.complete)
+        score = sum(WEIGHTS[name][similarity is not None] * n for name, n in signals.items())
+        unexplained = any(_substance(term.word) == 1 for term in lacking)
+        if unexplained and not request.is_english and not signals["whole name"]:
+            score = min(score, 0)  # We cannot tell whether that word describes another item.
+        return Fit(candidate, signals, matched, not lacking, score)
 
-    def _words(self, heard: tuple[Reading, ...]) -> Words:
-        request, signals = self.request, defaultdict[str, float](float)
-        pairs = list(zip(request.terms, heard, strict=True))
-        clear = [term for term, reading in pairs if term.describing and reading.strength >= _CLEAR]
-        matched: dict[int, str] = {}
-        subject = {term.place for term in request.description} - self._sorts
-        share, complete = 0.0, True
-        for term, (strength, kind) in pairs:
-            # Beside a clear word a rough likeness will do, above all for an odd word.
-            odd = term.place in self._odd
-            beside = kind == "faint" and any(abs(t.place - term.place) == 1 for t in clear)
-            if strength > FAINT or (beside and strength > FAINT * (0.4 if odd else 0.8)):
-                share += min(strength / _CLEAR, 1) / len(subject) if term.place in subject else 0
-                matched[term.place] = kind
-            elif term.describing:
-                complete = False
-                signals[lack := self._lack(term, clear)] += 1
-                if (term.proper or lack == "no qualifier") and kind == "related":
-                    continue  # "Autumn" is related to "spring", and no sign of it.
-            if strength:
-                name, value = self._evidence(term, Reading(strength, kind))
-                signals[name] += value
-        signals["base"] = 1
-        signals["share"] = share
-        signals["presumed"] = request.presumed
-        signals["doubted"] = request.doubted and not complete
-        gaps = [
-            (term, other)
-            for term, reading in pairs
-            for other in clear
-            if term.describing and reading.strength <= FAINT and abs(term.place - other.place) <= 2
-        ]
-        return Words({name: n for name, n in signals.items() if n}, matched, complete, gaps)
-
-    def _in_place(self, entry: Entry, words: Words) -> Signals:
-        """Compare a missing word with those that the item has in its place.
-
-        With so few to compare, a rough likeness shows a slip: "the *poor* request". A word of the
-        same subject shows that another item is meant: "the *spring* newsletter".
-        """
-        said = self.request.words
-        like = rival = 0.0
-        for term, clear in words.gaps:
-            heard = [stem(term.word)]
-            if term.place:
-                heard.append(joined(said[term.place - 1], term.word))
-            for word in neighbours(entry.item, stem(clear.word)) - self._said:
-                like = max(like, *(likeness(each, word) for each in heard))
-                rival = max(rival, related(heard[0]).get(word, 0))
-        return {
-            "alike in place": 0 if rival else max(like - _BY_CHANCE, 0) / (1 - _BY_CHANCE) * 2,
-            "rival in place": rival,
-        }
-
-    def _evidence(self, term: Term, reading: Reading) -> tuple[str, float]:
-        """What it says that an item has this word, or something like it."""
-        strength, kind = reading
-        if term.place in self._sorts:
-            return "sort", strength
-        if not term.describing:
-            return "incidental", strength
-        if _is_label(term):
-            return "label", strength
-        if term.amount:
-            return "amount", strength
-        odd = ", odd" if kind in ("alike", "faint") and term.place in self._odd else ""
-        scale = 1 / FAINT if kind in ("faint", "related") else self._rarities[term.place]
-        return kind + odd, strength * scale
-
-    def _lack(self, term: Term, clear: list[Term]) -> str:
-        """What it says that an item lacks this word, given those that it clearly has."""
-        follows = self.request.pointed or any(other.place == term.place - 1 for other in clear)
-        # Not "add *two* bullets", or "make the offer *500*".
-        if _is_label(term) and (follows or (len(term.word) > 2 and not clear)):
-            return "no label"
-        if term.place in self._sorts:
-            return "no sort, in part" if clear else "no sort"
-        qualifies = [*term.qualifies, term.place + 1] if term.proper else term.qualifies
-        if any(other.place in qualifies for other in clear):
-            return "no qualifier, a name" if term.proper else "no qualifier"
-        if term.specific:
-            return "no proper name" if term.proper else "no such thing"
-        if stem(term.word) in self.index.stretch().words:
-            return "no word of another"
-        if term.named and clear and not any(other.named for other in clear):
-            return "no object"
-        if any(term.place in other.qualifies for other in clear):
-            return "no head"
-        if term.place in self._odd:
-            return "no odd word"
-        return "no noun" if term.named else "no other word"
-
-    def _rarity(self, term: Term) -> float:
-        words = self.readings[term.place]
-        holders = len(self.index.postings[max(words, key=words.__getitem__)]) if words else 1
-        # A flat IDF: a long history must not make a word worthless for today's items.
-        return max(0.7, 1 - 0.06 * math.log(holders))
-
-    def _names(self, entry: Entry, matched: dict[int, str]) -> bool:
+    def _says_name(self, candidate: Candidate) -> bool:
         """Whether the whole of a draft's name was said, and is more than its sort."""
-        if not entry.name or (len(entry.name) == 1 and not self.request.description):
+        name = name_of(candidate.item)
+        return len(name) > (not self.request.description) and self._sought.issuperset(name)
+
+    def _is_label(self, term: Term, clear: set[int]) -> bool:
+        """A number or letter that names: "draft *B*", "*1046*", but not "add *two* bullets"."""
+        if not (term.word.isdecimal() or (len(term.word) == 1 and term.word.isascii())):
             return False
-        if not self._sought.issuperset(entry.name):
-            return False
-        return all(
-            any(self.readings[at].get(word, _NOTHING).strength > 0.5 for at in matched)
-            for word in entry.name
-        )
+        alone = len(term.word) > 2 and clear <= {term.place}
+        return self.request.pointed or term.place - 1 in clear or alone
+
+    def _lack(self, term: Term, clear: set[int]) -> str:
+        """What it says that an item lacks this word, given the places of those that it has."""
+        if self._is_label(term, clear):
+            return "no label"
+        if term.is_sort:
+            return "no sort"
+        if term.proper:
+            return "no proper name"
+        if not clear.isdisjoint(term.qualifies):
+            return "no qualifier"
+        if self.index.knows(stem(term.word)):
+            return "no word of another"
+        return "no other word"
 
 
-def _is_label(term: Term) -> bool:
-    letter = len(term.word) == 1 and term.word.isascii()
-    return (letter or term.word.isdecimal()) and not term.amount
+def _evidence(term: Term, strength: float, is_label: bool) -> str:
+    if term.is_sort:
+        return "sort"
+    if not term.describing:
+        return "incidental"
+    if is_label:
+        return "label"
+    if term.word in english.STATUS_WORDS:
+        return "status"
+    return "same" if strength == 1 else "alike"
+
+
+def _substance(word: str) -> float:
+    """In any language the shortest words say the least. Unspaced scripts come in pairs."""
+    if len(word) > 3:
+        return 1
+    return 0.7 if len(word) == 3 or is_unspaced(word) else 0.3

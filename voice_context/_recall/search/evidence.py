@@ -1,14 +1,12 @@
-"""What the index says about a question's words, speakers and dates, at a bounded cost."""
+"""What the index says of a question's words, speakers and dates."""
 
 import math
-import sqlite3
 from dataclasses import dataclass
 
+from voice_context._journal.search import SPEAKER, Filters, SearchIndex
 from voice_context._recall.search.question import Question, forms
-from voice_context._store import search_index
-from voice_context._store.search_index import SPEAKER, Filters
+from voice_context._recall.search.spellings import Respeller, sound_alikes
 
-LATER_SECONDS = 7 * 86_400  # What happened on a day is often told in the week after.
 _PER_WORD = 4_000  # The most documents fetched for one word,
 _PER_HINT = 1_000  # and for a speaker, a date or a pair of words.
 _MOST_SPANS = 10
@@ -16,7 +14,7 @@ _NAME = 0.1  # A speaker's name in a text is mostly a greeting.
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
+class Postings:
     weight: float
     keys: set[int]
     latest_first: list[int]
@@ -24,56 +22,68 @@ class Term:
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    terms: list[Term]
+    terms: list[Postings]
     names: set[str]
     """The question's words that name a speaker."""
     spoken: set[int]
     """What they said, unless that is too much to narrow anything down."""
     dated: set[int]
     """What is from the named days."""
-    later: set[int]
-    """What is from shortly after them."""
+    respelt: set[str]
+    """The words that were found in place of the question's."""
 
 
-def gather(db: sqlite3.Connection, question: Question, filters: Filters, limit: int) -> Evidence:
+def gather(index: SearchIndex, question: Question, filters: Filters, limit: int) -> Evidence:
     names: set[str] = set()
     spoken: set[int] = set()
     for word in question.weights:
-        if keys := search_index.holding(db, [[SPEAKER + word]], filters, _PER_HINT):
+        if keys := index.holding([[SPEAKER + word]], filters, _PER_HINT):
             names.add(word)
             if len(keys) < _PER_HINT or names == question.weights.keys():
                 spoken.update(keys)
     dated: set[int] = set()
-    later: set[int] = set()
     for start, end in question.spans[:_MOST_SPANS]:
-        dated.update(search_index.between(db, start, end, filters, _PER_HINT))
-        later.update(search_index.between(db, end, end + LATER_SECONDS, filters, _PER_HINT))
-    terms = _terms(db, question, names, filters, limit)
-    return Evidence(terms, names, spoken, dated, later - dated)
+        dated.update(index.between(start, end, filters, _PER_HINT))
+    terms = _terms(index, question, names, filters, limit)
+    respeller = Respeller(index, question, filters, {w: term.keys for w, term in terms.items()})
+    respeller.add_all(names)
+    for word in respeller.unknown:
+        if alike := sound_alikes(word):
+            keys = index.holding([[SPEAKER + each for each in alike]], filters, _PER_HINT)
+            names.update(alike if keys else ())
+            spoken.update(keys)
+    found = list(terms.values())
+    for term in respeller.terms:
+        weight = term.share * _rarity(term.uses, index.last_seq())
+        found.append(Postings(weight, term.keys, sorted(term.keys, reverse=True)))
+    return Evidence(found, names, spoken, dated, respeller.found)
+
+
+def _rarity(count: float, total: int) -> float:
+    return math.log(1 + (total - count + 0.5) / (count + 0.5))
 
 
 def _terms(
-    db: sqlite3.Connection, question: Question, names: set[str], filters: Filters, limit: int
-) -> list[Term]:
-    total = search_index.last_seq(db)
-    terms: dict[str, Term] = {}
+    index: SearchIndex, question: Question, names: set[str], filters: Filters, limit: int
+) -> dict[str, Postings]:
+    total = index.last_seq()
+    terms: dict[str, Postings] = {}
     cut = []
     for word, share in question.weights.items():
         share = _NAME if word in names else share
         cap = max(int(_PER_WORD * share), limit)
-        if keys := search_index.holding(db, [forms(word)], filters, cap):
+        if keys := index.holding([forms(word)], filters, cap):
             count = float(len(keys))
             if count == cap:
                 cut.append(word)
                 # Take it to be as common before these documents as among them.
-                count *= total / max(total - search_index.seq_of(db, keys[-1]) + 1, count)
-            rarity = math.log(1 + (total - count + 0.5) / (count + 0.5))
-            terms[word] = Term(share * rarity, set(keys), keys)
+                count *= total / max(total - index.seq_of(keys[-1]) + 1, count)
+            terms[word] = Postings(share * _rarity(count, total), set(keys), keys)
     weightiest = sorted(terms, key=lambda word: -terms[word].weight)[:2]
     for word in cut:
         # A common word's older uses matter only beside a weighty word, so only those are fetched.
         partners = [form for other in weightiest if other != word for form in forms(other)]
         if partners and word not in names:
-            beside = search_index.holding(db, [forms(word), partners], filters, _PER_HINT)
+            beside = index.holding([forms(word), partners], filters, _PER_HINT)
             terms[word].keys.update(beside)
-    return list(terms.values())
+    return terms

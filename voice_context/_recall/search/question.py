@@ -1,11 +1,12 @@
-"""A spoken question, taken apart."""
+"""A spoken question taken apart."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from voice_context._recall.search.dates import Span, named_dates
-from voice_context._recall.search.english import FORMS, FRAMING_WORDS, STOP_WORDS
-from voice_context._store.search_words import is_unspaced, words
+from voice_context._language.english import FORMS, FRAMING_WORDS, LAST_CALL, RECAPPING, STOP_WORDS
+from voice_context._language.spoken_time import Span, spoken_times
+from voice_context._language.words import is_unspaced, words
 
 _MINOR = 0.3
 _MOST_WORDS = 64  # Each costs a query.
@@ -13,24 +14,52 @@ _MOST_WORDS = 64  # Each costs a query.
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    text: str
+    said: list[str]
     weights: dict[str, float]
     """The words to look for, and how much each counts."""
     spans: list[Span]
     asks_when: bool
     only_a_day: bool
-    """It has a date and no topic: "what did we talk about yesterday?"."""
+    """It has a date and little else: "what did we talk about yesterday?"."""
+    has_topic: bool
+    """False if it only asks what was said or decided."""
+    recap_of: Span | None
+    """The time that a question without a topic asks about."""
+    asks_last_call: bool
 
 
-def parse(query: str, now: datetime) -> Question:
+def parse_question(query: str, now: datetime) -> Question:
     said = words(query)
-    spans, date_words = named_dates(said, now)
+    spans: list[Span] = []
+    date_words: set[str] = set()
+    recap_of = None
+    for time in spoken_times(text := " ".join(said), now):
+        leeway = min(time.slack, max(time.slack / 3, 43_200)) * time.is_age
+        spans += [(start - leeway, end + leeway) for start, end in time.spans]
+        date_words.update(text[slice(*time.place)].split())
+        is_subject = text.endswith(("about ", "for "), 0, time.place[0])
+        if not is_subject and (time.looks_back or not date_words.issuperset(said)):
+            recap_of = spans[-len(time.spans)]
+    last_call = re.search(LAST_CALL, text)
+    frame = date_words.union(last_call[0].split() if last_call else ())
+    has_topic = any(not (w in STOP_WORDS or w in RECAPPING or w in frame) for w in said)
     # Only stop words? Then they are what is looked for: "to be or not to be".
     kept = [word for word in said if word not in STOP_WORDS] or said
     weights = {word: _MINOR if word in date_words or _is_minor(word) else 1.0 for word in kept}
     best = sorted(weights, key=lambda word: (-weights[word], -len(word)))[:_MOST_WORDS]
-    asks_when = "when" in said[:3] or "how long" in " ".join(said)
-    only_a_day = bool(spans) and max(weights.values()) < 1 and not date_words.issuperset(said)
-    return Question({word: weights[word] for word in best}, spans, asks_when, only_a_day)
+    asks_when = "when" in said[:3] or "how long" in text
+    return Question(
+        text=query,
+        said=said,
+        weights={word: weights[word] for word in best},
+        spans=spans,
+        asks_when=asks_when,
+        only_a_day=bool(spans) and 1 not in weights.values() and not date_words.issuperset(said),
+        has_topic=has_topic,
+        recap_of=None if has_topic else recap_of,
+        asks_last_call=bool(last_call) and not has_topic,
+    )
 
 
 def forms(word: str) -> tuple[str, ...]:

@@ -1,17 +1,17 @@
-"""The score that orders documents."""
+"""The score that orders documents, and the few that are worth scoring."""
 
-import sqlite3
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
-from voice_context._recall.search.candidates import DAY, LATER, SPEAKER, best, own_scores
-from voice_context._recall.search.evidence import LATER_SECONDS, Evidence
+from voice_context._journal.search import Document, Filters, SearchIndex, is_talk, thread_of
+from voice_context._language import english
+from voice_context._language.words import words
+from voice_context._recall.search.evidence import Evidence
 from voice_context._recall.search.question import Question
-from voice_context._store import search_index
-from voice_context._store.search_index import STRIDE, Document, Filters, is_talk
-from voice_context._store.search_words import words
+from voice_context._recall.semantic import COSINE_FLOOR
 
 _SEEDS = 20  # The best by their own words, which bring in the turns around them.
-_FINALISTS = 40
+_FINALISTS = 30
 
 # Shares of a score, added to it.
 _NEARBY = ((-2, 0.25), (-1, 0.4), (2, 0.4), (1, 0.6))  # A word's worth so many turns on; ascending.
@@ -19,16 +19,23 @@ _REPLY = 0.3  # Of a question's score, for the turn that answers it.
 _THREAD = 0.6  # Of the best score in the same stretch of talk.
 _DATED = 0.2  # Of the best score of all, for being from the named days.
 _MEANING = 3.0  # Of the best score of all, for each unit of cosine above the floor.
-_COSINE_FLOOR = 0.15  # Unrelated texts reach this.
 
 # Factors.
+_BY_SPEAKER = 1.8  # The factor for a turn by someone whom the question names,
+_ON_THE_DAY = 3.0  # and for a document from a day that it names.
+_WORDLESS = 0.001  # The score of a document that has only its speaker or date for it.
 _TELLS_WHEN = 1.6
 _ASKS = 0.85
-_OPENS = 1.2  # News comes at the start of a conversation.
+
+# Corrections.
+_NEAR_TIE = 0.8
+_RIVALS = 3
+_AT_ONCE = 2  # Within so many turns, a correction need not name its subject.
+_VALUES = english.NUMERALS - {"one"} | {*english.WEEKDAYS, *english.MONTHS} - {"may"}
 
 
 def rank(
-    db: sqlite3.Connection,
+    index: SearchIndex,
     question: Question,
     evidence: Evidence,
     cosines: Mapping[int, float],
@@ -37,56 +44,56 @@ def rank(
 ) -> list[Document]:
     """Best first, and one document for each record."""
     wanted = max(_SEEDS, limit)
-    own = own_scores(evidence, wanted)
+    own = _own_scores(evidence, wanted)
     top = max(own.values(), default=1.0)
     meaning = {
-        key: top * _MEANING * (cosine - _COSINE_FLOOR)
+        key: top * _MEANING * (cosine - COSINE_FLOOR)
         for key, cosine in cosines.items()
-        if cosine > _COSINE_FLOOR
+        if cosine > COSINE_FLOOR
     }
     for key, score in meaning.items():
         own[key] = own.get(key, 0) + score
     for_the_day = top * (1 if question.only_a_day else _DATED)
     for key in evidence.dated.intersection(own):
         own[key] += for_the_day
-    seeds = best(own, evidence, wanted)
+    seeds = _best(own, evidence, wanted)
     scores = _in_context(seeds, evidence, meaning)
-    threads = {key // STRIDE: scores[key] for key in sorted(scores, key=scores.__getitem__)}
+    threads = {thread_of(key): scores[key] for key in sorted(scores, key=scores.__getitem__)}
     for key in scores:
-        scores[key] += _THREAD * threads[key // STRIDE] + for_the_day * (key in evidence.dated)
+        scores[key] += _THREAD * threads[thread_of(key)] + for_the_day * (key in evidence.dated)
 
     # A seed is never crowded out by neighbours that turn out not to exist or not to fit.
-    finalists = {*best(scores, evidence, max(_FINALISTS, limit)), *seeds[: 2 * limit]}
-    documents = search_index.documents(db, finalists, filters)
+    finalists = {*_best(scores, evidence, max(_FINALISTS, limit)), *seeds[: 2 * limit]}
+    documents = index.documents(finalists, filters)
     speakers = {document.speaker for document in documents.values()}
     named = {name for name in speakers if name and not evidence.names.isdisjoint(words(name))}
-    scored = []
     for key, document in documents.items():
-        score = scores[key]
         if (before := documents.get(key - 1)) and before.asks:
-            score += _REPLY * own.get(key - 1, 0)
-        score *= _fit(document, question) * (SPEAKER if document.speaker in named else 1)
-        scored.append((score, document.at, key))
-    order = [key for _, _, key in sorted(scored, reverse=True)]
+            scores[key] += _REPLY * own.get(key - 1, 0)
+        scores[key] *= _fit(document, question) * (_BY_SPEAKER if document.speaker in named else 1)
+    order = sorted(documents, key=lambda key: (scores[key], documents[key].at, key), reverse=True)
     # The first hit is never only a neighbour: it may be the only one that is read.
     first = [key for key in order if key in own][:1]
     ranked: dict[str, Document] = {}
     for key in first + order:
         ranked.setdefault(documents[key].record, documents[key])
-    found = list(ranked.values())[:limit]
-    return found if question.spans else [_current(db, one, evidence, filters) for one in found]
+    found = list(ranked.values())
+    if question.spans:
+        return found[:limit]
+    found = _correction_first(index, found, scores, evidence)
+    return [_current(index, one, evidence, filters) for one in found[:limit]]
 
 
 def _current(
-    db: sqlite3.Connection, document: Document, evidence: Evidence, filters: Filters
+    index: SearchIndex, document: Document, evidence: Evidence, filters: Filters
 ) -> Document:
     """An item's latest version, unless this earlier one has a word that the latest has lost."""
     if document.version is None:
         return document
-    key = search_index.last_in_thread(db, document.key)
+    key = index.last_in_thread(document.key)
     if any(document.key in term.keys and key not in term.keys for term in evidence.terms):
         return document
-    return search_index.documents(db, [key], filters).get(key, document)
+    return index.documents([key], filters).get(key, document)
 
 
 def _in_context(
@@ -114,12 +121,95 @@ def _fit(document: Document, question: Question) -> float:
     fit: float = min(1, 100 / (document.size + 1)) ** 0.15
     if document.version is None:
         fit *= min(1, (document.size + 5) / 40) ** 0.08
-        fit *= _OPENS if document.key % STRIDE < 2 else 1
         fit *= _ASKS if document.asks else 1
         fit *= _TELLS_WHEN if question.asks_when and document.tells_time else 1
-    if question.spans:
-        if any(start <= document.at < end for start, end in question.spans):
-            fit *= DAY
-        elif any(end <= document.at < end + LATER_SECONDS for _, end in question.spans):
-            fit *= LATER
+    if any(start <= document.at < end for start, end in question.spans):
+        fit *= _ON_THE_DAY
     return fit
+
+
+def _own_scores(evidence: Evidence, wanted: int) -> dict[int, float]:
+    """The weight of the question's words in each document that could be among the best."""
+    hinted = evidence.spoken | evidence.dated
+    promising = set(_last(evidence.dated, wanted))
+    seen: set[int] = set()
+    for term in evidence.terms:
+        promising |= term.keys & seen
+        seen |= term.keys
+        # Documents with one word and nothing else for them all tie, so the last few will do.
+        promising.update(_first(term.latest_first, wanted), _last(term.keys & hinted, wanted))
+    if len(promising) < wanted:
+        promising.update(_last(evidence.spoken, wanted))
+    scores = dict.fromkeys(promising, _WORDLESS)
+    for term in evidence.terms:
+        for key in term.keys & promising:
+            scores[key] += term.weight
+    return scores
+
+
+def _best(scores: dict[int, float], evidence: Evidence, count: int) -> list[int]:
+    """Best first; of equals, the later."""
+    boosted = dict(scores)
+    for keys, factor in ((evidence.spoken, _BY_SPEAKER), (evidence.dated, _ON_THE_DAY)):
+        for key in keys.intersection(scores):
+            boosted[key] *= factor
+    latest_first = sorted(boosted, reverse=True)
+    return _first(sorted(latest_first, key=boosted.__getitem__, reverse=True), count)
+
+
+def _last(keys: set[int], count: int) -> Iterable[int]:
+    return keys if len(keys) <= count else _first(sorted(keys, reverse=True), count)
+
+
+def _first(keys: list[int], count: int) -> list[int]:
+    """The first documents of `count` records: an item's many versions must not fill the list."""
+    if all(map(is_talk, kept := keys[:count])):
+        return kept
+    kept = []
+    of_record: Counter[tuple[bool, int]] = Counter()
+    for key in keys:
+        record = (True, key) if is_talk(key) else (False, thread_of(key))
+        of_record[record] += 1
+        if len(of_record) > count:
+            break
+        if of_record[record] <= 2:  # One version has up to two.
+            kept.append(key)
+    return kept
+
+
+def _correction_first(
+    index: SearchIndex, ranked: list[Document], scores: Mapping[int, float], evidence: Evidence
+) -> list[Document]:
+    """What was said later about the same thing goes before what it corrects."""
+    if not ranked or (first := ranked[0]).version is not None or first.asks:
+        return ranked
+    subject = [term.keys for term in evidence.terms if first.key in term.keys]
+    later = [
+        each
+        for each in ranked
+        if (each.at, each.key) > (first.at, first.key) and each.version is None and not each.asks
+        if each.key in evidence.spoken or first.key not in evidence.spoken
+    ]
+    same = [each for each in later if subject and all(each.key in keys for keys in subject)]
+    next_said = [each for each in later if 0 < each.key - first.key <= _AT_ONCE]
+    if not same and not next_said:
+        return ranked
+    said = index.words_of([each.key for each in (first, *same, *next_said)])
+    values = _values(said[first.key])
+
+    def corrects(document: Document) -> bool:
+        has_cue = not english.CORRECTING.isdisjoint(said[document.key])
+        differs = bool(values and _values(said[document.key]) - values)
+        if document not in same:
+            return has_cue and differs
+        # In any language: of two that fit about as well, the later is the one that still holds.
+        is_close = scores[document.key] >= _NEAR_TIE * scores[first.key]
+        is_rival = document in ranked[:_RIVALS] and is_close
+        return has_cue or differs or (is_rival and not values - _values(said[document.key]))
+
+    last = max(filter(corrects, same + next_said), key=lambda d: (d.at, d.key), default=first)
+    return [last, *(each for each in ranked if each != last)]
+
+
+def _values(held: list[str]) -> set[str]:
+    return {word for word in held if word in _VALUES or word.isdecimal()}

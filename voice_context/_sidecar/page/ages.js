@@ -28,7 +28,13 @@ export function staleMark(ts) {
   return update(node);
 }
 
-export const timeOfDay = (ts) => new Date(ts).toLocaleTimeString([], { timeStyle: "medium" });
+export const dayAndTime = (ts) => new Date(ts).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+/** With the day, unless that is today. */
+export function clockTime(ts) {
+  const date = new Date(ts);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString([], { timeStyle: "medium" }) : dayAndTime(ts);
+}
 
 function update(node) {
   const seconds = Date.now() / 1000 + skew - Date.parse(node.dateTime ?? node.dataset.since) / 1000;

@@ -27,6 +27,17 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 /** A direct edit of the state file can put any JSON in a field. */
 export const asText = (value) => (typeof value === "string" ? value : value == null ? "" : JSON.stringify(value));
 
+/** The text in pieces, with these words marked. */
+export function highlight(text, words) {
+  if (!words.length) return [text];
+  const marked = new Set(words);
+  return text.split(/([\p{L}\p{N}_]+)/u).reduce((pieces, piece) => {
+    if (marked.has(piece)) pieces.push(el("mark", piece), "");
+    else pieces[pieces.length - 1] += piece;
+    return pieces;
+  }, [""]);
+}
+
 const drawn = new WeakMap();
 
 /**
@@ -35,6 +46,7 @@ const drawn = new WeakMap();
  */
 export function sync(parent, entries, build) {
   const focused = [...parent.children].find((node) => node.contains(document.activeElement));
+  const key = document.activeElement?.dataset.key;
   const old = new Map([...parent.children].map((node) => [drawn.get(node).json, node]));
   const nodes = entries.map((entry) => {
     const json = JSON.stringify(entry);
@@ -50,6 +62,6 @@ export function sync(parent, entries, build) {
   if (focused && !parent.contains(document.activeElement)) {
     // Only to the same record: a key meant for one action must not end the next.
     const heir = nodes.find((node) => drawn.get(node).id === drawn.get(focused).id);
-    (heir?.querySelector("button") ?? parent).focus({ preventScroll: true });
+    (heir?.querySelector(key ? `[data-key="${key}"]` : "button") ?? parent).focus({ preventScroll: true });
   }
 }

@@ -1,14 +1,15 @@
 // One box for two questions: which item does this phrase mean, and where do its words occur?
 
-import { age } from "./ages.js";
-import { $, el, setText, sync } from "./dom.js";
+import { age, dayAndTime } from "./ages.js";
+import { $, el, highlight, setText, sync } from "./dom.js";
 import { call, isOnline } from "./link.js";
 import { flash } from "./notices.js";
-import { openRecord } from "./reader.js";
-import { itemRow, row, statusTag, typeName } from "./records.js";
+import { openHit } from "./reader.js";
+import { dotted, itemRow, row, statusTag, typeName } from "./records.js";
 
 const TYPING_MS = 200;
-const AGAIN_MS = 1000;
+const HITS = 12;
+const MOST_HITS = 999;
 const VERDICTS = {
   match: "A match: the model is given the first as the one meant.",
   ambiguous: "Ambiguous: the model is given these to choose from.",
@@ -20,13 +21,13 @@ const SPEAKERS = new Map([["user", "You"], ["assistant", "Assistant"]]);
 const box = $("phrase");
 let timer = null;
 let answered = "";
+let limit = HITS;
 
 export async function find() {
   clearTimeout(timer);
-  timer = null;
   const phrase = box.value.trim();
   try {
-    const found = phrase ? await call("_page.find", { phrase }) : NOTHING;
+    const found = phrase ? await call("_page.find", { phrase, limit }) : NOTHING;
     if (phrase === box.value.trim()) show(phrase, found);
   } catch (error) {
     if (answered !== box.value.trim()) show("", NOTHING); // It would pass for this phrase's answer.
@@ -34,27 +35,33 @@ export async function find() {
   }
 }
 
-/** The answer may have changed. However often this is called, it asks once a second. */
-export function findAgainSoon() {
-  if (box.value.trim()) timer ??= setTimeout(find, AGAIN_MS);
-}
-
 function show(phrase, found) {
   answered = phrase;
   $("found").hidden = found === NOTHING;
   setText($("verdict"), VERDICTS[found.status] ?? "");
   $("matches").classList.toggle("match", found.status === "match");
-  sync($("matches"), found.items, (item) => itemRow(item, openRecord, { typed: true }));
+  sync($("matches"), found.items, (item) => itemRow(item, { typed: true }));
   sync($("hits"), found.hits, (hit) => row(
-    () => openRecord(hit),
+    () => openHit(hit),
     el("span.line", el("b", SPEAKERS.get(hit.speaker) ?? hit.speaker ?? typeName(hit)), statusTag(hit), age(hit.ts)),
-    el("span.hint.clamp", hit.text),
+    el("span.excerpt", ...highlight(hit.text, hit.marks)),
+    el("span.hint.clamp", dotted(dayAndTime(hit.ts), hit.session, hit.interrupted && "interrupted")),
   ));
+  setText($("hit-count"), found.hits.length ? `· ${found.more ? "the best " : ""}${found.hits.length}` : "");
+  $("more-hits").hidden = !found.more;
+  $("more-hits").disabled = limit === MOST_HITS;
+  setText($("more-hits"), limit === MOST_HITS ? `The best ${limit}. Add a word to narrow them` : "Show more");
 }
 
 box.addEventListener("input", () => {
+  limit = HITS;
   clearTimeout(timer);
   timer = setTimeout(find, TYPING_MS);
+});
+
+$("more-hits").addEventListener("click", () => {
+  limit = Math.min(limit * 3, MOST_HITS);
+  find();
 });
 
 $("find").addEventListener("submit", (event) => {
@@ -63,7 +70,7 @@ $("find").addEventListener("submit", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if ($("reader").open || event.ctrlKey || event.metaKey) return;
+  if (document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey) return;
   if (event.key === "/" && event.target !== box) {
     event.preventDefault();
     box.focus();

@@ -1,48 +1,39 @@
-// The first column: the pending action, drafts, results and summaries.
+// The first column: what is waiting, agents, and the newest of each list.
 
 import { age, staleMark } from "./ages.js";
+import { actionButtons } from "./changes.js";
 import { $, asText, button, el, setText, sync } from "./dom.js";
-import { call } from "./link.js";
-import { flash } from "./notices.js";
-import { openRecord } from "./reader.js";
-import { itemRow, row, summaryLines, titleOf } from "./records.js";
+import { open } from "./place.js";
+import { agentRow, dotted, itemRow, summaryRow, titleOf } from "./records.js";
 
 const LONG_ACTION_CHARS = 120;
+const AGENTS_SHOWN = 4;
 
 export function showItems(state) {
   const newestFirst = (type) => state.items.filter((item) => item.type === type).reverse();
-  sync($("action"), newestFirst("action"), (action) => actionCard(action, state.may_write));
-  sync($("drafts"), newestFirst("draft"), (item) => itemRow(item, openRecord));
-  sync($("results"), newestFirst("result"), (item) => itemRow(item, openRecord));
-  setText($("outside"), state.outside && `Search also finds ${state.outside}, older or finished.`);
-  $("earlier").hidden = !state.summaries.length;
-  sync($("summaries"), [...state.summaries].reverse(), (summary) =>
-    row(() => openRecord(summary), ...summaryLines(summary)));
+  sync($("action"), [...newestFirst("action"), ...state.also_pending], actionCard);
+  for (const type of ["draft", "note", "result"]) preview(`${type}s`, newestFirst(type), state.totals[type], itemRow);
+  const agents = state.agents.filter((agent, index) => index < AGENTS_SHOWN || agent.state.startsWith("waiting"));
+  preview("agents", agents, state.agents.length, agentRow);
+  preview("summaries", state.summaries.toReversed(), state.totals.summary, summaryRow);
+  for (const name of ["agents", "summaries"]) $(name).parentElement.hidden = !state[name].length;
 }
 
-function actionCard(action, mayWrite) {
-  const where = asText(action.fields.where);
-  // The second click of a double click could land on the action that took this one's place.
-  const ending = (outcome) => (click) => click.detail < 2 && end(action, outcome);
+function preview(name, entries, total, build) {
+  sync($(name), entries, (entry) => build(entry));
+  const all = $(name).parentElement.querySelector("[data-list]");
+  all.hidden = !(total > entries.length);
+  setText(all, `All ${total?.toLocaleString("en")}`);
+}
+
+function actionCard(action) {
+  const [kind, where, project] = ["kind", "where", "project"].map((name) => asText(action.fields[name]));
   // Never clamped: it is read in full before it is acted on. A long one is set smaller instead.
   return el(
     titleOf(action).length > LONG_ACTION_CHARS ? "article.card.action.long" : "article.card.action",
-    el("div.line", el("span.kind", asText(action.fields.kind) || "action"), staleMark(action.ts), age(action.ts)),
+    el("div.line", el("span.kind", dotted(kind || "action", project)), staleMark(action.ts), age(action.ts)),
     el("h3", titleOf(action)),
     where && el("p.hint", `Where: ${where}`),
-    mayWrite && el(
-      "div.buttons",
-      button("button.primary.writes", ending("done"), "Mark done"),
-      button("button.writes", ending("cancelled"), "Cancel it"),
-    ),
+    el("div.buttons", ...actionButtons(action), button("button.link", () => open({ id: action.id }), "Details")),
   );
-}
-
-async function end({ id }, outcome) {
-  try {
-    const ended = await call("clear_pending", { outcome, id, source: "page" });
-    if (!ended) flash("That action was no longer pending, so nothing changed.");
-  } catch (error) {
-    flash(error.message);
-  }
 }

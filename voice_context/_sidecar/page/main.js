@@ -1,20 +1,24 @@
 // Keeps the page in step with the sidecar. An event is only a cue to ask for the state again.
 
 import { setClock } from "./ages.js";
+import { allowChanges, once } from "./changes.js";
 import { $, setText } from "./dom.js";
-import { find, findAgainSoon } from "./find.js";
+import { find } from "./find.js";
 import { showItems } from "./items.js";
 import { call, connect, isOnline } from "./link.js";
+import { refreshList } from "./lists.js";
 import { flash, notify } from "./notices.js";
-import { closeReader } from "./reader.js";
+import { moved } from "./place.js";
+import { refreshReader } from "./reader.js";
 import { showSessions } from "./sessions.js";
 import { showTimeline } from "./timeline.js";
 
 const SHORTEST_GAP_MS = 100;
+const FOLLOW_MS = 500;
 const RECHECK_MS = 5000; // A new summary, or a call whose process was killed, makes no event.
 const STATUSES = {
   online: ["Connected"],
-  offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting…"],
+  offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting… If it was started again on another port, open the new address: voice-context serve prints it."],
   refused: ["No access", "This tab has no valid token. Open the URL that voice-context serve prints, or the url in sidecar.json."],
 };
 const PAUSED = "Paused. Nothing is injected and no talk is recorded. The model can still ask.";
@@ -23,6 +27,7 @@ let shown = null;
 let after = null;
 let isRefreshing = false;
 let isBehind = false;
+let following = null;
 
 async function refresh() {
   isBehind = true;
@@ -45,18 +50,23 @@ function show(state) {
   after = timeline.seq;
   if (shown && shown.timeline.generation !== timeline.generation) {
     // Something was erased, and must not linger in what was fetched before.
-    closeReader();
+    refreshReader({ afresh: true });
+    refreshList();
     find();
     after = null;
     isBehind = true;
   }
+  allowChanges(state.may_write);
+  if (!shown) moved(); // A reload stays where it was.
   shown = state;
 
   const hasTimeline = timeline.entries.length || (!timeline.whole && $("timeline").children.length);
-  const isEmpty = !(state.items.length || state.outside || state.sessions.length || hasTimeline);
+  const isEmpty = !(state.items.length || state.totals.ever || state.agents.length || state.sessions.length || hasTimeline);
   $("main").hidden = false;
   $("welcome").hidden = !isEmpty;
   $("board").hidden = isEmpty;
+  $("whose").hidden = !state.person;
+  setText($("whose"), state.person ? `Memory of ${state.person}` : "");
   $("read-only").hidden = state.may_write;
   $("pause").hidden = !state.may_write;
   setText($("pause"), state.paused ? "Resume" : "Pause");
@@ -65,8 +75,16 @@ function show(state) {
   setClock(state);
   showItems(state);
   showSessions(state);
-  showTimeline(timeline);
-  findAgainSoon();
+  showTimeline(state);
+  following ??= setTimeout(follow, FOLLOW_MS);
+}
+
+/** What is open may have changed too. However much happens, this asks twice a second. */
+function follow() {
+  following = null;
+  find();
+  refreshList();
+  refreshReader();
 }
 
 function onStatus(status) {
@@ -81,8 +99,6 @@ function onStatus(status) {
   }
 }
 
-$("pause").addEventListener("click", () => {
-  call(shown.paused ? "resume" : "pause").catch((error) => flash(error.message));
-});
+$("pause").addEventListener("click", once(() => call(shown.paused ? "resume" : "pause")));
 setInterval(refresh, RECHECK_MS);
 connect({ onStatus, onEvent: refresh });

@@ -2,7 +2,7 @@
 
 import { $, el, sync } from "./dom.js";
 
-const FLASH_MS = 8000;
+const FLASH_MS = 6000;
 const notices = new Map();
 let flashTimer;
 
@@ -13,8 +13,16 @@ export function notify(id, text) {
   sync($("notices"), [...notices.values()], (notice) => el(`p.notice.${notice.id}`, notice.text));
 }
 
-export function flash(text) {
-  notify("failure", text);
+/** For a few seconds, above any dialog. `tone` is "failure" or "done". */
+export function flash(text, tone = "failure") {
+  const node = $("flash");
+  ([...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body).append(node);
+  node.className = `notice ${tone}`;
+  node.textContent = text;
   clearTimeout(flashTimer);
-  flashTimer = setTimeout(() => notify("failure"), FLASH_MS);
+  flashTimer = setTimeout(() => node.replaceChildren(), FLASH_MS);
+}
+
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.addEventListener("close", () => dialog.contains($("flash")) && document.body.append($("flash")));
 }

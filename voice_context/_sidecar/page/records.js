@@ -1,45 +1,81 @@
-// How an item, a turn and a summary look, wherever they appear.
+// How an item, a turn, a summary, a call and an agent look, wherever they appear.
 
-import { age, staleMark } from "./ages.js";
+import { age, clockTime, dayAndTime, staleMark } from "./ages.js";
 import { asText, button, count, el } from "./dom.js";
+import { open } from "./place.js";
 
-const TYPES = { draft: "Draft", action: "Action", result: "Result", summary: "Summary" };
-const DETAILS = { draft: ["summary", "path"], action: ["where"], result: ["task_id"] };
+const TYPES = { draft: "Draft", action: "Action", result: "Result", note: "Note", summary: "Summary" };
+const DETAILS = { draft: ["summary", "path"], action: ["where"], result: ["task_id"], note: ["topic"] };
+const AGENTS = new Map([["claude", "Claude Code"], ["codex", "Codex"], ["gemini", "Gemini CLI"]]);
 
 export const typeName = (record) => TYPES[record.type] ?? "Turn";
 export const titleOf = (item) => item.title || `Untitled ${item.type}`;
-export const speakerOf = (turn) => turn.speaker || (turn.role === "user" ? "You" : "Assistant");
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+const speakerOf = (turn) => turn.speaker || (turn.role === "user" ? "You" : "Assistant");
 
 export function statusTag({ type, status }) {
   return status && status !== "active" && type !== "result" && el("span.tag", status);
 }
+
+/** Without its version, unless that is an old one, so that the dialog follows the next. */
+export const openItem = ({ id, status, version }) => open({ id, version: status === "superseded" ? version : undefined });
 
 /** A row that opens its record. */
 export function row(onOpen, ...children) {
   return el("li", button("button.row", onOpen, ...children));
 }
 
-export function itemRow(item, onOpen, { typed = false } = {}) {
-  const details = DETAILS[item.type].map((name) => asText(item.fields[name])).filter(Boolean);
+export function itemRow(item, { typed = false } = {}) {
+  const details = [...DETAILS[item.type], "project"].map((name) => asText(item.fields[name]));
   return row(
-    () => onOpen(item),
-    el("span.line", el("b.clamp", titleOf(item)), statusTag(item), staleMark(item.ts), age(item.ts)),
-    el("span.hint.clamp", [typed && typeName(item), ...details].filter(Boolean).join(" · ")),
+    () => openItem(item),
+    el("span.line", el("b.clamp", titleOf(item)), statusTag(item), item.type !== "note" && staleMark(item.ts), age(item.ts)),
+    el("span.hint.clamp", dotted(typed && typeName(item), ...details, item.source === "voice" && "noted by the voice model")),
   );
 }
 
 export function summaryLines(summary) {
   return [
     el("span.line", el("b", `Summary of ${count(summary.turns, "turn")}`), age(summary.ts)),
-    el("span.hint.clamp", summary.text),
+    el("span.hint.clamp", dotted(summary.session ?? "Several calls", summary.text)),
   ];
 }
 
-export function turnBubble(turn, onOpen) {
+export const summaryRow = (summary) => row(() => open({ id: summary.id }), ...summaryLines(summary));
+
+export function callRow(call) {
+  return row(
+    () => open({ call: call.id }),
+    el("span.line", el("b.clamp", call.opening || "No transcript"), call.live && el("span.status.online", "Live"), age(call.ts)),
+    el("span.hint.clamp", dotted(dayAndTime(call.from), count(call.turns, "turn"), call.id)),
+  );
+}
+
+export function agentRow({ agent, project, state, question, options, reason, request, ts }) {
+  const tone = state.startsWith("waiting") ? ".waiting" : { working: ".working", stopped: ".stopped" }[state] ?? "";
+  return el(
+    "li.agent",
+    el("div.line", el("b", dotted(AGENTS.get(agent) ?? agent, project)), age(ts)),
+    el("p", el(`span.tag${tone}`, state), " ", question ?? reason),
+    options && el("p.hint", `Options: ${options.join(" / ")}`),
+    request && el("p.hint", `Asked to: ${request}`),
+  );
+}
+
+export function problemList(problems) {
+  return problems.length > 0 && el("div.problems", el("b", "This call has had less than full memory"), ...problems.map((text) => el("p", text)));
+}
+
+export function turnBubble(turn) {
+  const show = () => open({ id: turn.id });
+  const time = button("button.link.when", show, clockTime(turn.ts));
+  time.title = "Open this turn, with what the model had been told by then";
+  const text = el("p", turn.text);
+  text.addEventListener("click", () => getSelection().isCollapsed && show());
   return el(
     turn.role === "user" ? "li.turn.user" : "li.turn",
-    el("div.line", el("b", speakerOf(turn)), turn.interrupted && el("span.tag", "interrupted"), age(turn.ts)),
-    el("p", turn.text),
-    turn.cut && button("button.link", () => onOpen(turn), "Read all"),
+    el("div.line", el("b", speakerOf(turn)), turn.interrupted && el("span.tag", "interrupted"), time),
+    text,
+    turn.cut && button("button.link", show, "Read all"),
   );
 }

@@ -1,18 +1,22 @@
 // The second column: each conversation, with the end of its transcript.
 
-import { $, el, setText, sync } from "./dom.js";
-import { openRecord } from "./reader.js";
-import { turnBubble } from "./records.js";
+import { $, button, count, el, setText, sync } from "./dom.js";
+import { open } from "./place.js";
+import { problemList, turnBubble } from "./records.js";
 
-export function showSessions({ sessions }) {
+export function showSessions({ sessions, totals }) {
   // A card depends only on the id, so that it outlives changes to what is in it.
   sync($("sessions"), sessions.map(({ id }) => ({ id })), card);
-  sessions.forEach((session, index) => {
-    const node = $("sessions").children[index];
-    node.querySelector(".status").classList.toggle("online", session.live);
-    setText(node.querySelector(".status"), session.live ? "Live" : "Not live");
-    sync(node.querySelector(".turns"), session.turns, (turn) => turnBubble(turn, openRecord));
+  sessions.forEach(({ live, total, turns, problems }, index) => {
+    const part = (selector) => $("sessions").children[index].querySelector(selector);
+    part(".status").classList.toggle("online", live);
+    setText(part(".status"), live ? "Live" : "Not live");
+    setText(part(".whole"), total > turns.length ? `All ${count(total, "turn")}` : "Whole call");
+    sync(part(".lacks"), problems.length ? [problems] : [], problemList);
+    sync(part(".turns"), turns, turnBubble);
   });
+  $("more-calls").hidden = !(totals.live > sessions.filter(({ live }) => live).length);
+  setText($("more-calls"), `All ${totals.live} live calls`);
 }
 
 function card({ id }) {
@@ -20,5 +24,6 @@ function card({ id }) {
   turns.tabIndex = 0;
   turns.ariaLabel = `Transcript of ${id}`;
   turns.dataset.empty = "No transcript yet. It needs transcription on, in your app or with serve --transcribe.";
-  return el("article.card.session", el("div.line", el("h3.clamp", id), el("span.status")), el("div.tail", turns));
+  const whole = button("button.link.whole", () => open({ call: id }));
+  return el("article.card.session", el("div.line", el("h3.clamp", id), el("span.status"), whole), el("div.lacks"), el("div.tail", turns));
 }

@@ -1,46 +1,61 @@
 // The third column: what the model was told, word for word, newest first.
 
-import { age, timeOfDay } from "./ages.js";
-import { $, asText, count, el, setText, sync } from "./dom.js";
+import { age, clockTime } from "./ages.js";
+import { $, asText, button, count, el, setText, sync } from "./dom.js";
+import { open } from "./place.js";
+import { dotted } from "./records.js";
 
 const KEPT = 100;
 const UNFOLDED_LINES = 4;
 const INJECTIONS = { briefing: "Briefing", update: "Update", refresh: "Refresh", block: "Context block" };
-const MARKS = { paused: "Paused", resumed: "Resumed", reset: "Context reset", problem: "Problem" };
+const MARKS = { paused: "Paused", resumed: "Resumed", reset: "Context reset", problem: "Problem", compaction: "Messages compacted" };
 
 let entries = [];
+let total = 0;
+let tokens = 0;
 
-export function showTimeline({ whole, entries: added }) {
-  if (!whole && !added.length) return;
+export function showTimeline({ timeline: news, summaries }) {
+  if (news.whole) [entries, total, tokens] = [[], 0, 0];
+  total += news.total;
+  tokens += news.tokens;
   const beingRead = new Set([...$("timeline").children]
     .filter((node) => node.querySelector("details[open]") || node.contains(document.activeElement))
     .map((node) => Number(node.dataset.seq)));
-  entries = [...added.reverse(), ...(whole ? [] : entries)]
-    .filter((entry, index) => index < KEPT || beingRead.has(entry.seq));
-  sync($("timeline"), entries, (entry) => {
-    const node = entry.kind in MARKS ? mark(entry) : told(entry);
-    node.dataset.seq = entry.seq;
-    return node;
-  });
-  const tokens = entries.reduce((sum, { data }) => sum + (Number(data.tokens) || 0), 0);
-  setText($("spent"), tokens ? count(tokens, "token") : "");
+  entries = [...news.entries, ...entries].filter((entry, index) => index < KEPT || beingRead.has(entry.seq));
+
+  // A summary makes no event, so it goes where the talk that it covers ends.
+  const shown = [...entries];
+  for (const summary of summaries) {
+    const index = shown.findIndex(({ ts }) => ts <= summary.ts);
+    if (index >= 0 || total === entries.length) shown.splice(index < 0 ? shown.length : index, 0, summary);
+  }
+  sync($("timeline"), shown, (entry) => (entry.type === "summary" ? summarised(entry) : toldEntry(entry)));
+  setText($("spent"), tokens ? `${count(tokens, "token")} in all` : "");
+  $("all-told").hidden = total <= entries.length;
+  setText($("all-told"), `All ${total.toLocaleString("en")}`);
 }
 
-function mark({ kind, ts, data }) {
-  return el(`li.entry.${kind}`, el("div.line", el("b", MARKS[kind]), age(ts)), el("p.hint", asText(data.message)));
+function summarised({ id, ts, turns, session }) {
+  const link = button("button.link", () => open({ id }), "Read the summary");
+  return el("li.entry.summarised", el("div.line", el("b", `${count(turns, "turn")} compacted`), age(ts)), el("p.hint", `${session ?? "Several calls"} · `, link));
 }
 
-function told({ kind, ts, data }) {
+export function toldEntry({ seq, kind, ts, data, tokens, blank }) {
   const isTool = kind === "tool_call";
-  const title = isTool ? `Asked ${asText(data.name)}` : INJECTIONS[data.kind] ?? "Injection";
-  const facts = [timeOfDay(ts), asText(data.session) || "outside any call"].join(" · ");
-  const tokens = data.tokens && el("span.tag.tokens", count(data.tokens, "token"));
-  return el(
+  const title = MARKS[kind] ?? (isTool ? `Asked ${asText(data.name)}` : INJECTIONS[data.kind] ?? "Injection");
+  const body = () => {
+    if (blank) return el("p.blank", blank);
+    if (kind in MARKS) return el("p.message", asText(data.message));
+    return isTool ? toolCall(data) : injection(asText(data.text));
+  };
+  const node = el(
     `li.entry.${kind}`,
-    el("div.line", el("b", title), tokens, age(ts)),
-    el("p.hint", facts),
-    isTool ? toolCall(data) : injection(asText(data.text)),
+    el("div.line", el("b", title), tokens && el("span.tag.tokens", count(tokens, "token")), age(ts)),
+    el("p.hint", dotted(clockTime(ts), asText(data.session) || (!(kind in MARKS) && "outside any call"))),
+    body(),
   );
+  node.dataset.seq = seq;
+  return node;
 }
 
 /** The first line and the last are the frame, which is the same every time. */

@@ -4,7 +4,7 @@ const KEY = "voice-context-token";
 
 function take() {
   const given = new URLSearchParams(location.search).get("token");
-  history.replaceState(null, "", "/page/");
+  history.replaceState(history.state, "", "/page/");
   try {
     if (given) sessionStorage.setItem(KEY, given);
     return sessionStorage.getItem(KEY);

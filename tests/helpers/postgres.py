@@ -1,0 +1,68 @@
+"""A real PostgreSQL server on loopback, in a temporary folder."""
+
+import glob
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+PASSWORD = "dummy-Pw-7c1"
+
+
+def programs():
+    """The folder with `initdb`, or None."""
+    found = [shutil.which("initdb"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))]
+    return next((Path(each).parent for each in found if each), None)
+
+
+class Postgres:
+    def __init__(self, *, durable=False):
+        self._folder, self._names = Path(tempfile.mkdtemp(prefix="postgres-")), itertools.count()
+        self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self._options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
+        self._run("initdb", "-U", "admin", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        self.start()
+        self.as_admin(f"CREATE ROLE voice LOGIN PASSWORD '{PASSWORD}'")
+
+    def _run(self, program, *arguments):
+        subprocess.run(
+            [programs() / program, "-D", self._folder / "data", *arguments],
+            user=self._user,
+            cwd=self._folder,
+            env={},
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def start(self):
+        self._run("pg_ctl", "-w", "-l", self._folder / "log", "-o", self._options, "start")
+
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "-w", "-m", mode, "stop")
+
+    def close(self):
+        self.stop("immediate")
+        shutil.rmtree(self._folder)
+
+    def url(self, database, role="voice"):
+        return f"postgresql://{role}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def as_admin(self, sql, url="/postgres"):
+        """In the database of that URL."""
+        import psycopg
+
+        with psycopg.connect(self.url(url.rpartition("/")[2], "admin"), autocommit=True) as db:
+            cursor = db.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_database(self):
+        name = f"voice_{next(self._names)}"
+        self.as_admin(f"CREATE DATABASE {name} OWNER voice")
+        return self.url(name)

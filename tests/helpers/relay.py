@@ -1,0 +1,30 @@
+"""The real relay, in this process."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from voice_context._sidecar.relay.door import RelayOptions
+from voice_context._sidecar.server import running
+
+UNUSED = "ws://unused.invalid"  # So that no test can reach for a real provider.
+A_FEW_LOOKS = 0.15  # Seconds in which a `brisk` call has several chances to do the wrong thing.
+
+
+@asynccontextmanager
+async def relay(ctx, *, openai=UNUSED, gemini=UNUSED, inject=False, transcribe=False, **options):
+    relaying = RelayOptions(openai=openai, gemini=gemini, inject=inject, transcribe=transcribe)
+    async with running(ctx, port=0, relaying=relaying, **options) as sidecar:
+        yield sidecar
+
+
+async def eventually(check, seconds=10):
+    """The first true value of `check()`."""
+    async with asyncio.timeout(seconds):
+        while not (value := check()):
+            await asyncio.sleep(0.01)
+    return value
+
+
+def pending(notes):
+    """What the notes call pending. Their roster also lists actions that have ended."""
+    return "\n".join(line for line in notes.splitlines() if line.startswith("Pending"))

@@ -1,0 +1,180 @@
+"""A memory for a WebRTC or SIP call. The test is the browser, on a local stand-in."""
+
+import asyncio
+import json
+import logging
+
+import pytest
+from openai import AsyncOpenAI
+
+from tests.helpers.files import everything_on_disk
+from tests.helpers.relay import eventually, relay
+from tests.helpers.sidecar import connected
+from tests.helpers.standins.openai import KEY, Call, script, serve_openai
+from tests.helpers.standins.openai_live import MODEL, Live, serve_live
+from tests.sidecar.test_relay_openai import OURS, PENDING, App, looks_it_up, tool, turns
+from voice_context import InputError, RemoteContext, VoiceContext, VoiceContextError, attach
+
+pytestmark = pytest.mark.usefixtures("brisk")
+
+ID = "rtc_1"
+TALK = [("user", "What is pending?", False), ("assistant", PENDING, False)]
+
+
+@pytest.fixture
+async def provider(ctx):
+    ctx.set_pending(PENDING, kind="paste")
+    async with serve_openai(looks_it_up, session={"tools": [tool("weather")]}) as provider:
+        yield provider
+
+
+def attaching(context, provider, call_id=ID, **options):
+    return attach(context, call_id, **{"api_key": KEY, "base_url": f"{provider.url}/v1"} | options)
+
+
+async def has_full_memory(ctx, call):
+    await eventually(lambda: call.notes and call.session["audio"]["input"]["transcription"])
+    assert PENDING in call.notes[0] and call.tools[0] == "weather"
+    call.say("What is pending?")
+    await eventually(lambda: turns(ctx) == TALK)
+    ctx.add_draft("Launch post", text="Hello")
+    await eventually(lambda: "Launch post" in call.notes[-1])
+    return call.errors == []
+
+
+async def test_it_gives_a_call_a_memory_and_ends_with_it(ctx, provider, caplog):
+    call = provider.dial(ID)
+    task = await attaching(ctx, provider, transcribe=True)
+    assert await has_full_memory(ctx, call)
+    call.close()
+    await asyncio.wait_for(task, 10)
+    assert caplog.text == ""
+
+
+async def test_a_live_session(ctx):
+    ctx.set_pending(PENDING, kind="paste")
+    async with serve_live() as provider:
+        provider.calls.append(call := Live())
+        call.receive({"type": "session.start", "session": {"model": MODEL}})
+        task = await attaching(ctx, provider, api="live")
+        await eventually(lambda: PENDING in str(call.notes))
+        call.says("input", "Hello")
+        await call.sockets[0].close()
+        await asyncio.wait_for(task, 10)
+    assert await eventually(lambda: turns(ctx)) == [("user", "Hello", False)]
+
+
+async def test_a_remote_context(ctx, provider):
+    call = provider.dial(ID)
+    async with relay(ctx) as sidecar:
+        remote = RemoteContext(sidecar.rpc_url, sidecar.tokens.write, read_seconds=5)
+        try:
+            task = await attaching(remote, provider, transcribe=True)
+            await eventually(lambda: call.notes and OURS.name in call.tools)
+            call.say("What is pending?")
+            await eventually(lambda: sorted(turns(ctx)) == sorted(TALK))
+            call.close()
+            await asyncio.wait_for(task, 10)
+        finally:
+            await asyncio.to_thread(remote.close)
+
+
+async def test_our_tools_come_back_after_the_browsers_update(ctx, provider):
+    call = provider.dial(ID)
+    task = await attaching(ctx, provider)
+    await eventually(lambda: OURS.name in call.tools)
+    session = {"type": "realtime", "tools": [tool("flights")]}
+    call.receive(json.dumps({"type": "session.update", "session": session}))
+    await eventually(lambda: OURS.name in call.tools)
+    assert call.tools[0] == "flights" and "weather" not in call.tools
+    task.cancel()
+    await eventually(lambda: not call.sidebands)
+    assert call.closed is None
+
+
+async def test_it_leaves_a_call_that_has_gone_silent(ctx, provider, clock, caplog):
+    call = provider.dial(ID)
+    task = await attaching(ctx, provider, idle_seconds=30)
+    await eventually(lambda: clock.advance(seconds=5) or task.done())
+    await eventually(lambda: not call.sidebands)
+    assert task.result() is None and "silent for 30 seconds" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "cause"),
+    [
+        ({"api_key": "wrong"}, VoiceContextError, "refused the key"),
+        ({"call_id": "rtc_2"}, VoiceContextError, "no such call"),
+        ({"call_id": "/v1/realtime/calls/rtc_1"}, InputError, "call_id"),
+        ({"call_id": None}, InputError, "call_id"),
+        ({"api_key": f"{KEY}\n"}, InputError, "api_key"),
+        ({"api": "chat"}, InputError, "realtime, live"),
+        ({"base_url": "nowhere"}, InputError, "base_url"),
+        ({"idle_seconds": 0}, InputError, "idle_seconds"),
+    ],
+)
+async def test_a_failure_names_its_cause(ctx, provider, options, kind, cause):
+    provider.dial(ID)
+    with pytest.raises(kind, match=cause) as error:
+        await attaching(ctx, provider, **options)
+    assert KEY not in str(error.value)
+
+
+async def test_over_rpc(ctx, provider, caplog):
+    caplog.set_level(logging.DEBUG, "voice_context")
+    call, given = provider.dial(ID), {"call_id": ID, "api_key": KEY}
+    async with relay(ctx, openai=provider.url) as sidecar:
+        async with connected(sidecar) as client:
+            assert "base_url" in str(
+                await client.error_of("attach", **given, base_url=provider.url)
+            )
+            refusal = await client.error_of("attach", call_id=ID, api_key="wrong")
+            assert refusal["code"] == -32602 and "refused the key" in refusal["message"]
+            await client.call("attach", **given, transcribe=True)
+            assert "already" in str(await client.error_of("attach", **given))
+        assert await has_full_memory(ctx, call)
+    await eventually(lambda: not call.sidebands)
+    assert KEY not in caplog.text and KEY not in str(everything_on_disk(ctx.directory))
+
+
+async def test_the_apps_own_sideband_through_the_relay(ctx, provider):
+    call = provider.dial(ID)
+    async with (
+        relay(ctx, openai=provider.url, inject=True, transcribe=True) as sidecar,
+        AsyncOpenAI(api_key=KEY, websocket_base_url=sidecar.openai_url) as client,
+        client.realtime.connect(call_id=ID) as connection,
+    ):
+        app = App(connection, call)
+        assert [each.name for each in (await app.configure()).tools] == ["weather"]
+        assert await has_full_memory(ctx, call)
+        assert await app.saw_nothing_of_ours()
+
+
+async def test_a_live_sideband_ends_when_the_session_closes(ctx, caplog):
+    async with serve_live() as provider:
+        provider.calls.append(call := Live())
+        call.receive({"type": "session.start", "session": {"model": MODEL}})
+        task = await attaching(ctx, provider, api="live")
+        await eventually(lambda: call.sockets)
+        call.receive({"type": "session.close"})
+        await asyncio.wait_for(task, 10)
+    assert "sideband" not in caplog.text
+
+
+async def test_it_captures_what_the_browsers_tool_returned(state, clock):
+    session = {"tools": [tool("flights")]}
+    model = script(Call("flights"))
+    async with serve_openai(model, session=session) as provider:
+        with VoiceContext(state, clock=clock, capture_tools=["flights"]) as ctx:
+            call = provider.dial(ID)
+            task = await attaching(ctx, provider)
+            await eventually(lambda: OURS.name in call.tools)
+            call.say("Find me a flight")
+            (asked,) = await eventually(lambda: [i for i in call.items if i.get("call_id")])
+            item = {"type": "function_call_output", "call_id": asked["call_id"]}
+            item["output"] = json.dumps(["Iberia at nine", "Vueling at noon"])
+            call.receive(json.dumps({"type": "conversation.item.create", "item": item}))
+            (hit,) = await eventually(lambda: ctx.search("Vueling"))
+            assert "2. Vueling at noon" in ctx.tools.call("expand_history", {"id": hit.id})["text"]
+            call.close()
+            await asyncio.wait_for(task, 10)

@@ -1,0 +1,129 @@
+"""A scripted model on loopback that speaks four providers' HTTP APIs and keeps its requests."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+# Words to say, a tool with its arguments, or the HTTP status of an error.
+Step = str | tuple[str, object] | int
+
+_ids = count()
+
+
+class Model(ThreadingHTTPServer):
+    """Takes the next of its `steps` for each request that offers tools.
+
+    The others ask for titles and the like.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.steps: list[Step] = []
+        self.requests: list[str] = []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def step_for(self, request: dict) -> Step:
+        text = json.dumps(request, ensure_ascii=False)
+        if not (request.get("tools") or '"additional_tools"' in text):
+            return "A side answer."
+        self.requests.append(text)
+        if self.steps and isinstance(self.steps[0], int):
+            return self.steps[0]  # Retries fail too.
+        return self.steps.pop(0) if self.steps else "The script has ended."
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Model
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["content-length"]))
+        path = self.path.partition("?")[0]
+        speak = next((speak for end, speak in _APIS.items() if path.endswith(end)), None)
+        if speak is None:
+            return self.send_error(404)
+        request = json.loads(body)
+        step = self.server.step_for(request)
+        if isinstance(step, int):
+            error = {"type": "invalid_request_error", "code": step, "message": "Scripted refusal"}
+            return self._reply(step, "application/json", json.dumps({"error": error}))
+        stream = "".join(
+            (f"event: {event['type']}\n" if "type" in event else "")
+            + f"data: {json.dumps(event)}\n\n"
+            for event in speak(step, f"call_{next(_ids)}")
+        )
+        return self._reply(200, "text/event-stream", stream)
+
+    def _reply(self, status: int, kind: str, text: str) -> None:
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+
+def _anthropic(step: Step, id: str) -> list[dict]:
+    if isinstance(step, str):
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
+    else:
+        block = {"type": "tool_use", "id": id, "name": step[0], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"m_{id}", "model": "m", "role": "assistant", "content": [], "usage": usage}
+    reason = "end_turn" if isinstance(step, str) else "tool_use"
+    return [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+def _responses(step: Step, id: str) -> list[dict]:
+    if isinstance(step, str):
+        content = [{"type": "output_text", "text": step}]
+        item = {"type": "message", "role": "assistant", "content": content}
+    else:
+        item = {"type": "custom_tool_call", "call_id": id, "name": step[0], "input": step[1]}
+    return [
+        {"type": "response.created", "response": {"id": id}},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": id}},
+    ]
+
+
+def _chat(step: Step, id: str) -> list[dict]:
+    if isinstance(step, str):
+        delta, reason = {"content": step}, "stop"
+    else:
+        function = {"name": step[0], "arguments": json.dumps(step[1])}
+        call = {"index": 0, "id": id, "type": "function", "function": function}
+        delta, reason = {"tool_calls": [call]}, "tool_calls"
+    choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": reason}
+    return [{"id": id, "object": "chat.completion.chunk", "model": "m", "choices": [choice]}]
+
+
+def _gemini(step: Step, id: str) -> list[dict]:
+    if isinstance(step, str):
+        part = {"text": step}
+    else:
+        part = {"functionCall": {"name": step[0], "args": step[1]}}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return [{"candidates": [candidate], "usageMetadata": {"totalTokenCount": 5}}]
+
+
+_APIS = {
+    "/messages": _anthropic,
+    "/responses": _responses,
+    "/chat/completions": _chat,
+    ":streamGenerateContent": _gemini,
+}

@@ -1,0 +1,232 @@
+"""One event with all that surrounds it: the project, the turn, the settings and the store."""
+
+import json
+import os
+import re
+import time
+from binascii import crc32
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from voice_context._agents.hook.events import HookEvent, strings
+from voice_context._agents.hook.failures import set_deadline
+from voice_context._agents.registry import Agent
+from voice_context._base.errors import InputError
+from voice_context._base.locate import SETTINGS_FILE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    from voice_context._api.coding_agent import AgentMemory
+
+    Fact = Literal["used-tools", "acted", "edited", "reported", "withheld", "excluded"]
+
+_SETTINGS = ("draft_globs", "ignore_globs", "result_globs", "exclude_pattern")
+_MARKER_SECONDS = 7 * 86_400
+_PATH_CHARS = 1024
+
+
+class HookRun:
+    def __init__(
+        self, agent: Agent, event: HookEvent, directory: str, root: str | None, project: str | None
+    ) -> None:
+        self.agent, self.event, self.directory, self._project = agent, event, directory, project
+        self.cwd = os.path.realpath(event.cwd or root or os.getcwd())
+        home = os.path.realpath(os.path.dirname(directory))
+        if root:
+            self.root = os.path.realpath(os.path.expanduser(root))
+        else:
+            self.root = home if inside(self.cwd, home) else self.cwd
+        self._at_home = self.root == home
+        self.markers = Markers(directory)
+        self.session = tag(agent.name, event.session)
+
+    def place(self, path: str, folder: str = "") -> str:
+        """The one absolute name of a file that the agent named."""
+        folder, path = os.path.expanduser(folder), os.path.expanduser(path)
+        return os.path.realpath(os.path.join(self.cwd, folder, path))
+
+    def relative(self, place: str) -> str:
+        """As patterns see it: from the root of the project or of its worktree, if below that."""
+        path = self._from_root(place)
+        if path.startswith((".claude/worktrees/", ".gemini/worktrees/")):
+            return "".join(path.split("/", 3)[3:]) or "."
+        return path
+
+    def shown(self, place: str) -> str:
+        """Readers resolve a relative path beside the state directory, so only that may be one."""
+        return self._from_root(place) if self._at_home else place
+
+    def _from_root(self, place: str) -> str:
+        path = os.path.relpath(place, self.root) if inside(place, self.root) else place
+        return path.replace(os.sep, "/")
+
+    def begin_turn(self) -> None:
+        for name in self.markers.names(f"turn-{self.session}-"):
+            self.markers.remove(name)
+        self.markers.put(f"turn-{self.session}", essential=True)
+
+    def turn_began(self) -> float:
+        """When the last prompt came, or 0."""
+        return self.markers.time(f"turn-{self.session}")
+
+    def note(self, fact: "Fact") -> None:
+        """Remember something about this turn until the next prompt."""
+        if not self.noted(fact):
+            is_about_privacy = fact in ("excluded", "withheld")
+            self.markers.put(f"turn-{self.session}-{fact}", essential=is_about_privacy)
+
+    def noted(self, fact: "Fact") -> bool:
+        return self.markers.has(f"turn-{self.session}-{fact}")
+
+    @cached_property
+    def settings(self) -> dict[str, object]:
+        """Those that choose what is captured, read without pydantic."""
+        path = os.path.join(os.path.dirname(self.directory), SETTINGS_FILE)
+        values = _saved_settings(path, self.markers) if os.path.isfile(path) else {}
+        for name in _SETTINGS:
+            if value := os.environ.get(f"VOICE_CONTEXT_{name.upper()}"):
+                values[name] = value.strip()
+        return values
+
+    def excludes(self, *texts: str) -> bool:
+        """Whether this is work for someone else."""
+        here = (self.cwd, f"{self.relative(self.cwd)}/")
+        return self.noted("excluded") or self._pattern_finds((*here, self.event.prompt, *texts))
+
+    def was_shown_excluded_work(self) -> bool:
+        """By this tool call. Work for others can be read without being written."""
+        return self._pattern_finds(self._seen())
+
+    def _pattern_finds(self, texts: Iterable[str]) -> bool:
+        if not (pattern := self.settings.get("exclude_pattern")):
+            return False
+        try:
+            return any(map(re.compile(str(pattern)).search, filter(None, texts)))
+        except re.error as error:
+            raise InputError(f"Bad setting 'exclude_pattern': {error}.") from None
+
+    def _seen(self) -> Iterator[str]:
+        arguments = strings(self.event.arguments)
+        for text in (*arguments, *self.event.output()):
+            yield text
+            # Searches and listings give a path on each line.
+            for line in text.replace(self.root + os.sep, "").split("\n"):
+                yield line.removeprefix("./")
+        names = {("", text) for text in arguments}
+        for step in self.event.steps:
+            names |= {(step.folder, word.rpartition("=")[2]) for word in (*step.words, step.source)}
+        for folder, name in names:
+            if 0 < len(name) < _PATH_CHARS and (folder + name).isprintable():
+                place = self.place(name, folder)
+                end = "/" if os.path.isdir(place) else ""
+                yield from (place + end, self.relative(place) + end)
+
+    @cached_property
+    def memory(self) -> "AgentMemory":
+        set_deadline(running=False)  # On a busy machine loading is slow, but it is not a wait.
+        from voice_context._api.coding_agent import AgentMemory
+
+        memory = AgentMemory(self.directory, self._project or None, self.agent.name)
+        set_deadline(running=True)
+        return memory
+
+    def opening(self, text: str) -> str:
+        """The start of a text, masked before any rewording or cut can disguise a secret."""
+        return self.memory.masked(text[:20_000])
+
+    def close(self) -> None:
+        if "memory" in vars(self):
+            self.memory.close()
+
+
+class Markers:
+    """What one hook process leaves for the next: small files, with none of the agent's text."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._folder = os.path.join(directory, "hooks")
+
+    def has(self, name: str) -> bool:
+        return self.time(name) > 0
+
+    def time(self, name: str) -> float:
+        """When it was put, or 0."""
+        return changed_at(os.path.join(self._folder, name))
+
+    def age(self, name: str) -> float:
+        return time.time() - self.time(name)
+
+    def get(self, name: str) -> str:
+        try:
+            with open(os.path.join(self._folder, name), encoding="utf-8", errors="replace") as file:
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+
+    def put(self, name: str, value: str = "", *, essential: bool = False) -> None:
+        """Only an `essential` marker is worth creating a state directory for."""
+        if not (essential or os.path.isdir(self._directory)):
+            return
+        for folder in (self._directory, self._folder):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        staged = os.path.join(self._folder, f".{os.getpid()}")
+        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(value.encode())
+        os.replace(staged, os.path.join(self._folder, name))
+
+    def remove(self, name: str) -> None:
+        try:  # noqa: SIM105 (contextlib is slow to load)
+            os.unlink(os.path.join(self._folder, name))
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+
+    def names(self, prefix: str = "") -> list[str]:
+        names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        return sorted(name for name in names if name.startswith(prefix))
+
+    def sweep(self) -> None:
+        for name in self.names():
+            if self.age(name) > _MARKER_SECONDS and not name.startswith("fired-"):
+                self.remove(name)
+
+
+def _saved_settings(path: str, markers: Markers) -> dict[str, object]:
+    """tomllib alone would spend an idle event's time, so it runs once for each saved version."""
+    status = os.stat(path)
+    marker = f"settings-{tag(status.st_mtime_ns, status.st_size, status.st_ino)}"
+    try:
+        return dict(json.loads(markers.get(marker)))
+    except ValueError:
+        from pathlib import Path
+
+        from voice_context._base.settings import read_table
+
+    named = read_table(Path(path))
+    values = {name: named[name] for name in _SETTINGS if name in named}
+    markers.put(marker, json.dumps(values, default=str))
+    return values
+
+
+def changed_at(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return 0
+
+
+def inside(path: str, folder: str) -> bool:
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+
+
+def tag(*parts: object) -> str:
+    """A short name that is safe in a file name. hashlib is slow to load."""
+    return f"{crc32(ascii(parts).encode()):08x}"
+
+
+def key(*parts: object) -> str:
+    """The same for every delivery of one event."""
+    from hashlib import sha256
+
+    return sha256(ascii(parts).encode()).hexdigest()

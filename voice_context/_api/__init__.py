@@ -1,0 +1,1 @@
+"""The front door. Importing it loads nothing, as hooks come through it."""

@@ -1,0 +1,302 @@
+"""What the page and the terminal show. It bypasses the tools, so looking leaves no trace."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal, TypeVar
+
+import orjson
+
+from voice_context._api.context import VoiceContext
+from voice_context._base.agent_status import current_statuses
+from voice_context._base.errors import InputError
+from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
+from voice_context._base.records import FIELDS, Event, Hit, Item, Json, Turn, Window
+from voice_context._base.text import count_tokens, shorten
+from voice_context._base.times import from_epoch, iso
+from voice_context._journal.journal import Journal
+from voice_context._journal.summaries import Node
+from voice_context._journal.turns import Call
+from voice_context._language.english import STOP_WORDS
+from voice_context._language.words import stem, words
+from voice_context._memory.activity import FORGOTTEN
+from voice_context._voice.history import describe_history, expand_history
+
+T = TypeVar("T")
+ListName = Literal[
+    "drafts", "notes", "results", "actions", "calls", "agents", "summaries", "turns", "told"
+]
+
+PAGE_SIZE = 25
+_TIMELINE_ENTRIES = 100
+_TURNS_A_SESSION = 60
+_SESSIONS = 8
+_PREVIEWED = 4
+_NEIGHBOURS = 2
+_EXCERPT_CHARS, _LEAD_CHARS = 600, 40
+_TYPES = {f"{type}s": type for type in FIELDS}
+_TOLD = ("injection", "tool_call", "compaction", "paused", "resumed", "reset", "problem")
+_BLANKS = {
+    FORGOTTEN: "Blanked, because it may have quoted something that was later forgotten.",
+    "(not recorded while paused)": "Not recorded, because the memory was paused.",
+}
+
+
+def window_of(context: VoiceContext) -> Window:
+    return context._memory.window()
+
+
+def last_seq(context: VoiceContext) -> int:
+    return context._memory.store.last_seq()
+
+
+def on_change(context: VoiceContext, ring: Callable[[], None]) -> Callable[[], None]:
+    """Call `ring`, from another thread, after any process has written. Returns how to stop that."""
+    return context._watcher.listen(ring, promptly=False)
+
+
+def history(context: VoiceContext, id: str | None, page: int) -> Json:
+    """The outline of all talk, or one part of it."""
+    if id:
+        return expand_history(context._recall, {"id": id, "page": page})
+    return describe_history(context._memory)
+
+
+def state(context: VoiceContext, after: int | None) -> Json:
+    """The page's first view, but of the timeline only what follows the event `after`."""
+    memory = context._memory
+    window = memory.window()
+    reply: Json = {
+        "now": memory.clock().timestamp(),
+        "stale_seconds": STALE_SECONDS,
+        "paused": window.paused,
+        "problem": window.problem,
+        "items": [_item(item) for item in (*window.items, *window.notes[-_PREVIEWED:])],
+        "also_pending": [_item(item) for item in window.waiting[1:]],
+        "agents": [],
+        "totals": {},
+        "sessions": [],
+        "summaries": [],
+        "timeline": {"generation": "", "whole": True, "total": 0, "tokens": 0, "entries": []},
+    }
+    if window.from_journal:
+        with memory.store.snapshot() as journal:
+            live, tops = memory.activity.live_sessions(journal), journal.summaries.tops()
+            reply["totals"] = journal.items.counts(ended=False) | {
+                "summary": len(tops),
+                "live": len(live),
+                "ever": sum(window.totals.values()),
+            }
+            reply["agents"] = _agents(journal, memory.clock())
+            reply["sessions"] = _sessions(journal, live)
+            reply["summaries"] = [*map(_summary, tops[-_PREVIEWED:])]
+            reply["timeline"] = _timeline(journal, after)
+    return reply
+
+
+def listing(
+    context: VoiceContext,
+    name: ListName,
+    page: int = 1,
+    *,
+    ended: bool = False,
+    call: str | None = None,
+    turn: str | None = None,
+) -> Json:
+    """One page of a list, with the total of all. A page past the end gives the last one.
+
+    `told` can be narrowed to a `call`, or to what the call of a `turn` had been told by then.
+    """
+    memory = context._memory
+    memory.store.catch_up()  # A draft may so far be only in the state file.
+    reply: Json = {}
+
+    def start(total: int) -> int:
+        pages = max(-(-total // PAGE_SIZE), 1)
+        reply.update(total=total, page=min(page, pages), pages=pages, page_size=PAGE_SIZE)
+        return (min(page, pages) - 1) * PAGE_SIZE
+
+    def cut(whole: list[T]) -> list[T]:
+        return whole[start(len(whole)) :][:PAGE_SIZE]
+
+    with memory.store.snapshot() as journal:
+        if type := _TYPES.get(name):
+            offset = start(journal.items.counts(ended=ended).get(type, 0))
+            entries = [*map(_item, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
+        elif name == "calls":
+            live = memory.activity.live_sessions(journal)
+            entries = [_call(journal, each, live) for each in cut(journal.turns.calls())]
+        elif name == "agents":
+            entries = cut(_agents(journal, memory.clock()))
+        elif name == "summaries":
+            entries = [*map(_summary, cut(journal.summaries.tops()[::-1]))]
+        elif name == "turns":
+            if call is None:
+                raise InputError("Turns are listed by call. Give one of the calls' ids.")
+            offset = start(journal.turns.count(call))
+            entries = [each.to_json() for each in journal.turns.page(call, PAGE_SIZE, offset)]
+            reply["problems"] = _problems(journal, call)
+        else:
+            until = 1e12
+            if turn is not None:
+                if (said := journal.turns.get(turn)) is None:
+                    raise InputError("There is no turn with that id.")
+                call, until = said.session, said.at.timestamp()
+            seqs, reply["tokens"] = _told(journal, call, until)
+            entries = [*map(_entry, journal.events.these(cut(seqs)))]
+    return reply | {"entries": entries}
+
+
+def find(context: VoiceContext, phrase: str, limit: int = 12) -> Json:
+    """The item that the phrase refers to, and the places where its words occur.
+
+    Like a live call, this never waits for the embedding model: the page's updates queue behind it.
+    """
+    recall = context._recall
+    match = recall.resolve(phrase, wait_for_model=False)
+    hits = recall.search(phrase, limit + 1, wait_for_model=False)
+    summary = recall.search(phrase, 1, type="summary", wait_for_model=False) if hits else []
+    sought = {stem(word) for word in words(phrase[:QUERY_CHARS]) if word not in STOP_WORDS}
+    return {
+        "status": match.status,
+        "items": [_item(entry.item) for entry in match.entries],
+        "hits": [_hit(hit, sought) for hit in hits[:limit] + summary],
+        "more": len(hits) > limit,
+    }
+
+
+def record(context: VoiceContext, id: str, version: int | None) -> Json:
+    """An item with its text, a summary with its sources, or a turn among its neighbours."""
+    memory = context._memory
+    window = memory.window()
+    with memory.store.snapshot() as journal:
+        if turn := journal.turns.get(id):
+            before, after = journal.turns.neighbours(turn, _NEIGHBOURS)
+            turns = [*map(_turn, before), turn.to_json(), *map(_turn, after)]
+            return {"id": id, "type": "turn", "session": turn.session, "sources": turns}
+        if node := journal.summaries.get(id):
+            sources = [*map(_summary, journal.summaries.children(id))]
+            sources += map(Turn.to_json, journal.turns.under(id))
+            return _summary(node) | {"text": node.text, "sources": sources}
+        # The window comes first, as it holds direct edits that the journal does not have yet.
+        shown = (item for item in window.items if item.id == id and version in (None, item.version))
+        if item := next(shown, None) or journal.items.get(id, version):
+            versions = [(each.version, iso(each.at)) for each in journal.items.versions(id, -1)]
+            text = journal.items.text(id, item.version)
+            return _item(item) | {"text": text, "versions": versions}
+    raise InputError("That record is no longer there.")
+
+
+def _timeline(journal: Journal, after: int | None) -> Json:
+    """`whole` says that entries and totals replace those that the page has, rather than add."""
+    last = journal.events.last_seq()
+    start = after if after is not None and after <= last else 0
+    seqs, tokens = _told(journal, after=start)
+    return {
+        "seq": last,
+        "generation": str(journal.state.generation),  # Too large for a JavaScript number.
+        "whole": start != after,
+        "total": len(seqs),
+        "tokens": tokens,
+        "entries": [*map(_entry, journal.events.these(seqs[:_TIMELINE_ENTRIES]))],
+    }
+
+
+def _told(
+    journal: Journal, call: str | None = None, until: float = 1e12, after: int = 0
+) -> tuple[list[int], int]:
+    """The numbers of the timeline's entries, newest first, and their tokens in all."""
+    log = journal.events.log(_TOLD, call, until, after)
+    sizes = {seq: _tokens(kind, data) for seq, kind, data in log}
+    return list(sizes), sum(sizes.values())
+
+
+def _tokens(kind: str, data: Json) -> int:
+    if kind == "tool_call" and data.get("reply") and not _why_blank(data):
+        return count_tokens(orjson.dumps(data["reply"]).decode())
+    return data["tokens"] if isinstance(data.get("tokens"), int) else 0
+
+
+def _why_blank(data: Json) -> str | None:
+    reply = data.get("reply")
+    left = reply.get("note") if isinstance(reply, dict) else data.get("text", data.get("message"))
+    return _BLANKS.get(str(left))
+
+
+def _entry(event: Event) -> Json:
+    tokens = _tokens(event.kind, event.data)
+    return event.to_json() | {"tokens": tokens, "blank": _why_blank(event.data)}
+
+
+def _problems(journal: Journal, call: str) -> list[str]:
+    log = journal.events.log(["problem"], call)
+    return list(dict.fromkeys(_why_blank(data) or str(data.get("message")) for *_, data in log))
+
+
+def _agents(journal: Journal, now: datetime) -> list[Json]:
+    """Those that need the person first. One by one, as a model is spared most finished ones."""
+    statuses = [s for each in journal.agents.newest(1_000) for s in current_statuses([each], now)]
+    statuses.sort(key=lambda each: (not each.state.startswith("waiting"), each.state != "working"))
+    return [each.to_json() for each in statuses]
+
+
+def _sessions(journal: Journal, live: set[str]) -> list[Json]:
+    """The live ones, and the one that spoke last, which may have ended or never been opened."""
+    latest = [turn.session] if (turn := journal.turns.last()) else []
+    ids = sorted(live, key=lambda id: (id not in latest, id))[:_SESSIONS]
+    return [
+        {
+            "id": id,
+            "live": id in live,
+            "total": journal.turns.count(id),
+            "turns": [*map(_turn, journal.turns.closing(id, _TURNS_A_SESSION))],
+            "problems": _problems(journal, id),
+        }
+        for id in [*sorted(ids), *(id for id in latest if id not in live)]
+    ]
+
+
+def _call(journal: Journal, call: Call, live: set[str]) -> Json:
+    opening = journal.turns.page(call.id, _PREVIEWED, 0)
+    first = min(opening, key=lambda turn: turn.role != "user", default=None)
+    return {
+        "id": call.id,
+        "live": call.id in live,
+        "from": iso(from_epoch(call.first_at)),
+        "ts": iso(from_epoch(call.last_at)),
+        "turns": call.turns,
+        "opening": shorten(first.text, 200) if first else "",
+    }
+
+
+def _hit(hit: Hit, sought: set[str]) -> Json:
+    """With its words that match, and cut so that the first of them is in sight."""
+    held = dict.fromkeys(re.findall(r"\w+", hit.text))
+    marks = [word for word in held if not sought.isdisjoint(map(stem, words(word)))]
+    first = re.search(rf"\b{marks[0]}\b", hit.text) if marks else None
+    start = hit.text.rfind(" ", 0, max(first.start() - _LEAD_CHARS, 0)) + 1 if first else 0
+    text = "…" * bool(start) + shorten(hit.text[start:], _EXCERPT_CHARS // 3)
+    return hit.to_json() | {"text": text, "marks": marks}
+
+
+def _item(item: Item) -> Json:
+    # The fields stay apart, since a direct edit can give an item keys of any name.
+    names = ("id", "type", "status", "title", "fields", "source", "version")
+    return {name: getattr(item, name) for name in names} | {"ts": iso(item.at)}
+
+
+def _turn(turn: Turn) -> Json:
+    text = shorten(turn.text, _EXCERPT_CHARS)
+    return turn.to_json() | {"text": text, "cut": text != turn.text}
+
+
+def _summary(node: Node) -> Json:
+    return {
+        "id": node.id,
+        "type": "summary",
+        "from": iso(from_epoch(node.first_at)),
+        "ts": iso(node.at),
+        "session": node.session,
+        "turns": node.turns,
+        "text": shorten(node.text, _EXCERPT_CHARS),
+    }

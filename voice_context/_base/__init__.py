@@ -1,0 +1,1 @@
+"""Records, errors, settings, text, time and background work. Importing it loads nothing."""

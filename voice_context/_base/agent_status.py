@@ -1,0 +1,85 @@
+"""What one session of a coding agent is doing, and when that can no longer be believed."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, Literal
+
+from voice_context._base.times import iso
+
+AgentState = Literal[
+    "working", "waiting for approval", "waiting for an answer", "finished", "stopped"
+]
+
+_SILENT = timedelta(minutes=30)  # A working agent's hooks show a sign of life far more often.
+_LISTED = timedelta(hours=12)
+_OVER_LISTED = 3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentStatus:
+    id: str
+    agent: str
+    project: str | None
+    state: AgentState
+    request: str | None
+    question: str | None
+    options: tuple[str, ...]
+    reason: str | None
+    since: datetime
+    seen: datetime
+    process: tuple[str, int] | None
+    """Its host and process id, where the hook could tell."""
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("agent", "project", "state", "request", "question", "reason")
+        known = {name: getattr(self, name) for name in names} | {"options": list(self.options)}
+        return {name: value for name, value in known.items() if value} | {"ts": iso(self.since)}
+
+
+def current_statuses(statuses: Sequence[AgentStatus], now: datetime) -> list[AgentStatus]:
+    """The recent ones, those that need the person first. No event tells of a killed agent."""
+    recent = [_checked(each, now) for each in statuses if now - each.seen < _LISTED]
+    over = [each for each in recent if each.state in ("finished", "stopped")]
+    recent = [each for each in recent if each not in over[_OVER_LISTED:]]
+    return sorted(
+        recent, key=lambda each: (not each.state.startswith("waiting"), each.state != "working")
+    )
+
+
+def _checked(status: AgentStatus, now: datetime) -> AgentStatus:
+    if status.state in ("finished", "stopped"):
+        return status
+    host, pid = status.process or ("", 0)
+    if host == host_name() and is_running(pid) is False:
+        reason = "its process has ended"
+    elif status.state == "working" and now - status.seen > _SILENT:
+        reason = "it has gone silent, and may have been killed"
+    else:
+        return status
+    return replace(
+        status, state="stopped", reason=reason, question=None, options=(), since=status.seen
+    )
+
+
+@cache
+def host_name() -> str:
+    """Where a process id means the same: a sandbox or container can see other processes."""
+    import platform
+
+    namespace = "/proc/self/ns/pid"
+    return platform.node() + (os.readlink(namespace) if os.path.exists(namespace) else "")
+
+
+def is_running(pid: int) -> bool | None:
+    """None on Windows, where asking would end the process."""
+    if sys.platform == "win32":
+        return None
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

@@ -1,0 +1,219 @@
+"""The three ways that work leaves its caller: a backlog, a pool, and a thread of its own."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from weakref import WeakSet
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+_MOST_THREADS = 256
+_BACKLOG = 1_000  # Past it, entries are dropped: memory stays bounded.
+_FLUSH_SECONDS = 2
+
+_Job = tuple[Future[Any], Callable[[], object], Hashable]
+
+log = logging.getLogger("voice_context")
+
+
+class Pool:
+    """A few threads, and more only while those are stuck: one person's slow disk or lock must
+    delay nobody else. Jobs of one lane run one at a time, in order."""
+
+    def __init__(self, name: str, threads: int, stuck_seconds: float) -> None:
+        self._name, self._usual, self._stuck_seconds = name, threads, stuck_seconds
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._ready: deque[_Job] = deque()
+        self._lanes: dict[Hashable, deque[_Job]] = {}
+        self._threads = self._idle = self._begun = 0
+        self._supervised = False
+
+    def submit(self, work: Callable[[], T], lane: Hashable = None) -> Future[T]:
+        future: Future[T] = Future()
+        with self._changed:
+            if lane in self._lanes:
+                self._lanes[lane].append((future, work, lane))
+                return future
+            if lane is not None:
+                self._lanes[lane] = deque()
+            self._offer((future, work, lane))
+        return future
+
+    def drain(self) -> None:
+        """Wait, briefly, until nothing is left to do."""
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        while (self._ready or self._threads > self._idle) and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def _offer(self, job: _Job) -> None:
+        self._ready.append(job)
+        self._changed.notify()
+        if len(self._ready) <= self._idle:
+            return
+        if self._threads < self._usual:
+            self._threads += self._start(self._work)
+        elif not self._supervised:
+            self._supervised = self._start(self._supervise)
+
+    def _start(self, run: Callable[[], None]) -> bool:
+        try:
+            threading.Thread(target=run, name=f"voice-context-{self._name}", daemon=True).start()
+        except RuntimeError as error:  # No more threads, or Python is shutting down.
+            log.debug("Background work must wait: %s", error)
+            return False
+        return True
+
+    def _supervise(self) -> None:
+        while True:
+            begun = self._begun
+            time.sleep(self._stuck_seconds)
+            with self._changed:
+                if not self._ready:
+                    self._supervised = False
+                    return
+                more = min(len(self._ready), self._threads or 1, _MOST_THREADS - self._threads)
+                for _ in range(more if begun == self._begun else 0):
+                    self._threads += self._start(self._work)
+
+    def _work(self) -> None:
+        while job := self._next():
+            future, work, lane = job
+            if future.set_running_or_notify_cancel():
+                _settle(future, work)
+            del job, future, work  # An idle thread must not keep a context alive.
+            with self._changed:
+                if self._lanes.get(lane):
+                    self._offer(self._lanes[lane].popleft())
+                else:
+                    self._lanes.pop(lane, None)
+
+    def _next(self) -> _Job | None:
+        with self._changed:
+            # One spare stays, or each job would wait anew while the usual ones are stuck.
+            if not self._ready and (self._threads <= self._usual or not self._idle):
+                self._idle += 1
+                self._changed.wait(1)
+                self._idle -= 1
+            if not self._ready:
+                self._threads -= 1
+                return None
+            self._begun += 1
+            return self._ready.popleft()
+
+
+waited_for = Pool("calls", threads=4, stuck_seconds=0.03)
+writes = Pool("writes", threads=2, stuck_seconds=0.03)  # Apart, so that no read queues behind them.
+unhurried = Pool("backlog", threads=2, stuck_seconds=0.2)
+atexit.register(unhurried.drain)  # Python must not end under a thread that writes or imports.
+atexit.register(waited_for.drain)
+atexit.register(writes.drain)
+
+
+class Backlog(Generic[T]):
+    """Calls `task` in the background with the entries that have gathered."""
+
+    def __init__(self, task: Callable[[list[T]], None]) -> None:
+        self._task, self._pid = task, os.getpid()
+        self._entries: deque[T] = deque()
+        self._last: Future[None] | None = None
+
+    def add(self, entry: T) -> None:
+        if self._pid != os.getpid():  # What a child inherits is its parent's to do.
+            self._pid, self._entries, self._last = os.getpid(), deque(), None
+        if len(self._entries) < _BACKLOG:
+            self._entries.append(entry)
+        if (last := self._last) is None or last.running() or last.done():
+            self._last = unhurried.submit(self._run, self)
+
+    def flush(self) -> None:
+        """Wait, briefly, until it is done."""
+        if self._last and self._pid == os.getpid():
+            wait([self._last], _FLUSH_SECONDS)
+
+    def cancel(self) -> None:
+        """Drop what is waiting, and wait briefly for a run that has begun."""
+        self._entries.clear()
+        self.flush()
+
+    def _run(self) -> None:
+        try:
+            if entries := [self._entries.popleft() for _ in range(len(self._entries))]:
+                self._task(entries)
+        except Exception as error:
+            log.warning("Background work failed: %s", error)
+
+
+async def off_loop(work: Callable[[], T], lane: Hashable = None) -> T:
+    """Work in a `lane` is taken for a write."""
+    import asyncio  # Slow to load, and a hook has no loop.
+
+    return await asyncio.wrap_future((waited_for if lane is None else writes).submit(work, lane))
+
+
+def on_this_loop(callback: Callable[[], None]) -> Callable[[], None]:
+    """The callback in a form that any thread may call."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+
+    def call() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(callback)
+
+    return call
+
+
+async def is_set_within(event: "asyncio.Event", seconds: float) -> bool:
+    import asyncio
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):  # On 3.11, `wait_for` can swallow a cancellation.
+            await event.wait()
+    return event.is_set()
+
+
+def on_own_thread(work: Callable[[], T], name: str) -> Future[T]:
+    """For other people's code. If it hangs, it neither uses up a pool nor blocks the exit."""
+    future: Future[T] = Future()
+    name = f"voice-context-{name}"
+    threading.Thread(target=_settle, args=(future, work), name=name, daemon=True).start()
+    return future
+
+
+def _settle(future: Future[T], work: Callable[[], T]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def fork_safe_lock() -> threading.Lock:
+    """One that a child finds free, although a thread of its parent held it at the fork."""
+    _locks.add(lock := threading.Lock())
+    return lock
+
+
+def _free_locks() -> None:
+    for lock in _locks:
+        if lock.locked():
+            lock.release()
+
+
+_locks: WeakSet[threading.Lock] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_locks)

@@ -1,0 +1,67 @@
+"""The one path that outside values take before they are stored."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from voice_context._base import limits
+from voice_context._base.errors import InputError
+from voice_context._base.frame import without_frames
+from voice_context._base.secrets import MASK, mask, names_a_secret
+from voice_context._base.text import checked, storable
+
+CUT_CUE = f"\n… Only the first {limits.KEPT_TEXT_CHARS:,} characters were kept."
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    mask_secrets: bool
+
+    def masked(self, text: str) -> str:
+        return mask(text) if self.mask_secrets else text
+
+    def optional(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str | None:
+        if value is None:
+            return None
+        return self.masked(without_frames(checked(name, value, limit))).strip()
+
+    def required(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str:
+        if text := self.optional(name, value, limit):
+            return text
+        raise InputError(f"{name} must not be empty.")
+
+    def body(self, value: object) -> str | None:
+        """The bounded copy of a long text."""
+        if value is None:
+            return None
+        kept = limits.KEPT_TEXT_CHARS
+        whole = checked("text", value, limits.GIVEN_TEXT_CHARS)
+        # Mask before cutting: half of a key is no longer recognised as one.
+        text = self.masked(without_frames(whole[: limits.MASKED_TEXT_CHARS]))
+        return (text[:kept] + CUT_CUE if len(whole) > kept else text) or None
+
+    def json(self, value: Any, depth: int = 0) -> Any:
+        """Any parsed JSON, masked and reduced to what every JSON library can write."""
+        if depth > limits.NESTING:
+            raise InputError(f"it is nested deeper than {limits.NESTING} levels")
+        match value:
+            case str():
+                return self.masked(storable(value))
+            case dict():
+                return {
+                    self.json(str(key)): self._under(str(key), inner, depth + 1)
+                    for key, inner in value.items()
+                }
+            case list() | tuple():
+                return [self.json(inner, depth + 1) for inner in value]
+            case float():
+                return value if math.isfinite(value) else None
+            case None:
+                return None
+            case int() if abs(value) < 2**63:
+                return value
+        return self.json(str(value))
+
+    def _under(self, key: str, value: Any, depth: int) -> Any:
+        secret = self.mask_secrets and value and isinstance(value, str) and names_a_secret(key)
+        return MASK if secret else self.json(value, depth)

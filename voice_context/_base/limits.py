@@ -1,0 +1,22 @@
+"""Bounds on input, all well above real use. docs/settings.md states them for users."""
+
+LABEL_CHARS = 1_000  # names, ids, kinds, sources, keys
+FIELD_CHARS = 10_000  # summaries, subjects, actions, paths
+TURN_CHARS = 100_000
+KEPT_TEXT_CHARS = 100_000  # the copy of a draft; the rest is cut, with a cue
+MASKED_TEXT_CHARS = KEPT_TEXT_CHARS + 10_000  # so that a secret across the cut is seen whole
+DRAFT_FILE_BYTES = 4 * MASKED_TEXT_CHARS
+GIVEN_TEXT_CHARS = 10_000_000
+TOOL_RESULT_CHARS = 20_000  # of an app's own tool; the rest is cut
+QUERY_CHARS = 1_000  # the rest of a query is ignored
+HITS = 1_000
+FILE_BYTES = 4 * 1024 * 1024
+FILE_ITEMS = 2_000
+EXTRA_BYTES = 20_000  # unknown keys, of one item or of the file's top level
+NESTING = 32
+FRAME_BYTES = 4 * 1024 * 1024  # one JSON-RPC message
+RELAY_FRAME_BYTES = 32 * 1024 * 1024  # above what either provider takes
+
+CLOCK_SKEW_SECONDS = 300
+STALE_SECONDS = 6 * 3600
+LOCK_SECONDS = 10

@@ -1,0 +1,216 @@
+"""What the journal holds."""
+
+import re
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from voice_context._base.agent_status import AgentStatus
+from voice_context._base.times import iso
+
+Json = dict[str, Any]
+ItemType = Literal["draft", "action", "result", "note"]
+Status = Literal["active", "done", "cancelled", "superseded", "closed"]
+HitType = Literal["turn", "draft", "action", "result", "summary", "note"]
+Role = Literal["user", "assistant"]
+
+OUR_ID = re.compile(r"[a-z]-[0-9a-f]{14}")
+APPROVAL = "approval"
+VOICE = "voice"
+"""The source of a note that a voice model made of what it heard."""
+SECTIONS: dict[ItemType, str] = {
+    "draft": "active_drafts",
+    "action": "pending_action",
+    "result": "last_results",
+}
+# The fields that we give a meaning, the one that names an item first.
+FIELDS: dict[ItemType, tuple[str, ...]] = {
+    "draft": ("name", "summary", "path"),
+    "action": ("what", "kind", "where"),
+    "result": ("subject", "task_id"),
+    "note": ("text", "topic"),
+}
+
+
+def title_of(type: ItemType, fields: Json) -> str:
+    """What to call an item, even a partial one."""
+    return next((str(fields[name]) for name in FIELDS[type] if fields.get(name)), "")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Item:
+    """One version of a draft, action, result or note."""
+
+    id: str
+    type: ItemType
+    status: Status
+    at: datetime
+    fields: Json
+    """As in the state file: `name`, `summary`, `path`; `what`, `kind`, `where`; and so on."""
+    source: str | None = None
+    version: int = 1
+    masked: int = field(default=0, compare=False, repr=False)
+    """On what a writer returns: how many secrets were replaced with `[masked]`."""
+
+    @property
+    def title(self) -> str:
+        """A draft's name, an action's `what`, a result's subject, a note's text."""
+        return title_of(self.type, self.fields)
+
+    @property
+    def captured(self) -> bool:
+        """Whether a hook recorded it, rather than someone on purpose."""
+        return self.fields.get("captured") is True
+
+    @property
+    def is_approval(self) -> bool:
+        """Whether it is a coding agent's permission request, which only overlays other actions."""
+        return self.captured and self.fields.get("kind") == APPROVAL
+
+    def to_json(self) -> Json:
+        known = {"type": self.type, "status": self.status, "version": self.version}
+        return entry_of(self) | known | ({"masked": self.masked} if self.masked else {})
+
+    @classmethod
+    def _from_json(cls, record: Json) -> "Item":
+        fields = dict(record)
+        names = ("id", "type", "status", "version", "source")
+        known = {name: fields.pop(name, None) for name in names}
+        at, masked = datetime.fromisoformat(fields.pop("ts")), fields.pop("masked", 0)
+        return cls(at=at, fields=fields, masked=masked, **known)
+
+
+def entry_of(item: Item) -> Json:
+    """The item as the state file shows it."""
+    entry = {**item.fields, "id": item.id, "ts": iso(item.at)}
+    if item.source:
+        entry["source"] = item.source
+    return entry
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Turn:
+    """One thing that was said."""
+
+    id: str
+    role: Role
+    text: str
+    at: datetime
+    session: str
+    speaker: str | None = None
+    source: str | None = None
+    interrupted: bool = False
+
+    def to_json(self) -> Json:
+        return {"id": self.id, "type": "turn"} | _as_json(self)
+
+    @classmethod
+    def _from_json(cls, record: Json) -> "Turn":
+        return cls(**_arguments(cls, record))
+
+
+class NewTurn(NamedTuple):
+    """A turn as a caller gives it, not yet checked."""
+
+    role: Role
+    text: str
+    speaker: str | None = None
+    interrupted: bool = False
+    at: datetime | None = None
+    source: str | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hit:
+    """One result of a search."""
+
+    id: str
+    type: HitType
+    text: str
+    """A whole turn; or an item's title and summary, with a passage of its text."""
+    at: datetime
+    speaker: str | None = None
+    session: str | None = None
+    status: Status | None = None
+    version: int | None = None
+    interrupted: bool = False
+    """The speaker was cut off, so the end of the text may not have been heard."""
+
+    def to_json(self) -> Json:
+        return {name: value for name, value in _as_json(self).items() if value not in (None, False)}
+
+    @classmethod
+    def _from_json(cls, record: Json) -> "Hit":
+        return cls(**_arguments(cls, record))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Event:
+    """One line of the live view. `seq` only grows, so a watcher can resume from it."""
+
+    seq: int
+    kind: str
+    at: datetime
+    data: Json
+
+    def to_json(self) -> Json:
+        return _as_json(self)
+
+    @classmethod
+    def _from_json(cls, record: Json) -> "Event":
+        return cls(**_arguments(cls, record))
+
+
+def _as_json(record: Turn | Hit | Event) -> Json:
+    pairs = ((each.name, getattr(record, each.name)) for each in fields(record))
+    return dict(("ts", iso(value)) if name == "at" else (name, value) for name, value in pairs)
+
+
+def _arguments(record_type: type, record: Json) -> Json:
+    known = {each.name: record[each.name] for each in fields(record_type) if each.name in record}
+    return known | {"at": datetime.fromisoformat(record["ts"])}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Window:
+    """The pruned state: what the file shows, and what a reader needs to explain it."""
+
+    revision: int = 0
+    updated_at: datetime | None = None
+    dated: bool = True
+    """False while `updated_at` is only a guess from a found file's modification time."""
+    items: tuple[Item, ...] = ()
+    """Oldest first within each type."""
+    actions: tuple[Item, ...] = ()
+    """Every active one in the journal, the most pressing first."""
+    agents: tuple[AgentStatus, ...] = ()
+    notes: tuple[Item, ...] = ()
+    """The standing ones, oldest first. The file does not show them."""
+    totals: dict[str, int] = field(default_factory=dict)
+    """Items of each type in the whole journal."""
+    ended: tuple[Item, ...] = ()
+    """The drafts and actions that ended last, so that the injector can say how."""
+    extras: Json = field(default_factory=dict)
+    paused: bool = False
+    erasures: int = 0
+    """How often something was forgotten. What was read at a lower count may hold it."""
+    problem: str | None = None
+    """Why this is only the last good state."""
+    vanished: bool = False
+    """Whether the file was written from a journal that is gone."""
+    from_journal: bool = True
+    """False if the journal is unusable, so that only the file is known."""
+
+    def of(self, type: ItemType) -> list[Item]:
+        return [item for item in self.items if item.type == type]
+
+    @property
+    def pending(self) -> Item | None:
+        return next((item for item in self.items if item.type == "action"), None)
+
+    @property
+    def waiting(self) -> list[Item]:
+        """The pending action, and then those of other projects and sessions."""
+        settled = {item.id for item in (*self.items, *self.ended)}
+        return [*filter(None, [self.pending]), *(a for a in self.actions if a.id not in settled)]

@@ -1,0 +1,136 @@
+"""Text on its way in (decoding, checks) and on its way out (cutting, counting tokens)."""
+
+import re
+import unicodedata
+from itertools import pairwise
+from typing import Any, Literal
+
+import orjson
+
+from voice_context._base import limits
+from voice_context._base.errors import InputError
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_MARKS_IN_A_ROW = 30  # Unicode's own bound for "stream-safe" text (UAX #15).
+# In JSON text. Whole pairs and escaped backslashes match too, so that they are stepped over.
+_SURROGATE_ESCAPE = r"(?i)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
+_SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n")
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def encoding_of(data: bytes) -> str:
+    import chardet  # Slow to load.
+
+    found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"  # It names none for text with a colour code or a Ctrl+Z.
+
+
+def decode(data: bytes) -> str:
+    """Read text as editors save it."""
+    text = data.decode(encoding_of(data), errors="replace")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def storable(text: str) -> str:
+    """In one Unicode form, without colour codes or what SQLite and JSON cannot carry."""
+    text = _UNSTORABLE.sub("\ufffd", _COLOUR_CODE.sub("", text.rstrip("\0")))
+    return normalised("NFC", text)
+
+
+class _Marks(dict[int, str]):
+    """A table for `str.translate`: "m" for what decomposes to a combining mark, else a space."""
+
+    def __missing__(self, code: int) -> str:
+        is_mark = unicodedata.combining(unicodedata.normalize("NFKD", chr(code))[0])
+        self[code] = "m" if is_mark else " "
+        return self[code]
+
+
+_MARKS = _Marks()
+
+
+def normalised(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    """`unicodedata.normalize` in linear time; alone, it sorts a run of marks in quadratic time.
+
+    A run longer than any language has is broken up by U+034F, which is invisible and meant for it.
+    """
+    if text.isascii():
+        return text
+    if form != "NFC":  # This ligature becomes 18 letters; its 100th repeat tells nothing new.
+        text = text.replace("\ufdfa", " ", max(text.count("\ufdfa") - 100, 0))
+    runs = re.finditer(f"m{{{_MARKS_IN_A_ROW}}}(?=m)", text.translate(_MARKS))
+    cuts = [0, *(run.end() for run in runs), len(text)]
+    return unicodedata.normalize(form, "\u034f".join(text[a:b] for a, b in pairwise(cuts)))
+
+
+def parse_json(frame: str | bytes) -> Any:
+    """Reads half a character, which JavaScript leaves when it cuts text, as U+FFFD.
+
+    Raises ValueError for anything else that is not JSON.
+    """
+    try:
+        return orjson.loads(frame)
+    except orjson.JSONDecodeError:
+        text = frame if isinstance(frame, str) else frame.decode()
+    text = re.sub("[\ud800-\udfff]", "\ufffd", text)
+    return orjson.loads(re.sub(_SURROGATE_ESCAPE, lambda found: found[1] or "\ufffd", text))
+
+
+def json_copy(value: object) -> Any:
+    """The quickest deep copy. Raises TypeError for what JSON cannot carry."""
+    return orjson.loads(orjson.dumps(value))
+
+
+def printable(text: str) -> str:
+    """One line that cannot move the cursor or reverse the text around it."""
+    return _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, cut at a word where there is one, and marked as cut."""
+    if len(text) <= limit:
+        return text
+    space = text.rfind(" ", limit * 2 // 3, limit)
+    return text[: space if space > 0 else limit - 1].rstrip() + "…"
+
+
+def both_ends(text: str, limit: int) -> str:
+    """Without its middle, if it is too long: talk often ends in what was decided or named."""
+    if len(text) <= limit:
+        return text
+    return f"{shorten(text, limit // 3)} {text[-limit * 2 // 3 :].split(' ', 1)[-1]}"
+
+
+def checked(name: str, value: object, limit: int) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be text, not {type(value).__name__}.")
+    if len(value) > limit:
+        raise InputError(f"{name} has {len(value):,} characters; the limit is {limit:,}.")
+    return storable(value)
+
+
+def checked_label(name: str, value: object) -> str:
+    if label := checked(name, value, limits.LABEL_CHARS).strip():
+        return label
+    raise InputError(f"{name} must not be empty.")
+
+
+# Each piece is about one token in o200k_base. Its tokens are shorter outside English, and shortest
+# in scripts without spaces.
+_PIECES = re.compile(
+    r"(?<![a-z])[A-Z]?(?:[a-z]{4,6}(?=[aio]\b)|[a-z]{1,6})|[a-z]{1,4}|[A-Z]{1,2}"
+    r"|[0-9]{1,3}| (?=[0-9])|[\u0370-\u06ff]{1,3}"
+    r"""|[.,:;?!)]?"[,:]?\n?|\S"""
+)
+
+
+def count_tokens(text: str) -> int:
+    """A cautious estimate: providers do not publish their voice models' tokenizers."""
+    emoji = len(text.encode("utf-16-le", errors="replace")) // 2 - len(text)
+    return max(len(_PIECES.findall(text)) + emoji, -(-len(text) // 5))

@@ -1,1 +1,0 @@
-"""Summaries of talk, the engine slot, and the budget for attempts."""

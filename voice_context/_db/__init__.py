@@ -1,0 +1,1 @@
+"""The databases. Only here is a driver imported."""

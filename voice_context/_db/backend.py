@@ -1,0 +1,87 @@
+"""What the journal needs of a database. A backend is bound to one person.
+
+Queries are in the SQL that SQLite and PostgreSQL share. Values go in as `?`, and a list as `IN ?`.
+Every fault comes out as a `StoreError` that names the remedy.
+"""
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Protocol
+
+Row = tuple[Any, ...]
+WordIndex = Literal["search_words", "summary_words"]
+"""Each lists the rows of one table, `search_documents` or `summaries`, by their words."""
+
+
+class Transaction(Protocol):
+    def rows(self, sql: str, *values: object) -> list[Row]: ...
+
+    def stream(self, sql: str, *values: object) -> Iterator[Row]:
+        """For more rows than should be in memory at once."""
+
+    def run(self, sql: str, *values: object) -> None:
+        """A statement whose result is not needed, so that it may travel with the next."""
+
+    def last_number(self, table: Literal["events"]) -> int:
+        """The last that was given to a row of this person's, even if that row is gone."""
+
+    def index_words(self, index: WordIndex, key: int, words: str) -> None: ...
+
+    def drop_unused_words(self, index: WordIndex) -> None:
+        """Leave no trace of the words of rows that were deleted."""
+
+    def holding(
+        self,
+        index: WordIndex,
+        groups: Sequence[Sequence[str]],
+        limit: int,
+        condition: str = "",
+        values: Sequence[object] = (),
+    ) -> list[int]:
+        """The highest keys of the rows that hold a word of every group, by Porter's stems.
+
+        A word that ends in `*` stands for every stem that starts with the stem of the rest.
+        `condition` starts with AND, and tests `key` or other columns of `search_documents`.
+        """
+
+    def damage(self) -> str | None:
+        """What a check of the whole database finds."""
+
+    def commit(self) -> None:
+        """The end of `Backend.write` commits too. A writer may go on after this."""
+
+    def roll_back(self) -> None: ...
+
+
+class Backend(Protocol):
+    name: str
+    """The same for every backend in this process that reaches this person's data."""
+
+    def exists(self) -> bool: ...
+
+    def is_erased(self) -> bool:
+        """Whether even its place is gone, so that logging a read would bring that back."""
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        """A snapshot that waits for no writer. Empty if nothing has been written."""
+
+    def write(self, timeout: float) -> AbstractContextManager[Transaction]:
+        """One writer at a time. Raises `StoreBusy` if its turn does not come in `timeout`."""
+
+    def version(self) -> Hashable:
+        """Differs whenever the window may. It is cheap: one statement."""
+
+    def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
+        """Yields once at the start, soon after any process has written, and now and then."""
+
+    def lock(self, name: str, timeout: float) -> AbstractContextManager[object]:
+        """Across all processes. Raises `StoreBusy`."""
+
+    def scrub(self) -> None:
+        """After a deletion: remove what copies of it the database keeps."""
+
+    def destroy(self) -> None:
+        """Remove all that is left of the person."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,219 @@
+"""One person's journal, as rows in a PostgreSQL database that many people and workers share."""
+
+import itertools
+import re
+import threading
+import time
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from uuid import UUID
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from voice_context._base import limits
+from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.lazy import cached_property
+from voice_context._db.backend import Row, WordIndex
+from voice_context._db.postgres_schema import MIGRATIONS, SCHEMA, TABLES
+from voice_context._db.postgres_server import Connection, Server, server_at
+from voice_context._language.words import stem
+
+_RECHECK_SECONDS = 3  # A notification can be lost.
+_POLL_SECONDS = 1  # Behind a pooler, which passes none on.
+_BATCH = 500
+_STEM_CHARS = 100
+_STEPS = len(MIGRATIONS)
+# SQLite's way to write a lateral join. PostgreSQL would run its subquery for every pair of rows.
+_ROWS_FOR_EACH = re.compile(r"CROSS JOIN (\w+) WHERE \1.row IN \(SELECT row (.*? LIMIT \?)\)")
+
+Statement = tuple[str, tuple[object, ...]]
+
+
+class PostgreSQL:
+    def __init__(self, url: str, person: bytes) -> None:
+        self._url, self._owner = url, str(UUID(bytes=person))
+        self.name = f"{self._server.name}/{self._owner}"
+
+    @property
+    def _server(self) -> Server:
+        return server_at(self._url)
+
+    def exists(self) -> bool:
+        return self.version() is not None
+
+    def is_erased(self) -> bool:
+        return not self.exists()
+
+    @contextmanager
+    def read(self) -> Iterator["_Transaction"]:
+        enter = (f"SELECT {SCHEMA}.enter(?, {_STEPS})", (self._owner,))
+        with self._transaction("REPEATABLE READ READ ONLY", enter) as transaction:
+            yield transaction
+
+    @contextmanager
+    def write(self, timeout: float) -> Iterator["_Transaction"]:
+        values = (self._owner, max(int(timeout * 1000), 1))
+        enter = (f"SELECT {SCHEMA}.enter_to_write(?, {_STEPS}, ?)", values)
+        with self._transaction("READ COMMITTED", enter) as transaction:
+            yield transaction
+
+    @contextmanager
+    def _transaction(self, level: str, enter: Statement) -> Iterator["_Transaction"]:
+        with ExitStack() as ending:
+            opening = [(f"BEGIN ISOLATION LEVEL {level}", ()), enter]
+            transaction = _Transaction(self._server, ending, opening)
+            yield transaction
+            transaction.commit()
+
+    def version(self) -> Hashable:
+        with self._server.connection() as db:
+            [(version,)] = db.execute(f"SELECT {SCHEMA}.version_of($1, {_STEPS})", [self._owner])
+        return version  # type: ignore[no-any-return]
+
+    def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
+        with (server := self._server).bell(self._owner) as bell:
+            looked = -float(_RECHECK_SECONDS)
+            while not stop.is_set():
+                longest = _POLL_SECONDS if server.is_pooled else _RECHECK_SECONDS
+                if time.monotonic() - looked > longest or bell.wait(0.5):
+                    bell.clear()
+                    looked = time.monotonic()
+                    yield None
+                    stop.wait(0.005 if promptly else 0.05)  # A burst is looked at once.
+
+    @contextmanager
+    def lock(self, name: str, timeout: float) -> Iterator[None]:
+        # Held by a transaction, so that it ends with a killed worker and works behind a pooler.
+        with self._server.long_holders, self._server.connection() as db, db.transaction():
+            wait = str(max(int(timeout * 1000), 1))
+            db.execute("SELECT set_config('lock_timeout', $1, TRUE)", [wait])
+            db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")  # A model is slow.
+            try:
+                query = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))"
+                db.execute(query, [f"{name} {self._owner}"])
+            except psycopg.errors.LockNotAvailable:
+                raise StoreBusy(f"Another worker is still {name}. Try again.") from None
+            yield
+
+    def scrub(self) -> None:
+        """Dead rows, the write-ahead log and backups are beyond a client's reach."""
+
+    def destroy(self) -> None:
+        with self.write(limits.LOCK_SECONDS) as transaction:
+            for table in TABLES:
+                transaction.run(f"DELETE FROM {table}")
+
+    def close(self) -> None:
+        """The connections are everyone's, and close when they have been idle for a while."""
+
+
+class _Transaction:
+    """Statements wait until a result is needed, and then travel together."""
+
+    def __init__(self, server: Server, ending: ExitStack, opening: list[Statement]) -> None:
+        self._server, self._ending, self._opening = server, ending, opening
+        self._waiting: list[Statement] = []
+        self._is_open = False
+        self._cursors = itertools.count()
+
+    @cached_property
+    def _db(self) -> Connection:
+        """Not before it is needed: ten callers that each hold one and want another would stall."""
+        return self._ending.enter_context(self._server.connection())
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        statements = [*([] if self._is_open else self._opening), *self._waiting, (sql, values)]
+        self._waiting, self._is_open = [], True
+        try:
+            if len(statements) == 1:
+                cursor = self._send(sql, values)
+            else:
+                with self._db.pipeline():
+                    *_, cursor = [self._send(*each) for each in statements]
+            return cursor.fetchall() if cursor.rownumber is not None else []
+        except psycopg.Error as error:
+            raise self._server.explain(error) from error
+
+    def _send(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Row]:
+        # PostgreSQL's text cannot hold NUL. None is stored, but an id that is sought may have one.
+        given = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
+        reusable = not sql.startswith(("DECLARE", "FETCH"))
+        return self._db.execute(_translated(sql), given, prepare=reusable)
+
+    def stream(self, sql: str, *values: object) -> Iterator[Row]:
+        name = f"rows_{next(self._cursors)}"
+        self.run(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", *values)
+        while len(batch := self.rows(f"FETCH {_BATCH} FROM {name}")) == _BATCH:
+            yield from batch
+        yield from batch
+
+    def run(self, sql: str, *values: object) -> None:
+        self._waiting.append((sql, values))
+
+    def last_number(self, table: str) -> int:
+        return sum(n for (n,) in self.rows("SELECT last FROM numbers WHERE name = ?", table))
+
+    def index_words(self, index: WordIndex, key: int, words: str) -> None:
+        query = f"INSERT INTO {index} (stem, key) SELECT string_to_table(?, ' '), ?"
+        self.run(query, " ".join({_stem(word) for word in words.split()}), key)
+
+    def drop_unused_words(self, index: WordIndex) -> None:
+        kept = "key FROM search_documents" if index == "search_words" else "row FROM summaries"
+        column, _, table = kept.partition(" FROM ")
+        holder = f"SELECT 1 FROM {table} AS holder WHERE holder.{column} = {index}.key"
+        self.run(f"DELETE FROM {index} WHERE NOT EXISTS ({holder})")
+
+    def holding(
+        self,
+        index: WordIndex,
+        groups: Sequence[Sequence[str]],
+        limit: int,
+        condition: str = "",
+        values: Sequence[object] = (),
+    ) -> list[int]:
+        holders, stems = [], []
+        for group in groups:
+            each = []
+            for word in group:
+                start = _stem(word.removesuffix("*"))
+                test = "stem >= ? AND stem < ?" if word.endswith("*") else "stem = ?"
+                stems += [start, f"{start}\U0010ffff"] if word.endswith("*") else [start]
+                distinct = "DISTINCT " * word.endswith("*")
+                each.append(f"SELECT {distinct}key FROM {index} WHERE {test}")
+            holders.append(f"({' UNION '.join(each)})")
+        if condition and not condition.startswith(" AND key "):
+            document = f"SELECT TRUE FROM search_documents WHERE key = held.key{condition}"
+            condition = f" AND ({document})"
+        [(keys,)] = self.rows(
+            f"SELECT ARRAY(SELECT key FROM ({' INTERSECT '.join(holders)}) held "
+            f"WHERE TRUE{condition} ORDER BY key DESC LIMIT ?)",
+            *(*stems, *values, limit),
+        )
+        return list(keys)
+
+    def damage(self) -> None:
+        """The server looks after its own files."""
+
+    def commit(self) -> None:
+        if self._is_open and self._db.info.transaction_status == TransactionStatus.INERROR:
+            raise StoreError("A statement failed, so nothing was stored.")  # COMMIT would not say.
+        if self._is_open or self._waiting:
+            self.rows("COMMIT")
+        self._is_open = False
+
+    def roll_back(self) -> None:
+        self._waiting, self._is_open = [], False
+        self._db.rollback()
+
+
+def _stem(word: str) -> str:
+    return stem(word, "porter")[:_STEM_CHARS] if len(word) > 2 else word  # As FTS5 does.
+
+
+@lru_cache(maxsize=1_000)
+def _translated(sql: str) -> str:
+    numbers = itertools.count(1)
+    sql = _ROWS_FOR_EACH.sub(r"CROSS JOIN LATERAL (SELECT * \2) \1 WHERE TRUE", sql)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql.replace("IN ?", "= ANY(?)"))

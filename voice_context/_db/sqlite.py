@@ -1,0 +1,299 @@
+"""The journal as an SQLite file in the state directory."""
+
+import errno
+import os
+import re
+import sqlite3
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import orjson
+
+from voice_context._base import limits
+from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.files import file_lock
+from voice_context._base.locate import JOURNAL_FILE, STATE_FILE
+from voice_context._db import sqlite_connections as connections
+from voice_context._db.backend import Row, Transaction, WordIndex
+from voice_context._db.sqlite_schema import migrate
+from voice_context._db.vectors import discard_vectors
+
+SIGNAL_FILE = ".changed"
+WRITE_LOCK_FILE = ".lock"
+
+_FAULTS = (OSError, sqlite3.Error, orjson.JSONDecodeError)
+_CHECKPOINT_TRIES = 50  # Each waits a tenth of a second for readers.
+# watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
+_STEP_MS, _RELAXED_STEP_MS = 6, 50
+_SETUP_SECONDS = 0.1
+_RECHECK_MS = 3_000  # A notification can be lost, and some file systems send none.
+RESTORE = "Run `voice-context restore BACKUP`, with an export or a copy of the journal."
+VANISHED = (
+    f"The journal is missing or empty, though the state file was written from one. All but that "
+    f"file's few items is gone. {RESTORE} Without one, go on: a new journal starts from the file."
+)
+_LACKS = r"no such (module|function|tokenizer|table: json_)|syntax error"
+
+
+def explain(error: BaseException, directory: Path) -> StoreError:
+    code = getattr(error, "sqlite_errorname", "") or ""
+    number = getattr(error, "errno", None)
+    if isinstance(error, TimeoutError) or code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return StoreBusy(
+            f"Another process has kept {directory} locked for too long. "
+            "Try again, or end the process that is stuck."
+        )
+    if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or code == "SQLITE_FULL":
+        advice = f"The disk that holds {directory} is full. Free some space and try again."
+    elif code.startswith("SQLITE_IOERR"):
+        advice = (
+            f"The disk that holds {directory} is full or failing ({error}). "
+            "Free some space or check the disk, and try again."
+        )
+    elif isinstance(error, NotADirectoryError | FileExistsError):
+        advice = f"{directory} is not a directory. Choose another with --dir or VOICE_CONTEXT_DIR."
+    elif number in (errno.EACCES, errno.EPERM, errno.EROFS) or code.startswith(
+        ("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
+    ):
+        advice = (
+            f"{directory} is read-only or belongs to someone else. Fix its permissions, "
+            "or choose another with --dir or VOICE_CONTEXT_DIR."
+        )
+        if any(name.startswith("CODEX_SANDBOX") for name in os.environ):
+            advice = (
+                f"Codex's sandbox does not allow writing to {directory}. Use the voice-context "
+                "MCP tools, or ask the user to run `voice-context init --codex` and restart Codex."
+            )
+    elif isinstance(error, OSError):
+        advice = f"Cannot use {directory}: {error}. Fix that, or choose another with --dir."
+    elif re.search(_LACKS, str(error)):
+        advice = (
+            f"This Python's SQLite, {sqlite3.sqlite_version}, lacks a feature ({error}). It must "
+            "be 3.35 or newer, with FTS5 and JSON. Use another Python, such as python.org's or "
+            "uv's. The journal is unharmed: leave it where it is."
+        )
+    else:
+        advice = (
+            f"The journal {directory / JOURNAL_FILE} is damaged ({error}). {RESTORE} Without "
+            "one, move it aside with its -wal and -shm files: the next write starts a new one from "
+            "the state file."
+        )
+    return StoreError(advice)
+
+
+class SQLite:
+    def __init__(self, directory: Path) -> None:
+        self.directory, self._path = directory, os.path.join(directory, JOURNAL_FILE)
+        self.name = os.path.realpath(self._path)
+        # Making a lock costs more than taking it. A forked child needs its own.
+        self._write_lock = cache(
+            lambda pid, timeout: file_lock(directory / WRITE_LOCK_FILE, timeout)
+        )
+
+    def exists(self) -> bool:
+        return os.path.exists(self._path)
+
+    def is_erased(self) -> bool:
+        return not os.path.isdir(self.directory)
+
+    @contextmanager
+    def read(self) -> Iterator["_Transaction"]:
+        with self._explained():
+            address = self._address()
+            lent = connections.borrowed(address, to_read=True) if address else connections.empty()
+            with lent as db:
+                db.execute("BEGIN")
+                yield _Transaction(db, self.directory)
+
+    @contextmanager
+    def write(self, timeout: float) -> Iterator["_Transaction"]:
+        with self._explained():
+            self.make_directory()
+            with self._write_lock(os.getpid(), timeout):
+                if (address := self._address()) is None:
+                    connections.create(self._path)
+                    address = (self._path, os.stat(self._path).st_ino)
+                with connections.borrowed(address) as db:
+                    migrate(db)  # A newer release may have upgraded it since we connected.
+                    connections.begin_writing(db, timeout)
+                    yield _Transaction(db, self.directory)
+                    db.commit()
+        self._signal()
+
+    def version(self) -> Hashable:
+        # Spelled out, not through `read`: every tool call and injection passes here.
+        try:
+            if (address := self._address()) is None:
+                return None
+            with connections.borrowed(address, to_read=True) as db:
+                return address, *db.execute("SELECT revision, paused, erasures FROM state")
+        except _FAULTS as error:
+            raise explain(error, self.directory) from error
+
+    def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
+        import watchfiles
+
+        self.make_directory()
+        # A write while the watch is being set up would go unnoticed, so signal one just after.
+        nudge = threading.Timer(_SETUP_SECONDS, self._signal)
+        nudge.daemon = True
+        yield None
+        nudge.start()
+        yield from watchfiles.watch(
+            self.directory,
+            watch_filter=lambda _, path: os.path.basename(path) in (SIGNAL_FILE, STATE_FILE),
+            debounce=1,
+            step=_STEP_MS if promptly else _RELAXED_STEP_MS,
+            rust_timeout=_RECHECK_MS,
+            yield_on_timeout=True,
+            recursive=False,
+            stop_event=stop,
+        )
+
+    @contextmanager
+    def lock(self, name: str, timeout: float) -> Iterator[None]:
+        with self._explained(), file_lock(self.directory / f".{name}", timeout):
+            yield
+
+    def scrub(self) -> None:
+        """Deleted pages are zeroed, but the write-ahead log still has them as they were."""
+        discard_vectors(self.directory)
+        with self.write(limits.LOCK_SECONDS) as transaction:
+            transaction.commit()
+            for _ in range(_CHECKPOINT_TRIES):
+                if not transaction.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    return
+        raise StoreError(
+            "The records are gone, but a program that is reading the journal keeps their text in "
+            "its log. Close that program and run the same forget again."
+        )
+
+    def destroy(self) -> None:
+        import shutil
+
+        with self._explained():
+            self.close()
+            # Moved first, as a watcher in another process may put a file back meanwhile.
+            doomed = self.directory.with_name(f".erased-{os.urandom(4).hex()}")
+            shutil.rmtree(self.directory.rename(doomed))
+
+    def close(self) -> None:
+        connections.release(self._path)
+
+    def make_directory(self) -> None:
+        if not os.path.isdir(self.directory):
+            self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def start_from(self, copy: Path) -> None:
+        with self._explained():
+            connections.create(self._path, copy_of=copy)
+
+    def replace_with(self, other: "SQLite", aside: Path) -> None:
+        """Take over that journal, which is closed, and move this one `aside`."""
+        with self._explained(), file_lock(self.directory / WRITE_LOCK_FILE, limits.LOCK_SECONDS):
+            self.close()
+            for suffix in ("-wal", "-shm", ""):
+                with suppress(FileNotFoundError):
+                    os.replace(f"{self._path}{suffix}", f"{aside}{suffix}")
+            os.replace(other._path, self._path)
+
+    def _address(self) -> connections.Address | None:
+        try:
+            return self._path, os.stat(self._path).st_ino
+        except FileNotFoundError:
+            return None
+
+    def _signal(self) -> None:
+        """Wake the watchers. SQLite's own files change before a commit is visible, too early."""
+        with suppress(OSError):
+            descriptor = os.open(self.directory / SIGNAL_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                os.write(descriptor, b"\n")
+            finally:
+                os.close(descriptor)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAULTS as error:
+            raise explain(error, self.directory) from error
+
+
+@contextmanager
+def nothing_stored() -> Iterator[Transaction]:
+    """An empty journal, for reading the state file when the real one is unusable."""
+    with connections.empty() as db:
+        yield _Transaction(db, Path())
+
+
+class _Transaction:
+    def __init__(self, db: sqlite3.Connection, directory: Path) -> None:
+        self.db, self._directory, self._committed = db, directory, False
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        try:
+            return list(self.stream(sql, *values))
+        except sqlite3.Error as error:
+            raise explain(error, self._directory) from error
+
+    def stream(self, sql: str, *values: object) -> Iterator[Row]:
+        if self._committed:
+            self.db.execute("BEGIN IMMEDIATE")
+            self._committed = False
+        if "IN ?" in sql:
+            sql = sql.replace("IN ?", "IN (SELECT value FROM json_each(?))")
+            values = tuple(orjson.dumps(v).decode() if type(v) is list else v for v in values)
+        return self.db.execute(sql, values)
+
+    def run(self, sql: str, *values: object) -> None:
+        self.rows(sql, *values)
+
+    def last_number(self, table: str) -> int:
+        return sum(n for (n,) in self.rows("SELECT seq FROM sqlite_sequence WHERE name = ?", table))
+
+    def index_words(self, index: WordIndex, key: int, words: str) -> None:
+        self.run(f"INSERT INTO {index} (rowid, words) VALUES (?, ?)", key, words)
+
+    def drop_unused_words(self, index: WordIndex) -> None:
+        # FTS5's 'delete' only adds a marker that spells the word out again.
+        self.run(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
+
+    def holding(
+        self,
+        index: WordIndex,
+        groups: Sequence[Sequence[str]],
+        limit: int,
+        condition: str = "",
+        values: Sequence[object] = (),
+    ) -> list[int]:
+        # Quoted, a word is never syntax; and the tokeniser lets no quote mark through.
+        either = ('("' + '" OR "'.join(group) + '")' for group in groups)
+        wanted = " AND ".join(either).replace('*"', '"*')
+        only_keys = not condition or condition.startswith(" AND key ")
+        join = "" if only_keys else f"CROSS JOIN search_documents ON key = {index}.rowid"
+        # One string for all of them is several times faster than a row for each.
+        [(joined,)] = self.rows(
+            f"SELECT group_concat(key) FROM (SELECT {index}.rowid AS key FROM {index} {join} "
+            f"WHERE {index} MATCH ?{condition} ORDER BY {index}.rowid DESC LIMIT ?)",
+            *(wanted, *values, limit),
+        )
+        keys: list[int] = orjson.loads(f"[{joined or ''}]")
+        return keys
+
+    def damage(self) -> str | None:
+        [(verdict,)] = self.rows("PRAGMA quick_check(1)")
+        return None if verdict == "ok" else str(verdict)
+
+    def commit(self) -> None:
+        try:
+            self.db.commit()
+        except sqlite3.Error as error:
+            raise explain(error, self._directory) from error
+        self._committed = True
+
+    def roll_back(self) -> None:
+        self.db.rollback()

@@ -1,0 +1,1 @@
+"""Shortening a host's message list."""

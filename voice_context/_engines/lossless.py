@@ -1,0 +1,157 @@
+"""The built-in engine: a summary, then a fresh tail, with all that it drops in the journal."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from voice_context._base.frame import CLOSING, OPENING, extended, framed, quoted, without_frames
+from voice_context._base.records import Json
+from voice_context._base.text import shorten
+from voice_context._engines import messages as chat
+from voice_context._engines.engine import ContextEngine
+from voice_context._engines.transcript import Transcript, fingerprint_of, turns_of
+from voice_context._memory.memory import Memory
+from voice_context._summaries.lines import EarlierTalk, Line, line_of, lines_of, marked
+
+_SUMMARY_TOKENS = 1_000
+_SMALLEST_SPLIT_TOKENS = 40
+_REQUEST_CHARS = 400
+_REQUEST = "The user's latest request was: "
+_FOR_GUESTS = "This is a compaction of earlier talk. The detail was not kept."
+# In the message, so that a later forget or reset is noticed even after a restart.
+_AS_OF = "It is as of event {}."
+_ENDING = re.compile(_AS_OF.format(r"(\d{1,12})") + "\n" + re.escape(CLOSING) + r"\Z")
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """What our last summary message said."""
+
+    seq: int = 0
+    text: str = ""
+    request: str = ""
+
+
+class LosslessEngine(ContextEngine):
+    """One for each session. Without a transcript, as for a guest, it never touches the journal."""
+
+    def __init__(self, memory: Memory, session: str, transcript: Transcript | None) -> None:
+        self._memory, self._session, self._transcript = memory, session, transcript
+
+    def update_from_response(self, usage: Json) -> None:
+        """Nothing to learn: `current_tokens` already reflects it."""
+
+    def should_compress(self, prompt_tokens: int) -> bool:
+        return prompt_tokens >= self.threshold_tokens
+
+    def compress(self, messages: list[Any], current_tokens: int) -> list[Any]:
+        head = messages[: chat.head_length(messages)]
+        earlier, talk = _without_summary(messages[len(head) :])
+        size = chat.size_of(messages[len(head) :])
+        fixed = max(current_tokens - size, chat.size_of(head))
+        # Half, so that the next compaction is far off, and so that one after an overflow helps.
+        room = min(max(self.threshold_tokens - fixed, self.threshold_tokens // 4), size) // 2
+        summary_tokens = min(room // 3, _SUMMARY_TOKENS)
+        cut, tail = _fresh_tail(talk, room - summary_tokens)
+
+        changed = zip(talk, [None] * cut + tail, strict=True)
+        dropped = [old for old, new in changed if new is not old and _is_talk(old)]
+        lines, request, seq = self._sources(earlier, dropped, tail)
+        summary = self._summary(lines, summary_tokens, "" if _last_request(tail) else request, seq)
+        result = [*head, summary, *(each for each in talk[:cut] if not chat.view(each)), *tail]
+        return result if chat.size_of(result) < chat.size_of(messages) else messages
+
+    def _sources(
+        self, earlier: _Earlier, dropped: list[Any], tail: list[Any]
+    ) -> tuple[list[Line], str, int]:
+        """The lines to summarise, the latest request, and the event that they are true as of."""
+        memory = self._memory
+        said = [[*turns_of(memory, self._session, chat.view(m))] for m in dropped]
+        turns = [turn for each in said for turn in each]
+        past: list[Line] = []
+        seq = earlier.seq
+        if self._transcript:
+            with memory.activity.tolerating("Stored summaries were not used", self._session):
+                unwritten = self._transcript.unwritten()
+                with memory.store.snapshot() as journal:
+                    gone, stored = self._transcript.gone_and_stored(journal, turns, unwritten)
+                    stale = journal.events.any_after(seq, "reset", "forgotten")
+                    seq = journal.events.last_seq()
+                earlier = _Earlier() if stale else earlier
+                # The end of a split message has no turns, and is as old as the summary.
+                pairs = [(m, its) for m, its in zip(dropped, said, strict=True) if its or not stale]
+                dropped = [old for old, its in pairs if gone.isdisjoint(map(fingerprint_of, its))]
+                turns = [turn for turn in turns if fingerprint_of(turn) not in gone]
+                # Read second, so that a turn that is being written is in one or the other.
+                past = EarlierTalk(memory).lines(self._session)
+                turns = [turn for turn in turns if fingerprint_of(turn) not in stored]
+        shown = {chat.text_of(chat.view(each)).strip() for each in tail}
+        shown |= {turn.text for turn in turns}
+        past = [line for line in past if line.text not in shown]
+        shown |= {line.text for line in past}
+        # The journal may lack some of what our last summary drew on, such as paused talk.
+        carried = [
+            line for line in lines_of(earlier.text, memory.clock()) if line.text not in shown
+        ]
+        lines = [*carried, *past, *map(line_of, turns)]
+        return lines, _last_request(dropped) or earlier.request, seq
+
+    def _summary(self, lines: list[Line], tokens: int, request: str, seq: int) -> Json:
+        from voice_context._summaries.summarising import without_model
+
+        text = without_model(lines, tokens).text if lines else ""
+        if self._transcript:
+            block = marked(text)
+        else:
+            block = framed([_FOR_GUESTS, *map(quoted, text.splitlines())])
+        # A long tool loop pushes out the very message that started it.
+        asked = [_REQUEST + quoted(shorten(request, _REQUEST_CHARS))] if request else []
+        # Not a system message: stored text must not gain that authority.
+        return {"role": "user", "content": extended(block, [*asked, _AS_OF.format(seq)])}
+
+
+def _is_talk(entry: object) -> bool:
+    """Our injected blocks come and go, so they have no place in the conversation."""
+    message = chat.view(entry)
+    said = without_frames(chat.text_of(message)).strip()
+    return bool(said or chat.calls_of(message) or chat.attachments(message))
+
+
+def _last_request(talk: list[Any]) -> str:
+    asked = (each for each in map(chat.view, reversed(talk)) if each.get("role") == "user")
+    texts = (without_frames(chat.text_of(each)).strip() for each in asked)
+    return next(filter(None, texts), "")
+
+
+def _without_summary(messages: list[Any]) -> tuple[_Earlier, list[Any]]:
+    earlier, talk = _Earlier(), []
+    for message in messages:
+        text = chat.text_of(chat.view(message))
+        if text.startswith(OPENING) and (ending := _ENDING.search(text)) and not _is_talk(message):
+            lines = [line.strip() for line in text.splitlines()]
+            asked = (line[len(_REQUEST) + 1 : -1] for line in lines if line.startswith(_REQUEST))
+            said = "\n".join(line[1:-1] for line in lines if line.startswith('"'))
+            earlier = _Earlier(int(ending[1]), said, next(asked, ""))
+        else:
+            talk.append(message)
+    return earlier, talk
+
+
+def _fresh_tail(talk: list[Any], room: int) -> tuple[int, list[Any]]:
+    """How many entries go, and the rest, of which the oldest may have been split."""
+    tail: list[Any] = []
+    for group in reversed(chat.groups_of(talk)):
+        if (size := chat.size_of(group)) <= room:
+            tail, room = group + tail, room - size
+            continue
+        bare = chat.size_of([chat.split(each, 0) for each in group])
+        fits = room - bare >= _SMALLEST_SPLIT_TOKENS
+        # The newest stays if it can: it is what the model must answer, or awaits a result.
+        newest = not any(map(_is_talk, tail))
+        only_arguments = bare > max(room, size // 2) and chat.calls_of(chat.view(group[0]))
+        if fits or (newest and (chat.unpaired(group) or not only_arguments)):
+            texts = sum(1 for each in group if chat.text_of(chat.view(each))) or 1
+            share = max(room - bare, _SMALLEST_SPLIT_TOKENS) // texts
+            tail = [chat.split(each, share) if _is_talk(each) else each for each in group] + tail
+        break
+    return len(talk) - len(tail), tail

@@ -1,0 +1,1 @@
+"""Named queries, in the SQL that every backend shares."""

@@ -1,0 +1,159 @@
+"""The log of all that happened, which conversations are live, and what agents are doing."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from voice_context._base.agent_status import AgentStatus
+from voice_context._base.frame import CLOCK
+from voice_context._base.records import Event, Json
+from voice_context._base.times import from_epoch
+from voice_context._db.backend import Transaction
+from voice_context._journal.values import PASSAGE, dumps, keep_passage
+
+Break = Literal["reset", "forgotten", "resumed"]
+
+_COLUMNS = f"seq, kind, at, data, {PASSAGE}"
+_A_BREAK = "kind IN ('reset', 'forgotten', 'resumed')"  # As its index has it.
+
+
+def _event(row: Sequence[Any]) -> Event:
+    seq, kind, at, stored, passage = row
+    data = orjson.loads(stored)
+    whole = data | {"text": passage + data["text"]} if passage else data
+    return Event(seq=seq, kind=kind, at=from_epoch(at), data=whole)
+
+
+class Lease(NamedTuple):
+    session: str
+    host: str
+    pid: int
+    until: float | None
+
+
+class Events:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def add(self, kind: str, at: datetime, data: Json, record: str | None = None) -> None:
+        """An event about a `record` points at it, so that its text is stored once."""
+        passage = None
+        if kind == "injection" and (end := str(data.get("text")).rfind(f"\n{CLOCK}")) > 0:
+            # Up to the time of day, a block is the same for many turns.
+            passage = keep_passage(self._tx, data["text"][:end])
+            data = data | {"text": data["text"][end:]}
+        query = "INSERT INTO events (kind, at, record, data, passage) VALUES (?, ?, ?, ?, ?)"
+        self._tx.run(query, kind, at.timestamp(), record, dumps(data), passage)
+
+    def last_seq(self) -> int:
+        return self._tx.last_number("events")
+
+    def after(self, seq: int, limit: int) -> list[tuple[Event, str | None]]:
+        """Each with the id of its record."""
+        query = f"SELECT {_COLUMNS}, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+        return [(_event(row), id) for *row, id in self._tx.rows(query, seq, limit)]
+
+    def last_break(self, kind: Break) -> datetime | None:
+        query = f"SELECT at FROM events WHERE {_A_BREAK} AND kind = ? ORDER BY seq + 0 DESC LIMIT 1"
+        return next((from_epoch(at) for (at,) in self._tx.rows(query, kind)), None)
+
+    def any_after(self, seq: int, *kinds: Break) -> bool:
+        query = f"SELECT 1 FROM events WHERE {_A_BREAK} AND kind = ? AND seq + 0 > ? LIMIT 1"
+        return any(self._tx.rows(query, kind, seq) for kind in kinds)
+
+    def newest(self, kinds: Sequence[str], count: int) -> list[Event]:
+        query = f"SELECT {_COLUMNS} FROM events WHERE kind IN ? ORDER BY seq DESC LIMIT ?"
+        return list(map(_event, self._tx.rows(query, list(kinds), count)))
+
+    def log(
+        self, kinds: Sequence[str], session: str | None = None, until: float = 1e12, after: int = 0
+    ) -> Iterator[tuple[int, str, Json]]:
+        """The number, kind and data of each event, newest first, without their long texts."""
+        query = "SELECT seq, kind, data FROM events WHERE seq > ? AND kind IN ? AND at <= ?"
+        values: list[object] = [after, list(kinds), until]
+        if session is not None:  # The two databases share no way to look into JSON.
+            query += " AND replace(data, ?, '') <> data"
+            values.append(f'"session":{dumps(session)}')
+        for seq, kind, stored in self._tx.stream(f"{query} ORDER BY seq DESC", *values):
+            data = orjson.loads(stored)
+            if session in (None, data.get("session")):
+                yield seq, kind, data
+
+    def these(self, seqs: list[int]) -> list[Event]:
+        query = f"SELECT {_COLUMNS} FROM events WHERE seq IN ? ORDER BY seq DESC"
+        return list(map(_event, self._tx.rows(query, seqs))) if seqs else []
+
+    def without_record(self, since: float = 0, before: float = 1e12) -> Iterator[Event]:
+        query = (
+            f"SELECT {_COLUMNS} FROM events WHERE record IS NULL AND at >= ? AND at < ? "
+            "ORDER BY seq"
+        )
+        return map(_event, self._tx.stream(query, since, before))
+
+    def count_without_record(self) -> int:
+        return int(self._tx.rows("SELECT count(*) FROM events WHERE record IS NULL")[0][0])
+
+    def any_before(self, moment: datetime) -> bool:
+        return bool(self._tx.rows("SELECT 1 FROM events WHERE at < ? LIMIT 1", moment.timestamp()))
+
+    def rewrite(self, seq: int, data: Json) -> None:
+        self._tx.run("UPDATE events SET data = ?, passage = NULL WHERE seq = ?", dumps(data), seq)
+
+    def delete(self, seqs: list[int]) -> None:
+        self._tx.run("DELETE FROM events WHERE seq IN ?", seqs)
+
+    def delete_about(self, ids: list[str], keep: set[tuple[str, int]]) -> None:
+        rows = self._tx.rows("SELECT seq, record, data FROM events WHERE record IN ?", ids)
+        self.delete(
+            [seq for seq, id, data in rows if (id, orjson.loads(data).get("version")) not in keep]
+        )
+
+    def leases(self) -> list[Lease]:
+        rows = self._tx.rows("SELECT id, host, pid, lease_until FROM live_sessions")
+        return list(map(Lease._make, rows))
+
+    def renew(self, lease: Lease, at: datetime) -> None:
+        self.end_lease(lease.session)
+        self._tx.run(
+            "INSERT INTO live_sessions (id, host, pid, lease_until, started_at) "
+            "VALUES (?, ?, ?, ?, ?)",
+            *(*lease, at.timestamp()),
+        )
+
+    def end_lease(self, session: str) -> None:
+        self._tx.run("DELETE FROM live_sessions WHERE id = ?", session)
+
+
+class Agents:
+    """The last status of each session of a coding agent."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def newest(self, count: int) -> tuple[AgentStatus, ...]:
+        rows = self._tx.rows("SELECT status FROM agents ORDER BY seen DESC, id LIMIT ?", count)
+        return tuple(_status(stored) for (stored,) in rows)
+
+    def get(self, id: str) -> AgentStatus | None:
+        rows = self._tx.rows("SELECT status FROM agents WHERE id = ?", id)
+        return _status(rows[0][0]) if rows else None
+
+    def put(self, status: AgentStatus, *, keep: int) -> None:
+        kept = "SELECT id FROM agents ORDER BY seen DESC LIMIT ?"
+        self._tx.run(f"DELETE FROM agents WHERE id = ? OR id NOT IN ({kept})", status.id, keep)
+        query = "INSERT INTO agents (id, seen, status) VALUES (?, ?, ?)"
+        self._tx.run(query, status.id, status.seen.timestamp(), dumps(status))
+
+    def delete_before(self, at: float) -> list[AgentStatus]:
+        rows = self._tx.rows("DELETE FROM agents WHERE seen < ? RETURNING status", at)
+        return [_status(stored) for (stored,) in rows]
+
+
+def _status(stored: str) -> AgentStatus:
+    known = orjson.loads(stored)
+    known |= {name: datetime.fromisoformat(known[name]) for name in ("since", "seen")}
+    known["options"] = tuple(known["options"])
+    known["process"] = known["process"] and tuple(known["process"])
+    return AgentStatus(**known)

@@ -1,0 +1,80 @@
+"""Digests, ids and JSON, as the journal stores them."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import orjson
+
+from voice_context._base.errors import InputError
+from voice_context._base.records import ItemType, Json, title_of
+from voice_context._base.text import normalised
+from voice_context._db.backend import Transaction
+
+
+def dumps(value: object) -> str:
+    return orjson.dumps(value).decode()
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]
+
+
+def value_digest(value: object) -> str:
+    return digest(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hex()
+
+
+def fingerprint(role: str, text: str) -> bytes:
+    """Tells a turn that a host's message list brings again, even once it is forgotten."""
+    return digest(f"{role}\n{text}".encode())[:8]
+
+
+def new_id(type: str) -> str:
+    return f"{type[0]}-{os.urandom(7).hex()}"
+
+
+def identity_of(type: ItemType, fields: Json) -> str:
+    """What makes two entries the same thing, when no id says so."""
+    title = (type == "note" and fields.get("topic")) or title_of(type, fields)
+    name = " ".join(normalised("NFKC", str(title)).casefold().split())
+    if type == "result" and name:
+        return f"{name}\n{fields.get('task_id', '')}"
+    return name or value_digest(fields)
+
+
+def keep_passage(tx: Transaction, text: str | None) -> bytes | None:
+    """Store a long text, unless it is there already. Returns what points at it."""
+    if not text:
+        return None
+    key = digest(text.encode())
+    tx.run("INSERT INTO passages (digest, text) VALUES (?, ?) ON CONFLICT DO NOTHING", key, text)
+    return key
+
+
+PASSAGE = "(SELECT passages.text FROM passages WHERE digest = passage)"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Records that fit every part that is given."""
+
+    id: str | None = None
+    session: str | None = None
+    before: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.id is None and self.session is None and self.before is None:
+            raise InputError("Say what to forget: an id, a session, or a time to forget before.")
+        if self.before is not None and not getattr(self.before, "tzinfo", None):
+            raise InputError(
+                f"before must be a datetime with a time zone, not {self.before!r:.80}."
+            )
+
+
+def conditions(tests: Mapping[str, object]) -> tuple[str, list[object]]:
+    """The tests that have a value, each after AND, and their values."""
+    given = {test: value for test, value in tests.items() if value is not None}
+    values = [v.timestamp() if isinstance(v, datetime) else v for v in given.values()]
+    return "".join(f" AND {test}" for test in given), values

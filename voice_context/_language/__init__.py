@@ -1,0 +1,1 @@
+"""One tokeniser, one reader of spoken time, and every word list."""

@@ -1,0 +1,158 @@
+"""The one tokeniser. The search index stores what `words` gives, so changing that needs a
+migration."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+from voice_context._base.text import normalised
+from voice_context._language import english
+
+PAUSE = ","
+
+# Thai, Lao, Burmese, Khmer, kana, Han and Hangul: no spaces, or none before a word's endings.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\U00020000-\U000323af"
+)
+# Kept as text, which `re` compiles on first use: a hook that writes ASCII never pays for it.
+_RUNS = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
+_ASCII_WORD = r"[a-z0-9]+(?:(?<=\b[a-z])(?:\+\+|#)(?![a-z0-9]))?"  # C++ and C# are not C.
+# "e-mail" and "1,200". Bounded, or a list of numbers would be read again from each comma.
+_JOINED = r"\b[A-Za-z]{1,3}-[A-Za-z]{2,12}\b|\b\d{1,3}(?:,\d{3}){1,20}+\b"
+_PLAIN = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+
+
+class _Folding(dict[int, str]):
+    """A table for `str.translate` that fills itself."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        if code < 0x80:
+            folded = character if character.isalnum() or character in "+#" else " "
+        elif 0x300 <= code < 0x900 and category == "Mn":
+            folded = ""  # Accents, and the optional vowels of Hebrew and Arabic.
+        elif category == "Cf" or 0xFE00 <= code <= 0xFE0F:
+            folded = " " if character == "\u200b" else ""
+        elif category == "So":
+            folded = f" {character} "  # An emoji is a word.
+        else:
+            folded = _PLAIN.get(character, character) if category[0] in "LMN" else " "
+        self[code] = folded
+        return folded
+
+
+_FOLDING = _Folding()
+
+
+def words(text: str) -> list[str]:
+    """Without case, accents or punctuation. Unspaced scripts give characters and their pairs."""
+    joined = (re.sub("[-,]", "", each) for each in re.findall(_JOINED, text))
+    return _folded_words(" ".join([text, *joined]))
+
+
+def _folded_words(text: str) -> list[str]:
+    if text.isascii():
+        return re.findall(_ASCII_WORD, text.lower().replace("_", " "))
+    text = re.sub("[™℠ʼʻ]", " ", text)  # Unicode would make letters of these.
+    folded = normalised("NFKD", text).casefold().translate(_FOLDING)
+    found: list[str] = []
+    for unspaced, other in re.findall(_RUNS, normalised("NFC", folded)):
+        if unspaced:
+            found += unspaced
+            found += (unspaced[n : n + 2] for n in range(len(unspaced) - 1))
+        elif other.isascii():
+            found += re.findall(_ASCII_WORD, other)
+        else:
+            found += re.findall("[^+#]+", other)
+    return found
+
+
+def is_unspaced(word: str) -> bool:
+    return not word.isascii() and re.match(f"[{_UNSPACED}]", word) is not None
+
+
+def _tokens_of(clause: str) -> Iterator[str]:
+    """For matching a name: "v2" is "v 2", and unspaced scripts give only their pairs."""
+    found = _folded_words(clause)
+    has_pairs = any(len(word) == 2 and is_unspaced(word) for word in found)
+    for word in found:
+        if word.isalpha() or not word.isascii():
+            yield from [] if has_pairs and len(word) == 1 and is_unspaced(word) else [word]
+        else:
+            yield from re.findall(r"\d+(?:st|nd|rd|th)$|\d+|[a-z]+", word)
+
+
+def spoken_words(text: str) -> list[str]:
+    """The same words, with numbers as digits, without contractions, and `PAUSE` for punctuation."""
+    if re.search(english.MAY_RESPELL, text := text.lower()):
+        for pattern, replacement in english.RESPELLINGS:
+            text = re.sub(pattern, replacement, text)
+    clauses = re.split(r"[,;:?!—，；：？！]|\.(?!\w)", text)
+    return with_digits([word for clause in clauses for word in (*_tokens_of(clause), PAUSE)][:-1])
+
+
+@lru_cache(maxsize=50_000)
+def stem(word: str, algorithm: str = "english") -> str:
+    import Stemmer  # type: ignore[import-not-found]
+
+    return str(Stemmer.Stemmer(algorithm, 0).stemWord(word))  # One is not safe to share.
+
+
+def joined(first: str, second: str) -> str:
+    """Two words as one, so that "guest house" meets "guesthouse" and "draft be" meets "Draft B"."""
+    first = "v" if first == "version" else first
+    return stem(first + ("1" if second == "one" else second))
+
+
+def with_digits(words: list[str]) -> list[str]:
+    """A lone "one" stays a word, since it is mostly a pronoun."""
+    if english.NUMERALS.isdisjoint(words):
+        return words
+    out: list[str] = []
+    start = 0
+    while start < len(words):
+        end = start
+        while end < len(words) and _continues(words, start, end):
+            end += 1
+        run = words[start:end]
+        out.append(_digits(run) if run and run != ["one"] else words[start])
+        start = max(end, start + 1)
+    return out
+
+
+def _continues(words: list[str], start: int, at: int) -> bool:
+    word, following = words[at], words[at + 1] if at + 1 < len(words) else ""
+    if word == "one" and at == start and at and words[at - 1] in ("the", "that", "this"):
+        return following in english.SCALES  # "The one two hours ago".
+    if word in english.MULTIPLES:
+        return following in english.NUMBERS or following == "oh"
+    if word == "and":
+        return at > start and words[at - 1] in english.SCALES and following in english.NUMBERS
+    if word in ("oh", "o"):
+        return at > start
+    return word in english.NUMBERS or word in english.SCALES
+
+
+def _digits(run: list[str]) -> str:
+    if any(word in english.SCALES for word in run):
+        total = part = 0
+        for word in run:
+            if word == "thousand":
+                total, part = total + (part or 1) * 1000, 0
+            elif word == "hundred":
+                part = (part or 1) * 100
+            else:
+                part += english.NUMBERS.get(word, 0)
+        return str(total + part)
+    digits = ""
+    for before, word in pairwise(["", *run]):
+        value = english.NUMBERS.get(word, 0)
+        if english.NUMBERS.get(before, 0) >= 20 and 0 < value < 10:
+            digits = digits[:-1] + str(value)
+        elif word not in english.MULTIPLES:
+            digits += str(value) * english.MULTIPLES.get(before, 1)
+    return digits

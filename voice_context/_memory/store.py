@@ -1,0 +1,130 @@
+"""One person's journal with its optional mirror: transactions, and the window that readers get."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from voice_context._base import limits
+from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.files import Snapshot
+from voice_context._base.records import Event, Window
+from voice_context._base.times import Clock
+from voice_context._db.backend import Backend
+from voice_context._db.sqlite import nothing_stored
+from voice_context._journal.journal import Journal
+from voice_context._statefile.mirror import Mirror
+
+_in_process: dict[str, set[Callable[[], None]]] = {}
+
+
+class Store:
+    def __init__(
+        self, backend: Backend, mirror: Mirror | None, window_size: int, clock: Clock
+    ) -> None:
+        self.backend, self.mirror = backend, mirror
+        self._size, self._clock = window_size, clock
+        self._cached: tuple[object, Window] = (None, Window())
+        self.longest_step = 180 * 86_400.0
+        """The most seconds that the clock can move on between writes and still be trusted."""
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Journal]:
+        """A consistent view that waits for no writer. Empty if there is no journal yet."""
+        with self.backend.read() as tx:
+            yield Journal(tx)
+
+    @contextmanager
+    def transaction(self, timeout: float = limits.LOCK_SECONDS) -> Iterator[Journal]:
+        """For what the window does not show, such as turns."""
+        with self.backend.write(timeout) as tx:
+            journal = Journal(tx, now := self._clock().timestamp())
+            state = journal.state
+            before = (state.revision, state.paused, state.erasures)
+            if state.trusted_at is None or 600 <= now - state.trusted_at <= self.longest_step:
+                state.trusted_at = now
+            yield journal
+            journal.save()
+        if before != (state.revision, state.paused, state.erasures):
+            for ring in list(_in_process.get(self.backend.name, ())):
+                ring()
+
+    @contextmanager
+    def publishing(self, timeout: float = limits.LOCK_SECONDS) -> Iterator[Journal]:
+        """A transaction that first adopts direct edits of the state file, and then publishes it."""
+        with self.transaction(timeout) as journal:
+            if self.mirror:
+                with self.mirror.kept_level(journal):
+                    yield journal
+            else:
+                yield journal
+                journal.state.revision += journal.changed
+
+    def on_own_change(self, ring: Callable[[], None]) -> Callable[[], None]:
+        """Call `ring` as soon as this process changes the window. Returns how to stop that."""
+        _in_process.setdefault(self.backend.name, set()).add(ring)
+
+        def stop() -> None:
+            (rings := _in_process.get(self.backend.name, set())).discard(ring)
+            if not rings:
+                _in_process.pop(self.backend.name, None)
+
+        return stop
+
+    def prepare(self) -> None:
+        """Create the journal and adopt a found file now, so that any fault shows at once."""
+        with self.transaction():
+            pass
+        self.catch_up(limits.LOCK_SECONDS)
+
+    def catch_up(self, timeout: float = 0) -> None:
+        """Adopt a direct edit, or publish again a file that is missing or behind.
+
+        A broken file is left for the next writer, as someone may be in the middle of fixing it.
+        """
+        if self.mirror is None or (window := self.window()).problem or window.updated_at is None:
+            return
+        with self.snapshot() as journal:
+            if self.mirror.is_level(journal, window):
+                return
+        with suppress(StoreBusy), self.publishing(timeout):  # Else the lock's holder will do it.
+            pass
+
+    def has_vanished(self) -> bool:
+        """Whether the state file comes from a journal that is no longer there."""
+        with self.snapshot() as journal:
+            return bool(self.mirror and not journal.state.revision and self.mirror.revision())
+
+    def window(self) -> Window:
+        """The current state, with any unadopted edit merged in memory. Never raises or waits."""
+        # The file comes first: the journal then knows any revision that it can be.
+        found = self.mirror.read() if self.mirror else None
+        cached_key, window = self._cached
+        try:
+            if (key := (found, self.backend.version())) != cached_key:
+                with self.snapshot() as journal:
+                    window = self._merged(journal, found)
+        except StoreError as error:
+            if (key := (found, str(error))) != cached_key:
+                with nothing_stored() as tx:
+                    window = self._merged(Journal(tx), found)
+                window = replace(window, problem=str(error), from_journal=False, vanished=False)
+        self._cached = (key, window)
+        return window
+
+    def _merged(self, journal: Journal, found: Snapshot | str | None) -> Window:
+        window = journal.whole_window(self._size)
+        if self.mirror is None or found is None:
+            return window
+        return self.mirror.preview(journal, window, found, last_good=self._cached[1])
+
+    def events(self, after: int, limit: int) -> list[Event]:
+        if not self.backend.exists():
+            return []
+        with self.snapshot() as journal:
+            return journal.events_after(after, limit)
+
+    def last_seq(self) -> int:
+        if not self.backend.exists():
+            return 0
+        with self.snapshot() as journal:
+            return journal.events.last_seq()

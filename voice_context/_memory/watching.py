@@ -1,0 +1,122 @@
+"""Follows the journal as any process changes it. One thread serves all who listen to a context."""
+
+import os
+import threading
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from voice_context._base.background import fork_safe_lock, off_loop, on_own_thread, on_this_loop
+from voice_context._base.errors import StoreError
+from voice_context._base.records import Event
+from voice_context._memory.forgetting import apply_retention
+from voice_context._memory.memory import Memory
+
+_POLL_SECONDS = 0.5  # Where there are no notifications at all.
+_BATCH = 200
+
+Ring = Callable[[], None]
+
+
+class Watcher:
+    """It only rings a bell. Each listener then reads at its own pace, so no queue can fill."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._guard = memory, fork_safe_lock()
+        self._bells: dict[Ring, bool] = {}
+        self._outlook: object = None
+        self._run: tuple[int, bool, threading.Event] | None = None
+
+    def listen(self, ring: Ring, *, promptly: bool) -> Callable[[], None]:
+        """Call `ring` whenever there may be new events. Returns how to stop that.
+
+        Watching `promptly` costs some CPU even when nothing happens.
+        """
+        self._adjust(lambda: self._bells.update({ring: promptly}))
+        return lambda: self._adjust(lambda: self._bells.pop(ring, None))
+
+    def listen_to_window(self, ring: Ring) -> Callable[[], None]:
+        """As `listen`, but only for what could change an injection: not for every turn."""
+        seen: object = None
+
+        def filtered() -> None:
+            nonlocal seen
+            if seen != (seen := self._outlook):
+                ring()
+
+        both = ExitStack()
+        both.callback(self.listen(filtered, promptly=False))
+        both.callback(self._memory.store.on_own_change(ring))
+        return both.close
+
+    def events_after(self, after: int) -> list[Event]:
+        store = self._memory.store
+        with self._memory.activity.tolerating("Events could not be read"):
+            events = store.events(after, _BATCH)
+            # A number beyond the last comes from a journal that has been replaced: start again.
+            return events if events or after <= store.last_seq() else store.events(0, _BATCH)
+        return []
+
+    def follow(self, after: int, stop: threading.Event) -> Iterator[Event]:
+        changed = threading.Event()
+        stop_listening = self.listen(changed.set, promptly=True)
+        try:
+            changed.set()
+            while not stop.is_set():
+                if changed.wait(0.1):
+                    changed.clear()
+                    while not stop.is_set() and (events := self.events_after(after)):
+                        yield from events
+                        after = events[-1].seq
+        finally:
+            stop_listening()
+
+    async def follow_async(self, after: int) -> AsyncGenerator[Event, None]:
+        import asyncio
+
+        changed = asyncio.Event()
+        stop_listening = self.listen(on_this_loop(changed.set), promptly=True)
+        try:
+            while True:
+                changed.clear()  # Before the read, so that a write during it is not missed.
+                while events := await off_loop(partial(self.events_after, after)):
+                    for event in events:
+                        yield event
+                    after = events[-1].seq
+                await changed.wait()
+        finally:
+            stop_listening()
+
+    def _adjust(self, change: Callable[[], object]) -> None:
+        with self._guard:
+            change()
+            wanted = (os.getpid(), any(self._bells.values())) if self._bells else None
+            if wanted == (self._run and self._run[:2]):
+                return
+            if self._run:
+                self._run[2].set()
+            self._run = wanted and (*wanted, threading.Event())
+            if self._run:
+                on_own_thread(partial(self._watch, *self._run[1:]), "watch")
+
+    def _watch(self, promptly: bool, stop: threading.Event) -> None:
+        memory = self._memory
+        with memory.activity.tolerating("Notifications are off, so changes are seen later"):
+            for _ in memory.store.backend.changes(stop, promptly=promptly):
+                self._changed()
+        while not stop.wait(_POLL_SECONDS):
+            self._changed()
+
+    def _changed(self) -> None:
+        memory, bells = self._memory, self._bells.copy()
+        relaxed = [ring for ring, promptly in bells.items() if not promptly]
+        for ring in bells.keys() - relaxed:
+            ring()
+        if relaxed:
+            with suppress(StoreError), memory.store.snapshot() as journal:
+                self._outlook = (memory.store.window(), memory.activity.live_sessions(journal))
+        for ring in relaxed:
+            ring()
+        with memory.activity.tolerating("A direct edit was not adopted"):
+            memory.store.catch_up()
+        apply_retention(memory)

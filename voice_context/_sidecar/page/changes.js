@@ -1,0 +1,103 @@
+// All that the page can change. What cannot be undone asks first.
+
+import { $, button, count } from "./dom.js";
+import { call } from "./link.js";
+import { flash } from "./notices.js";
+
+const FOR_GOOD = "Summaries and logged replies that quote it go too. This cannot be undone. A model in a live call keeps what it has already heard.";
+const source = "page";
+
+let mayWrite = false;
+let edited = null;
+
+export function allowChanges(allowed) {
+  mayWrite = allowed;
+  document.body.classList.toggle("read-only", !allowed);
+}
+
+/** The second click of a double click would land on whatever took the button's place. */
+export const once = (act) => (click) => click.detail < 2 && act().catch((error) => flash(error.message));
+
+const control = (kind, label, act) => mayWrite && button(`button.writes${kind}`, once(act), label);
+
+export function actionButtons({ id }) {
+  const end = (outcome) => async () => {
+    if (!(await call("clear_pending", { outcome, id, source }))) flash("That action was no longer pending, so nothing changed.");
+  };
+  return [control(".primary", "Mark done", end("done")), control("", "Cancel it", end("cancelled"))];
+}
+
+export function itemButtons(item, afterwards) {
+  const { id, type, title } = item;
+  const isOpen = item.status === "active";
+  const close = async () => {
+    const effect = "It will no longer count as current. Search still finds it.";
+    if (await confirmed(`Close this ${type}?`, title, effect, `Close ${type}`)) await call("close_draft", { name: id, source });
+  };
+  return [
+    ...(isOpen && type === "action" ? actionButtons(item) : []),
+    isOpen && type === "note" && control("", "Correct", async () => editNote(item, afterwards)),
+    isOpen && type !== "action" && control("", `Close ${type}`, close),
+    forgetButton(type, title, type === "draft" ? "Every version is erased, but not its file." : "It is erased.", { id }, afterwards),
+  ];
+}
+
+export const forgetTurnButton = (turn, afterwards) =>
+  forgetButton("turn", turn.text, "It is erased.", { id: turn.id }, afterwards);
+
+export const forgetCallButton = (session, turns, afterwards) =>
+  forgetButton("call", `${session} · ${count(turns, "turn")}`, "All that was said and told in it is erased, with the notes and results that it made.", { session }, afterwards);
+
+function forgetButton(noun, what, effect, selection, afterwards) {
+  return control(".danger", `Forget ${noun}`, async () => {
+    if (!(await confirmed(`Forget this ${noun}?`, what, `${effect} ${FOR_GOOD}`, "Forget for good", true))) return;
+    afterwards();
+    await call("forget", selection);
+    flash(`The ${noun} is forgotten.`, "done");
+  });
+}
+
+function confirmed(question, what, effect, verb, isDanger = false) {
+  const dialog = $("confirm");
+  $("confirm-title").textContent = question;
+  $("confirm-what").textContent = what;
+  $("confirm-effect").textContent = effect;
+  $("confirm-yes").textContent = verb;
+  $("confirm-yes").classList.toggle("danger", isDanger);
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => {
+    $("confirm-what").textContent = "";
+    resolve(dialog.returnValue === "yes");
+  }, { once: true }));
+}
+
+function editNote(note, afterwards) {
+  edited = note && { id: note.id, afterwards };
+  $("note-title").textContent = note ? "Correct this note" : "Add a note";
+  $("note-text").value = note?.fields.text ?? "";
+  $("note-topic").value = note?.fields.topic ?? "";
+  $("note-error").textContent = "";
+  $("note").showModal();
+}
+
+async function saveNote() {
+  const note = await call("add_note", { text: $("note-text").value, topic: $("note-topic").value.trim() || null, source });
+  // Under the same topic it is superseded already, and this changes nothing.
+  if (edited) await call("close_draft", { name: edited.id, source });
+  $("note").close();
+  edited?.afterwards();
+  flash(note.masked ? "Saved, with what looked like a secret masked." : "The note is saved.", "done");
+}
+
+$("note-form").addEventListener("submit", async (event) => {
+  event.preventDefault();
+  $("note-save").disabled = true;
+  await saveNote().catch((error) => ($("note-error").textContent = error.message));
+  $("note-save").disabled = false;
+});
+$("note-cancel").addEventListener("click", () => $("note").close());
+$("note").addEventListener("close", () => $("note").open || $("note-form").reset());
+$("confirm").addEventListener("click", (click) => click.detail > 1 && click.preventDefault());
+document.querySelectorAll(".add-note").forEach((node) => node.addEventListener("click", () => editNote(null)));
+addEventListener("popstate", () => ["confirm", "note"].forEach((id) => $(id).close()));

@@ -1,0 +1,1 @@
+"""Carries calls between a voice app and its provider."""

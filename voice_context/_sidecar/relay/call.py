@@ -1,0 +1,300 @@
+"""One call: the thin shell that carries frames between its sockets and a state machine."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from starlette.websockets import WebSocket
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import EXTERNAL_CLOSE_CODES
+
+from voice_context._base.background import is_set_within
+from voice_context._base.times import from_epoch
+from voice_context._live import LiveCall
+from voice_context._providers.machine import (
+    CallTools,
+    Effect,
+    Frame,
+    Machine,
+    MemoryPort,
+    Said,
+    ToApp,
+    ToProvider,
+)
+from voice_context._voice.injector import Injection
+
+if TYPE_CHECKING:
+    from voice_context._api.context import VoiceContext
+    from voice_context._remote.context import RemoteContext
+
+_TICK_SECONDS = 0.2
+_GREETING_SECONDS = 1
+
+Close = tuple[int, str]
+
+
+class _Outbox:
+    """Keeps frames in the order that the machine gave them, whichever task sends them."""
+
+    def __init__(self, send: Callable[[Any], Awaitable[None]]) -> None:
+        self.waiting: deque[Effect] = deque()
+        self._send, self._turn = send, asyncio.Lock()
+
+    async def flush(self) -> None:
+        async with self._turn:
+            while self.waiting:
+                await self._send(self.waiting.popleft())
+
+
+class Call:
+    """Without an app it is our own sideband, which ends after `idle_seconds` of nothing."""
+
+    def __init__(
+        self,
+        app: WebSocket | None,
+        provider: ClientConnection,
+        context: "VoiceContext | RemoteContext",
+        protocol: type[Machine],
+        inject: bool,
+        transcribe: bool,
+        idle_seconds: float = 0,
+    ) -> None:
+        self._app, self._provider, self._injects = app, provider, inject
+        self._idle_seconds, self._is_active = idle_seconds, False
+        self._is_sending, self._frames_awaiting_notes, self._asked_at = False, 0, 0.0
+        self._to_app, self._to_provider = _Outbox(self._send_app), _Outbox(self._send_provider)
+        self._greeted = asyncio.Event()
+        self._memory = memory = LiveCall(context, source=protocol.dialect)
+        memory._is_receptive = lambda: time.monotonic() - self._asked_at < 2 * _TICK_SECONDS
+        port = MemoryPort(
+            declarations=memory.declarations(protocol.dialect),
+            now=lambda: memory._clock().timestamp(),
+            injection=self._injection,
+            note_speech=memory.note_speech,
+            forgotten=memory.reset,
+            resumed=memory._resume,
+            is_suspect=memory._is_suspect,
+            record_tool_result=memory.record_tool_result,
+            report=memory.report,
+            injects=inject,
+            transcribe=transcribe,
+            sideband=app is None or "call_id" in app.query_params,
+            gemini_channels=memory._settings.gemini_channels,
+        )
+        self._machine = protocol(port)
+
+    async def await_notes(self) -> None:
+        """Any change withdraws what was due, and some frames cannot go without it.
+
+        Call it before `run` too, so that the first frames need not wait for the briefing.
+        """
+        if self._injects and not self._memory._due:
+            self._frames_awaiting_notes += 1
+            try:
+                await self._memory.next_injection()
+            finally:
+                self._frames_awaiting_notes -= 1
+
+    def _injection(self) -> Injection | None:
+        self._asked_at = time.monotonic()
+        if self._frames_awaiting_notes:  # A tick must not take them first.
+            return None
+        due = None if self._is_sending else self._memory._due
+        self._is_sending |= due is not None
+        return due
+
+    async def _offer(self, _: str) -> bool:
+        """The machine takes it at a safe moment, and it is confirmed once it is on the wire."""
+        await self._perform(self._safely(self._machine.tick))
+        return False
+
+    async def run(self) -> None:
+        """Until either side closes; then closes the other in the same way."""
+        if self._machine.memory.sideband:  # Here we are the first to speak.
+            self._queue(self._safely(self._machine.tick))
+        from_app = asyncio.create_task(self._read_app(self._app) if self._app else self._idle())
+        from_provider = asyncio.create_task(self._read_provider())
+        tasks = [from_app, from_provider, asyncio.create_task(self._tick())]
+        if self._injects:
+            tasks.append(asyncio.create_task(self._memory.keep_informed(self._offer)))
+        try:
+            await self._to_provider.flush()
+            await asyncio.wait([from_app, from_provider], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            ended = next((t for t in (from_app, from_provider) if t.done()), None)
+            code, reason = ended.result() if ended else (1001, "")
+            # Before the other side hears of it: an app may reconnect at once.
+            self._end(code if ended is from_provider else None)
+            await asyncio.gather(*tasks, return_exceptions=True)
+            if ended is from_provider:
+                await self._to_app.flush()
+                await self._close_app(code, reason)
+            await self._close_provider(code, reason)
+
+    def _end(self, providers_code: int | None) -> None:
+        machine, memory = self._machine, self._memory
+        self._queue(self._safely(machine.release) + self._safely(machine.finish))
+        if machine.handle:
+            memory._resumable_as(machine.handle)
+        if providers_code is not None:
+            memory._closed_by_provider(machine.model, providers_code, machine.injected_at)
+        if self._app is None and providers_code not in (None, 1000, 1001, 1005):
+            memory.report(
+                f"A sideband was cut off ({providers_code}). If its call goes on, it has no "
+                "memory until it is attached again."
+            )
+        memory._end()
+
+    async def go_away(self) -> None:
+        await self._close_app(1001, "The voice-context relay is stopping")
+
+    async def greeted(self) -> None:
+        """So that our tools and briefing are in place before the app can ask for a reply."""
+        if self._machine.provider_speaks_first:
+            await is_set_within(self._greeted, _GREETING_SECONDS)
+
+    async def _idle(self) -> Close:
+        """When a browser is closed, the provider may never say so."""
+        now = self._machine.memory.now
+        active_at = now()
+        while now() - active_at < self._idle_seconds:
+            await asyncio.sleep(_TICK_SECONDS)
+            if self._machine.is_over:
+                return 1000, ""
+            if self._is_active:
+                active_at, self._is_active = now(), False
+        self._memory.report(
+            f"A sideband left a call that was silent for {self._idle_seconds:g} seconds. If the "
+            "call goes on, it has no memory until it is attached again."
+        )
+        return 1000, ""
+
+    async def _read_app(self, app: WebSocket) -> Close:
+        await self.greeted()
+        while (message := await app.receive())["type"] == "websocket.receive":
+            frame = message.get("text")
+            frame = message["bytes"] if frame is None else frame
+            with suppress(Exception):  # `_carry` meets the same fault, and reports it.
+                if self._machine.prepare_for(frame):
+                    await self.await_notes()
+            await self._carry(self._machine.from_app, ToProvider, frame)
+        # The server reports a dropped connection as 1005 without a reason.
+        return (message["code"], message["reason"] or "") if "reason" in message else (1006, "")
+
+    async def _read_provider(self) -> Close:
+        try:
+            while True:
+                frame = await self._provider.recv()
+                if self._machine.provider_speaks_first and not self._greeted.is_set():
+                    await self.await_notes()
+                await self._carry(self._machine.from_provider, ToApp, frame)
+                self._greeted.set()
+        except ConnectionClosed as closed:
+            return (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (1006, "")
+
+    async def _tick(self) -> None:
+        """For the machine's own deadlines. It reads nothing."""
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            await self._perform(self._safely(self._machine.tick))
+
+    async def _carry(
+        self,
+        step: Callable[[Frame], list[Effect]],
+        unchanged: type[ToApp | ToProvider],
+        frame: Frame,
+    ) -> None:
+        try:
+            effects = step(frame)
+        except Exception as error:
+            effects = [*self._after_fault(error), unchanged(frame)]
+        await self._perform(effects)
+
+    def _safely(self, step: Callable[[], list[Effect]]) -> list[Effect]:
+        try:
+            return step()
+        except Exception as error:
+            return self._after_fault(error)
+
+    def _after_fault(self, error: Exception) -> list[Effect]:
+        """The machine stays on: our tools are declared, and only it can answer them."""
+        self._is_sending = False
+        with suppress(Exception):
+            kind = type(error).__name__  # Not its message, which could quote a frame.
+            self._memory.report(f"The relay went on without memory after a {kind}.")
+            return self._machine.release()
+        return []
+
+    def _queue(self, effects: list[Effect]) -> CallTools | None:
+        calls = None
+        for effect in effects:
+            if isinstance(effect, ToProvider):
+                self._to_provider.waiting.append(effect)
+            elif isinstance(effect, ToApp):
+                self._is_active = True  # Unlike the echo of an injection, which is never passed on.
+                self._to_app.waiting.append(effect)
+            elif isinstance(effect, CallTools):
+                calls = effect
+            elif isinstance(effect, Said):
+                self._is_active, at = True, from_epoch(effect.at)
+                self._memory.record(
+                    effect.role, effect.text, interrupted=effect.interrupted, key=effect.key, at=at
+                )
+            else:
+                self._memory.mark_interrupted(effect.key)
+        return calls
+
+    async def _perform(self, effects: list[Effect]) -> None:
+        calls = self._queue(effects)
+        # Only the outboxes that were added to: a stalled direction must not stall the other.
+        kinds = set(map(type, effects))
+        if ToProvider in kinds:
+            await self._to_provider.flush()
+        if ToApp in kinds:
+            await self._to_app.flush()
+        if calls:
+            replies = await asyncio.gather(*(self._memory.call_tool(*each) for each in calls.calls))
+            await self.await_notes()  # Some models get them with a tool's reply.
+            await self._perform(self._safely(lambda: self._machine.answered(replies)))
+
+    # A failed send is not an ending: that side's reader reports how it closed.
+    async def _send_app(self, effect: ToApp) -> None:
+        kind = "text" if isinstance(effect.frame, str) else "bytes"
+        with suppress(Exception):
+            if self._app:
+                await self._app.send({"type": "websocket.send", kind: effect.frame})
+
+    async def _send_provider(self, effect: ToProvider) -> None:
+        with suppress(ConnectionClosed):
+            await self._provider.send(effect.frame)
+            if effect.carries:
+                self._is_sending = False
+                self._memory.confirm(effect.carries)
+
+    async def _close_app(self, code: int, reason: str) -> None:
+        if self._app is None:
+            return
+        with suppress(Exception):  # It may be gone already.
+            if code == 1005:
+                await self._app.send({"type": "websocket.close", "code": None})
+            elif _can_send(code):
+                await self._app.close(code, reason)
+            # Otherwise returning drops the connection, just as the provider did.
+
+    async def _close_provider(self, code: int, reason: str) -> None:
+        if code == 1005:
+            await self._provider.close(None)  # type: ignore[arg-type]
+        elif _can_send(code):
+            await self._provider.close(code, reason)
+        else:
+            self._provider.transport.abort()
+
+
+def _can_send(code: int) -> bool:
+    return code in EXTERNAL_CLOSE_CODES or 3000 <= code < 5000

@@ -1,0 +1,150 @@
+"""The provider's side of the relay. Nothing here logs or keeps a credential."""
+
+import ipaddress
+import logging
+import ssl
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from urllib.parse import urlsplit
+
+import httpx
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidStatus
+from websockets.typing import Subprotocol
+
+from voice_context._base.errors import InputError
+from voice_context._base.limits import RELAY_FRAME_BYTES
+from voice_context._remote.link import MUTE
+
+Headers = list[tuple[bytes, bytes]]
+
+_CONNECT_SECONDS = 20
+_ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
+_ONE_HOP |= {b"host", b"proxy-authorization", b"proxy-connection", b"expect"}
+
+# These libraries log URLs and headers, which hold the app's keys.
+for _name in ("httpx", "httpcore"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
+
+
+def passed_on(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
+    """Without those that are about one connection, not the message."""
+    lowered = ((name.lower(), value) for name, value in headers)
+    return [h for h in lowered if h[0] not in _ONE_HOP and not h[0].startswith(b"sec-websocket-")]
+
+
+def raw(headers: Iterable[tuple[str, str]]) -> Headers:
+    return [(name.encode(), value.encode("latin-1", "replace")) for name, value in headers]
+
+
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Never follow one: we connect only where we were told to. The app can decide."""
+        return exc
+
+
+class Upstream:
+    def __init__(self, flag: str, url: str) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            valid = parts.hostname and parts.port != 0 and "@" not in parts.netloc
+        except ValueError:
+            valid = False
+        if (
+            not valid
+            or parts.scheme not in ("http", "https", "ws", "wss")
+            or (parts.path.strip("/") or parts.query or parts.fragment)
+        ):
+            raise InputError(f"{flag} takes a scheme and a host only, like https://example.com.")
+        self.host = parts.netloc
+        self._secure = parts.scheme in ("https", "wss")
+        self._is_local = parts.hostname == "localhost"
+        with suppress(ValueError):
+            self._is_local = ipaddress.ip_address(parts.hostname or "").is_loopback
+
+    def _url(self, scheme: str, target: str) -> str:
+        return f"{scheme}{'s' * self._secure}://{self.host}/{target.lstrip('/')}"
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return httpx.create_ssl_context()  # Python on a Mac often has no roots of its own.
+
+    @cached_property
+    def _http(self) -> httpx.AsyncClient:
+        client = httpx.AsyncClient(
+            verify=self._tls,
+            trust_env=not self._is_local,
+            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=None),
+        )
+        client.cookies.jar.set_cookie = lambda cookie: None  # type: ignore[method-assign]
+        return client
+
+    async def close(self) -> None:
+        if "_http" in vars(self):
+            await self._http.aclose()
+
+    async def open_socket(
+        self, target: str, headers: Headers, subprotocols: Sequence[str] = ()
+    ) -> ClientConnection | Response:
+        """The connection, or the refusal to give the app."""
+        try:
+            return await _Connect(
+                self._url("ws", target),
+                additional_headers=[
+                    (n.decode(), v.decode("latin-1")) for n, v in passed_on(headers)
+                ],
+                subprotocols=[Subprotocol(name) for name in subprotocols] or None,
+                user_agent_header=None,
+                ssl=self._tls if self._secure else None,
+                proxy=None if self._is_local else True,
+                compression=None,
+                max_size=RELAY_FRAME_BYTES,
+                open_timeout=_CONNECT_SECONDS,
+                ping_timeout=60,
+                close_timeout=2,
+                logger=MUTE,
+            )
+        except InvalidStatus as error:
+            refusal = Response(bytes(error.response.body), error.response.status_code)
+            given = passed_on(raw(error.response.headers.raw_items()))
+            refusal.raw_headers = [h for h in given if h[0] != b"content-length"]
+            return refusal
+        except Exception as error:
+            return self._unreachable(error)
+
+    async def forward(self, target: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """One plain HTTP request, streamed both ways and not recorded."""
+        request = Request(scope, receive)
+        has_body = "content-length" in request.headers or "transfer-encoding" in request.headers
+        try:
+            outgoing = httpx.Request(
+                request.method,
+                self._url("http", target),
+                headers=passed_on(scope["headers"]),
+                content=request.stream() if has_body else None,
+                extensions={"timeout": self._http.timeout.as_dict()},
+            )
+            answer = await self._http.send(outgoing, stream=True)
+        except (httpx.HTTPError, httpx.InvalidURL, ClientDisconnect) as error:
+            await self._unreachable(error)(scope, receive, send)
+            return
+        try:
+            response = StreamingResponse(answer.aiter_raw(), answer.status_code)
+            response.raw_headers = passed_on(answer.headers.raw)
+            # A broken stream is left unfinished, so that the app sees it break too.
+            with suppress(httpx.HTTPError, ClientDisconnect):
+                await response(scope, receive, send)
+        finally:
+            await answer.aclose()
+
+    def _unreachable(self, error: Exception) -> Response:
+        # Only the system's own words: other messages can quote the URL, and with it a key.
+        reason = getattr(error, "strerror", None) or type(error).__name__
+        message = f"The voice-context relay could not reach {self.host}: {reason}"
+        logging.getLogger("voice_context").warning("%s", message)
+        return PlainTextResponse(message + "\n", 502)

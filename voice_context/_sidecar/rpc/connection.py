@@ -1,0 +1,173 @@
+"""One client's JSON-RPC conversation over a WebSocket."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import aclosing, nullcontext, suppress
+from typing import Any, NamedTuple, TypeVar
+
+from starlette.status import WS_1001_GOING_AWAY, WS_1009_MESSAGE_TOO_BIG
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from voice_context._api.context import VoiceContext
+from voice_context._api.operations import as_json
+from voice_context._base.background import off_loop
+from voice_context._base.errors import InputError, StoreError
+from voice_context._base.limits import FRAME_BYTES
+from voice_context._sidecar.relay.sideband import Attach
+from voice_context._sidecar.rpc import jsonrpc
+from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
+from voice_context._sidecar.rpc.methods import Client, Subscription
+
+UNANSWERED_MESSAGES = 1_000
+GOODBYE_SECONDS = 1
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+# Starlette and uvicorn raise RuntimeError for a send after either side has closed.
+_CLOSED = (WebSocketDisconnect, RuntimeError)
+
+
+class Outcome(NamedTuple):
+    reply: str | None
+    result: object = None
+
+
+class Connection:
+    """Reads run in the order sent and so do writes, but a read never waits for a write."""
+
+    def __init__(
+        self, socket: WebSocket, context: VoiceContext, *, may_write: bool, attach: Attach
+    ) -> None:
+        self._socket = socket
+        self._context, self._client = context, Client(context, may_write=may_write, attach=attach)
+        self._arrival_order = asyncio.Lock()
+        self._write_order = asyncio.Lock()
+        self._room = asyncio.Semaphore(UNANSWERED_MESSAGES)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._subscription: asyncio.Task[None] | None = None
+        self._open = True
+
+    async def serve(self) -> None:
+        """Answer until the client leaves. What it sent before leaving is still carried out."""
+        await self._socket.accept()
+        try:
+            while (message := await self._socket.receive())["type"] == "websocket.receive":
+                frame = message.get("text") or message.get("bytes") or ""
+                if len(frame) > FRAME_BYTES:  # The listener allows the relay's larger frames.
+                    await self._socket.close(WS_1009_MESSAGE_TOO_BIG, f"Over {FRAME_BYTES} bytes.")
+                    break
+                await self._room.acquire()
+                if not self._open:
+                    self._room.release()
+                    continue
+                answer = self._start(frame)
+                answer.add_done_callback(lambda _: self._room.release())
+            self._stop_listening()
+            self._spawn(self._close_sessions())
+            await asyncio.wait(self._tasks)
+        finally:
+            self._abandon()
+
+    async def go_away(
+        self, code: int = WS_1001_GOING_AWAY, reason: str = "The sidecar is stopping."
+    ) -> None:
+        """Finish what is under way if that is quick, then tell the client why we are closing."""
+        self._stop_listening()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=GOODBYE_SECONDS)
+        self._abandon()
+        with suppress(TimeoutError, *_CLOSED):
+            async with asyncio.timeout(GOODBYE_SECONDS):
+                await self._socket.close(code, reason)
+
+    def _stop_listening(self) -> None:
+        self._open = False
+        self._subscribe(None)
+
+    def _abandon(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        self._client.close()
+
+    async def _close_sessions(self) -> None:
+        """After the requests that name them have begun, but without waiting for writes."""
+        async with self._arrival_order:
+            self._client.close()
+
+    def _start(self, frame: str | bytes) -> asyncio.Task[None]:
+        try:
+            message = jsonrpc.decode(frame)
+        except RpcError as error:
+            return self._spawn(self._send(jsonrpc.failure(None, error)))
+        # Tasks start in the order made and locks are fair, which is what keeps requests in order.
+        entries = message if isinstance(message, list) else [message]
+        calls = [self._spawn(self._handle(entry)) for entry in entries]
+        return self._spawn(self._answer(calls, is_batch=entries is message))
+
+    async def _answer(self, calls: list[asyncio.Task[Outcome]], *, is_batch: bool) -> None:
+        outcomes = [await call for call in calls]
+        if replies := ",".join(outcome.reply for outcome in outcomes if outcome.reply):
+            await self._send(f"[{replies}]" if is_batch else replies)
+        for outcome in outcomes:  # Only now, so that no event overtakes the reply to `subscribe`.
+            if isinstance(outcome.result, Subscription):
+                self._subscribe(outcome.result.after)
+
+    async def _handle(self, entry: object) -> Outcome:
+        try:
+            request = jsonrpc.request_of(entry)
+        except RpcError as error:
+            return Outcome(jsonrpc.failure(jsonrpc.id_of(entry), error))
+        try:
+            result = await self._call(request)
+            reply = None if request.is_notification else jsonrpc.success(request.id, result)
+        except Exception as error:
+            refusal = _as_rpc_error(error)
+            if request.is_notification or refusal.code in (Code.STORE_FAILED, Code.INTERNAL_ERROR):
+                log.warning("%.80r failed: %s", request.method, refusal)
+            return Outcome(
+                None if request.is_notification else jsonrpc.failure(request.id, refusal)
+            )
+        return Outcome(reply, result)
+
+    async def _call(self, request: RpcRequest) -> object:
+        async with self._arrival_order:
+            order, call = self._client.prepare(request)
+            if order == "reads":
+                return as_json(await off_loop(call))
+        async with self._write_order if order == "writes" else nullcontext():
+            return as_json(await off_loop(call, self._context._lane if order == "writes" else None))
+
+    def _subscribe(self, after: int | None) -> None:
+        if self._subscription:
+            self._subscription.cancel()
+        if after is not None and self._open:
+            self._subscription = self._spawn(self._send_events(after))
+
+    async def _send_events(self, after: int) -> None:
+        async with aclosing(self._context.aio.watch(after)) as events:
+            async for event in events:
+                await self._send(jsonrpc.notification("event", event.to_json()))
+
+    async def _send(self, text: str) -> None:
+        with suppress(*_CLOSED):
+            await self._socket.send_text(text)
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _as_rpc_error(error: Exception) -> RpcError:
+    match error:
+        case RpcError():
+            return error
+        case InputError():
+            return RpcError(Code.INVALID_PARAMS, str(error))
+        case StoreError():
+            return RpcError(Code.STORE_FAILED, str(error))
+        case _:
+            return RpcError(Code.INTERNAL_ERROR, f"This is a bug in voice-context: {error!r}")

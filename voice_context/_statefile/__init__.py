@@ -1,0 +1,1 @@
+"""The JSON file, as a mirror of the journal that others may edit."""

@@ -1,1 +1,0 @@
-"""The journal, its migrations and the state file. All SQL lives here."""

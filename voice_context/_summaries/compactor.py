@@ -1,0 +1,184 @@
+"""Makes summaries in the background, off every read and write.
+
+A summary is written with no lock held, and stored only if its sources are still free. So a crash
+loses at most some work, and two processes cannot cover a turn twice.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from voice_context._base.background import Backlog, fork_safe_lock
+from voice_context._base.errors import StoreBusy
+from voice_context._base.lazy import cached_property
+from voice_context._journal.journal import Journal
+from voice_context._journal.summaries import Node
+from voice_context._journal.values import new_id
+from voice_context._memory.memory import Memory
+from voice_context._summaries.lines import Line, line_of, lines_of
+
+if TYPE_CHECKING:
+    from voice_context._summaries.summarising import Summarising
+
+TURNS_BETWEEN_LOOKS = 10
+_WAIT_SECONDS = 600
+FRESH_TURNS = 12  # The end of a conversation that is still going stays as it was said.
+_CHUNK_CHARACTERS = 4_000  # Some minutes of talk.
+_CHUNK_TURNS = 60
+_FAN = 6  # Children of a summary: minutes make an hour, hours a day.
+_LEAF_TOKENS, _BRANCH_TOKENS = 250, 600
+_QUIET_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Job:
+    node: Node
+    """All but its text."""
+    sources: list[str]
+    lines: list[Line]
+    tokens: int
+    prior: Node | None = None
+
+
+def sessions_to_cover(journal: Journal, live: set[str], now: datetime) -> list[tuple[str, bool]]:
+    """Each session with turns to summarise, and whether it is over. A short history has none."""
+    backlogs = journal.summaries.unsummarised()
+    if sum(backlog.characters for backlog in backlogs) < _CHUNK_CHARACTERS:
+        return []
+    due = []
+    for session, _, last_at, _ in backlogs:
+        has_lapsed = session != backlogs[-1].session or now.timestamp() - last_at > _QUIET_SECONDS
+        due.append((session, has_lapsed and session not in live))
+    return due
+
+
+def next_leaf(journal: Journal, session: str, *, is_over: bool) -> Job | None:
+    turns = journal.turns.uncovered(session, _CHUNK_TURNS + FRESH_TURNS)
+    if not (turns := turns if is_over else turns[:-FRESH_TURNS]):
+        return None
+    rows, floor = journal.turns.rows_of(turns), journal.state.talk_floor
+    is_set_aside = rows[turns[0].id] <= floor
+    chunk, characters = [], 0
+    for turn in turns:
+        # No summary straddles a reset, as briefings must leave out what came before it.
+        if (rows[turn.id] <= floor) != is_set_aside:
+            break
+        chunk.append(turn)
+        characters += len(turn.text)
+        if characters >= _CHUNK_CHARACTERS or len(chunk) == _CHUNK_TURNS:
+            break
+    else:
+        if not is_over:
+            return None
+    node = Node(
+        id=new_id("summary"),
+        depth=0,
+        session=session,
+        first_at=chunk[0].at.timestamp(),
+        last_at=chunk[-1].at.timestamp(),
+        first_row=min(rows[turn.id] for turn in chunk),
+        turns=len(chunk),
+        method="",
+        prior=None,
+        text="",
+    )
+    earlier = [
+        top
+        for top in journal.summaries.tops()
+        if top.session == session and (top.first_row <= floor) == is_set_aside
+    ]
+    lines = [line_of(turn) for turn in chunk]
+    return Job(node, [t.id for t in chunk], lines, _LEAF_TOKENS, earlier[-1] if earlier else None)
+
+
+def next_branch(journal: Journal, live: set[str]) -> Job | None:
+    """A live session's summaries stay apart, so that no other briefing draws on them."""
+    floor = journal.state.talk_floor
+    groups: dict[object, list[Node]] = defaultdict(list)
+    for top in journal.summaries.tops():
+        groups[top.depth, top.session in live and top.session, top.first_row <= floor].append(top)
+    # One more than is needed, so that the newest stays in detail.
+    group = next((group[:_FAN] for group in groups.values() if len(group) > _FAN), None)
+    if group is None:
+        return None
+    node = replace(
+        group[0],
+        id=new_id("summary"),
+        depth=group[0].depth + 1,
+        session=group[0].session if len({child.session for child in group}) == 1 else None,
+        last_at=max(child.last_at for child in group),
+        first_row=min(child.first_row for child in group),
+        turns=sum(child.turns for child in group),
+    )
+    lines = [line for child in group for line in lines_of(child.text, child.at)]
+    return Job(node, [child.id for child in group], lines, _BRANCH_TOKENS)
+
+
+class Compactor:
+    def __init__(self, memory: Memory, summariser: Callable[[str, int], str] | None) -> None:
+        self._memory, self._summariser = memory, summariser
+        self._turns, self._stopped = 0, False
+        self._backlog = Backlog(self._run_in_background)
+        self._storing = fork_safe_lock()
+
+    @cached_property
+    def _summarising(self) -> "Summarising":
+        from voice_context._summaries.summarising import Summarising
+
+        return Summarising(self._memory, self._summariser)
+
+    def note_turns(self, count: int) -> None:
+        self._turns, self._stopped = self._turns + count, False
+        if self._turns >= TURNS_BETWEEN_LOOKS:
+            self._turns = 0
+            self._backlog.add(None)
+
+    def stop(self) -> None:
+        """Nothing is stored once this returns. It waits only briefly for a model."""
+        with self._storing:
+            self._stopped = True
+        self._backlog.cancel()
+
+    def _run_in_background(self, _: list[None]) -> None:
+        # If another process has the lock, it is doing this work.
+        with self._memory.activity.tolerating("Talk was not summarised"), suppress(StoreBusy):
+            if not self._stopped:
+                self._run(timeout=0)
+
+    def run(self) -> int:
+        self._stopped = False
+        self._memory.activity.flush()  # An engine may have turns waiting there.
+        return self._run(_WAIT_SECONDS)
+
+    def _run(self, timeout: float) -> int:
+        memory, made = self._memory, 0
+        with memory.store.snapshot() as journal:
+            live = memory.activity.live_sessions(journal)
+            due = sessions_to_cover(journal, live, memory.clock())
+            if not due and not next_branch(journal, live):
+                return 0
+        with memory.store.backend.lock("summarising", timeout):
+            while not self._stopped:
+                with memory.store.snapshot() as journal:
+                    job = next_branch(journal, memory.activity.live_sessions(journal))
+                    while due and not job:
+                        if not (job := next_leaf(journal, due[0][0], is_over=due[0][1])):
+                            due.pop(0)
+                if job is None:
+                    break
+                made += self._carry_out(job)
+        return made
+
+    def _carry_out(self, job: Job) -> bool:
+        prior = job.prior.text if job.prior else None
+        summary = self._summarising.summarise(job.lines, job.tokens, prior=prior)
+        shown = job.prior.id if job.prior and summary.method in ("detailed", "bullets") else None
+        node = replace(job.node, text=summary.text, method=summary.method, prior=shown)
+        with self._storing:
+            if self._stopped:
+                return False
+            with self._memory.store.transaction() as journal:
+                return journal.summaries.add(node, job.sources)
