@@ -279,9 +279,11 @@ async def test_an_injection_waits_for_the_end_of_a_reply(ctx):
 async def test_injection_outlasts_a_window_that_rolls_off(ctx, clock, inject):
     async with calling(ctx, inject=inject, clock=clock, window_seconds=600) as app:
         await app.say(f"Remind me: {PENDING}")
-        for _ in range(15):
+        for minute in range(1, 16):
             clock.advance(minutes=1)
             await app.say("Something else")
+            if inject and minute == 8:  # A refresh is due, and our minutes would outrun it.
+                await eventually(lambda: len(app.call.notes) == 2)
     assert (PENDING in app.call.windows[-1].text) == inject
 
 
