@@ -1,7 +1,6 @@
 """The one driver of a live call. The relay, Pipecat and LiveKit only translate for it."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
@@ -21,6 +20,7 @@ from voice_context._base.records import Json, NewTurn, Role
 from voice_context._base.settings import ToolName
 from voice_context._memory.tool_results import subject_and_text
 from voice_context._providers.gemini_messages import capabilities
+from voice_context._providers.machine import Recent
 from voice_context._voice.injector import Injection
 from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
 
@@ -42,8 +42,6 @@ _REMEMBERED = 100
 _BLAME_SECONDS = 10
 _CAUTION = timedelta(hours=1)
 
-log = logging.getLogger("voice_context")
-
 load_readers()  # Now, and not during a call's first turn, which would wait for them.
 
 
@@ -51,7 +49,7 @@ load_readers()  # Now, and not during a call's first turn, which would wait for 
 class _AcrossCalls:
     suspects: dict[str, datetime] = field(default_factory=dict)
     """Models that closed a call just after an injection, and until when they get none."""
-    resumable: dict[str, Any] = field(default_factory=dict)
+    resumable: Recent[str, Any] = field(default_factory=lambda: Recent(_REMEMBERED))
     ending: set[Future[None]] = field(default_factory=set)
     composing: WeakKeyDictionary[object, asyncio.Lock] = field(default_factory=WeakKeyDictionary)
     """For each event loop."""
@@ -115,7 +113,7 @@ class LiveCall:
         self._changes, self._changed = 0, asyncio.Event()
         self._keeping: asyncio.Task[None] | None = None
         self._writes: deque[Future[None]] = deque()
-        self._turn_ids: dict[str | None, str] = {}
+        self._turn_ids: Recent[str | None, str] = Recent(_REMEMBERED)
         self.begin_turn()
 
     async def __aenter__(self) -> Self:
@@ -165,7 +163,7 @@ class LiveCall:
 
         def write() -> None:
             if turn := self._session._keep_turn(said):
-                self._turn_ids = dict([*self._turn_ids.items()][-_REMEMBERED:]) | {key: turn.id}
+                self._turn_ids[key] = turn.id
 
         self._write("A turn", write)
 
@@ -311,8 +309,7 @@ class LiveCall:
             )
 
     def _resumable_as(self, handle: str) -> None:
-        kept = list(self._across.resumable.items())[-_REMEMBERED:]
-        self._across.resumable = dict(kept) | {handle: self._injector}
+        self._across.resumable[handle] = self._injector
 
     def _resume(self, handle: str) -> None:
         self._tell(partial(self._injector._continue, self._across.resumable.get(handle)))

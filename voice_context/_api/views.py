@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import orjson
 
 from voice_context._api.context import VoiceContext
-from voice_context._base.agent_status import current_statuses
+from voice_context._base.agent_status import current_statuses, urgency
 from voice_context._base.errors import InputError
 from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
-from voice_context._base.records import FIELDS, Event, Hit, Item, Json, Turn, Window
+from voice_context._base.records import FIELDS, Event, Hit, Item, Json, ListName, Turn, Window
 from voice_context._base.text import count_tokens, shorten
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
@@ -23,9 +23,6 @@ from voice_context._memory.activity import FORGOTTEN
 from voice_context._voice.history import describe_history, expand_history
 
 T = TypeVar("T")
-ListName = Literal[
-    "drafts", "notes", "results", "actions", "calls", "agents", "summaries", "turns", "told"
-]
 
 PAGE_SIZE = 25
 _TIMELINE_ENTRIES = 100
@@ -236,8 +233,7 @@ def _problems(journal: Journal, call: str) -> list[str]:
 def _agents(journal: Journal, now: datetime) -> list[Json]:
     """Those that need the person first. One by one, as a model is spared most finished ones."""
     statuses = [s for each in journal.agents.newest(1_000) for s in current_statuses([each], now)]
-    statuses.sort(key=lambda each: (not each.state.startswith("waiting"), each.state != "working"))
-    return [each.to_json() for each in statuses]
+    return [each.to_json() for each in sorted(statuses, key=urgency)]
 
 
 def _sessions(journal: Journal, live: set[str]) -> list[Json]:

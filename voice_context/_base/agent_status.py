@@ -45,9 +45,12 @@ def current_statuses(statuses: Sequence[AgentStatus], now: datetime) -> list[Age
     recent = [_checked(each, now) for each in statuses if now - each.seen < _LISTED]
     over = [each for each in recent if each.state in ("finished", "stopped")]
     recent = [each for each in recent if each not in over[_OVER_LISTED:]]
-    return sorted(
-        recent, key=lambda each: (not each.state.startswith("waiting"), each.state != "working")
-    )
+    return sorted(recent, key=urgency)
+
+
+def urgency(status: AgentStatus) -> tuple[bool, bool]:
+    """A sort key: those that wait for the person, then those at work, then the rest."""
+    return not status.state.startswith("waiting"), status.state != "working"
 
 
 def _checked(status: AgentStatus, now: datetime) -> AgentStatus:

@@ -13,6 +13,9 @@ ItemType = Literal["draft", "action", "result", "note"]
 Status = Literal["active", "done", "cancelled", "superseded", "closed"]
 HitType = Literal["turn", "draft", "action", "result", "summary", "note"]
 Role = Literal["user", "assistant"]
+ListName = Literal[
+    "drafts", "notes", "results", "actions", "calls", "agents", "summaries", "turns", "told"
+]
 
 OUR_ID = re.compile(r"[a-z]-[0-9a-f]{14}")
 APPROVAL = "approval"

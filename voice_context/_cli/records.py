@@ -4,13 +4,13 @@ import json
 import sys
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.limits import GIVEN_TEXT_CHARS
-from voice_context._base.records import HitType, Item
+from voice_context._base.records import HitType, Item, ListName
 from voice_context._base.text import decode, shorten
 from voice_context._base.times import iso
 from voice_context._cli import wording
@@ -26,10 +26,6 @@ Project = Annotated[str | None, typer.Option(help="A label, where projects share
 FullText = Annotated[str | None, typer.Option(help="The full text, or - to read standard input.")]
 ActionId = Annotated[str | None, typer.Option(help="Only if this action is the pending one.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-# The same as in `_api.views`, which is too slow to import for `--help`.
-ListName = Literal[
-    "drafts", "notes", "results", "actions", "calls", "agents", "summaries", "turns", "told"
-]
 
 
 def draft(

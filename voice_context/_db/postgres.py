@@ -25,6 +25,7 @@ _POLL_SECONDS = 1  # Behind a pooler, which passes none on.
 _BATCH = 500
 _STEM_CHARS = 100
 _STEPS = len(MIGRATIONS)
+_INDEXED = {"search_words": ("search_documents", "key"), "summary_words": ("summaries", "row")}
 # SQLite's way to write a lateral join. PostgreSQL would run its subquery for every pair of rows.
 _ROWS_FOR_EACH = re.compile(r"CROSS JOIN (\w+) WHERE \1.row IN \(SELECT row (.*? LIMIT \?)\)")
 
@@ -160,8 +161,7 @@ class _Transaction:
         self.run(query, " ".join({_stem(word) for word in words.split()}), key)
 
     def drop_unused_words(self, index: WordIndex) -> None:
-        kept = "key FROM search_documents" if index == "search_words" else "row FROM summaries"
-        column, _, table = kept.partition(" FROM ")
+        table, column = _INDEXED[index]
         holder = f"SELECT 1 FROM {table} AS holder WHERE holder.{column} = {index}.key"
         self.run(f"DELETE FROM {index} WHERE NOT EXISTS ({holder})")
 

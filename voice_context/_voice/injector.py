@@ -141,7 +141,9 @@ class Injector:
                 return None
             if (injection := compose(window, now)) is None:
                 return None
-            agents = injection._agents if injection.kind == "update" else _needs(window, now)
+            agents = injection._agents
+            if injection.kind != "update":
+                agents = _needs(current_statuses(window.agents, now))
             return replace(injection, _erasures=window.erasures, _agents=agents)
         return None
 
@@ -168,7 +170,8 @@ class Injector:
         """A question or a stop, and the end of a wait. An approval is told as a pending action."""
         if not window.agents:
             return None
-        needs, statuses = _needs(window, now), current_statuses(window.agents, now)
+        statuses = current_statuses(window.agents, now)
+        needs = _needs(statuses)
         answered = {id for id, state in self._told_agents - needs if state != "stopped"}
         new = needs - self._told_agents
         changed = [s for s in statuses if s.id in answered or _need(s) in new][:2]
@@ -268,8 +271,7 @@ def _need(status: AgentStatus) -> tuple[str, str]:
     return status.id, "stopped" if is_stopped else f"{status.state} {status.question}"
 
 
-def _needs(window: Window, now: datetime) -> frozenset[tuple[str, str]]:
-    statuses = current_statuses(window.agents, now)
+def _needs(statuses: list[AgentStatus]) -> frozenset[tuple[str, str]]:
     return frozenset(_need(s) for s in statuses if s.state in ("stopped", "waiting for an answer"))
 
 

@@ -44,7 +44,8 @@ def gather(index: SearchIndex, question: Question, filters: Filters, limit: int)
     dated: set[int] = set()
     for start, end in question.spans[:_MOST_SPANS]:
         dated.update(index.between(start, end, filters, _PER_HINT))
-    terms = _terms(index, question, names, filters, limit)
+    total = index.last_seq()
+    terms = _terms(index, question, names, filters, limit, total)
     respeller = Respeller(index, question, filters, {w: term.keys for w, term in terms.items()})
     respeller.add_all(names)
     for word in respeller.unknown:
@@ -54,7 +55,7 @@ def gather(index: SearchIndex, question: Question, filters: Filters, limit: int)
             spoken.update(keys)
     found = list(terms.values())
     for term in respeller.terms:
-        weight = term.share * _rarity(term.uses, index.last_seq())
+        weight = term.share * _rarity(term.uses, total)
         found.append(Postings(weight, term.keys, sorted(term.keys, reverse=True)))
     return Evidence(found, names, spoken, dated, respeller.found)
 
@@ -64,9 +65,13 @@ def _rarity(count: float, total: int) -> float:
 
 
 def _terms(
-    index: SearchIndex, question: Question, names: set[str], filters: Filters, limit: int
+    index: SearchIndex,
+    question: Question,
+    names: set[str],
+    filters: Filters,
+    limit: int,
+    total: int,
 ) -> dict[str, Postings]:
-    total = index.last_seq()
     terms: dict[str, Postings] = {}
     cut = []
     for word, share in question.weights.items():

@@ -141,7 +141,7 @@ def _most_telling(index: SearchIndex, filters: Filters, limit: int) -> list[Docu
 
 def _is_content(word: str) -> bool:
     is_long = len(word) > 2 or word.isdecimal() or (len(word) == 2 and is_unspaced(word))
-    return is_long and word not in _EMPTY and not word.startswith("@")
+    return is_long and word not in _EMPTY and not word.startswith(SPEAKER)
 
 
 class DocumentVectors:

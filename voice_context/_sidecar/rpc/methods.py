@@ -17,7 +17,7 @@ from voice_context._api.operations import OPERATIONS, Order, parameters_of
 from voice_context._api.session import Session
 from voice_context._base import limits
 from voice_context._base.errors import InputError
-from voice_context._base.records import Json, Role, Turn
+from voice_context._base.records import Json, ListName, Role, Turn
 from voice_context._base.text import checked_label, printable, shorten
 from voice_context._engines.turn_budget import TurnBudget
 from voice_context._sidecar.relay.sideband import Api, Attach
@@ -319,7 +319,7 @@ class Client:
     @_method("_page.listing")
     def page_listing(
         self,
-        name: views.ListName,
+        name: ListName,
         page: Annotated[int, Field(ge=1)] = 1,
         ended: bool = False,
         call: str | None = None,
