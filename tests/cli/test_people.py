@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from tests.helpers import cli
+from tests.helpers.files import everything_on_disk
 from tests.helpers.postgres import PASSWORD
 from voice_context import InputError, VoiceContext
 from voice_context._api.upkeep import erase_person
@@ -90,7 +91,7 @@ def test_a_person_is_erased_during_their_call(place, state):
         assert call.add_turn("user", "As I said, gout") is None
         assert ctx.search("gout") == []
         assert "gout" not in str(call.tools.call("recent_context"))
-    assert not any(b"gout" in path.read_bytes() for path in state.rglob("*") if path.is_file())
+    assert b"gout" not in everything_on_disk(state)
     with VoiceContext(person="alice") as ctx, ctx.session() as later:
         assert later.add_turn("user", "A new start")
 

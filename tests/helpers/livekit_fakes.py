@@ -9,8 +9,6 @@ from livekit import rtc
 from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, Agent, AgentSession, llm, stt, utils
 from livekit.agents.voice.io import AudioInput
 
-from tests.helpers.sidecar import in_process
-from voice_context import RemoteContext
 from voice_context._base.frame import OPENING
 from voice_context.integrations.livekit import add_memory
 
@@ -100,20 +98,6 @@ async def started(session, context, agent=None, **options):
         yield session
     finally:
         await session.aclose()
-
-
-@asynccontextmanager
-async def reached(ctx, where):
-    """`ctx` itself, or a client of its sidecar."""
-    if where == "local":
-        yield ctx
-        return
-    async with in_process(ctx) as sidecar:
-        remote = RemoteContext(sidecar.rpc_url, sidecar.tokens.write, read_seconds=5)
-        try:
-            yield remote
-        finally:
-            await asyncio.to_thread(remote.close)
 
 
 def noted(ctx, kind):

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from websockets.asyncio.client import connect
 
 from tests.helpers.cli import COMMAND
+from voice_context import RemoteContext
 from voice_context._sidecar.files import Announcement
 from voice_context._sidecar.server import running
 
@@ -18,6 +19,20 @@ PATIENCE_SECONDS = 20
 def in_process(context, **options):
     """An async context manager that gives what `sidecar.json` holds."""
     return running(context, **{"port": 0, **options})
+
+
+@asynccontextmanager
+async def reached(ctx, where):
+    """`ctx` itself, or a client of its sidecar."""
+    if where == "local":
+        yield ctx
+        return
+    async with in_process(ctx) as sidecar:
+        remote = RemoteContext(sidecar.rpc_url, sidecar.tokens.write, read_seconds=5)
+        try:
+            yield remote
+        finally:
+            await asyncio.to_thread(remote.close)
 
 
 @contextmanager

@@ -14,11 +14,11 @@ from tests.helpers.livekit_fakes import (
     FakeSTT,
     noted,
     offline_session,
-    reached,
     started,
     talk,
 )
 from tests.helpers.relay import eventually, pending
+from tests.helpers.sidecar import reached
 from voice_context import ContextEngine, InputError, VoiceContext
 from voice_context._base.frame import OPENING
 from voice_context.integrations.livekit import add_memory

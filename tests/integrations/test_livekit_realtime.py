@@ -12,8 +12,9 @@ from google.genai.types import HttpOptions
 from livekit.agents import Agent, APIConnectOptions
 from livekit.plugins import google, openai
 
-from tests.helpers.livekit_fakes import noted, offline_session, reached, started, talk
+from tests.helpers.livekit_fakes import noted, offline_session, started, talk
 from tests.helpers.relay import A_FEW_LOOKS, eventually
+from tests.helpers.sidecar import reached
 from tests.helpers.standins import gemini as gemini_standin
 from tests.helpers.standins.gemini import Gemini, Reply, serving
 from tests.helpers.standins.openai import KEY, Call, script, serve_openai

@@ -25,7 +25,7 @@ from pipecat.turns.user_turn_strategies import EagerUserTurnStrategies
 from tests.helpers.files import events
 from tests.helpers.pipecat_call import TextModel, blocks, calling
 from tests.helpers.relay import A_FEW_LOOKS, eventually, pending
-from tests.helpers.sidecar import in_process
+from tests.helpers.sidecar import in_process, reached
 from tests.helpers.standins import gemini, openai
 from voice_context import LiveCall, RemoteContext, VoiceContext
 from voice_context._base.frame import OPENING
@@ -46,13 +46,8 @@ def _work(ctx):
 
 @pytest.fixture(params=["local", "remote"])
 async def either(request, ctx):
-    if request.param == "local":
-        yield ctx
-        return
-    async with in_process(ctx) as sidecar:
-        remote = RemoteContext(sidecar.rpc_url, sidecar.tokens.write, read_seconds=5)
-        yield remote
-        await asyncio.to_thread(remote.close)
+    async with reached(ctx, request.param) as context:
+        yield context
 
 
 def said(ctx):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.cli import run
+from tests.helpers.cli import COMMAND, run
 from tests.helpers.sidecar import as_command, connected
 from voice_context import StoreError, VoiceContext
 
@@ -92,15 +92,14 @@ def test_a_vanished_journal_is_reported(state, first):
     (state / JOURNAL).write_bytes(b"")
     assert "voice-context restore" in run("doctor", "--dir", state, status=1).stdout
     assert "voice-context restore" in run(*first, "--dir", state).stderr
-    command = [sys.executable, "-m", "voice_context", "doctor", "--dir", state]
+    command = [*COMMAND, "doctor", "--dir", state]
     assert b"voice-context restore" in subprocess.run(command, capture_output=True).stdout
 
 
 def test_a_read_of_a_vanished_journal_does_not_cost_the_backup(state, export):
     (state / JOURNAL).write_bytes(b"")
     run("recent", "--dir", state)
-    command = [sys.executable, "-m", "voice_context", "export", export, "--dir", state]
-    subprocess.run(command, capture_output=True)
+    assert "voice-context restore" in run("export", export, "--dir", state, status=1).stderr
     assert "Harbour" in export.read_text()
 
 

@@ -3,7 +3,7 @@
 import json
 import random
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 from openai import AsyncOpenAI
@@ -13,6 +13,7 @@ from tests.helpers.files import events, everything_on_disk, load, names, save
 from tests.helpers.relay import eventually, relay
 from tests.helpers.standins.openai import KEY, script, serve_openai
 from voice_context import VoiceContext
+from voice_context._base.files import file_lock
 
 WORD = "zanzibar"
 
@@ -27,14 +28,6 @@ def inject(call):
     if injection := call.injector.next_injection():
         call.injector.confirm(injection)
     return injection.text if injection else ""
-
-
-@contextmanager
-def locked(state):
-    fcntl = pytest.importorskip("fcntl")
-    with open(state / ".lock", "a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def size(ctx):
@@ -68,7 +61,7 @@ def test_a_queued_note_does_not_write_the_words_back(ctx, tmp_path):
     draft = ctx.add_draft(f"The {WORD} trip")
     with VoiceContext(tmp_path / "other") as other:
         other.add_draft("Elsewhere")
-        with locked(other.directory):
+        with file_lock(other.directory / ".lock", 5):
             other.tools.call("recent_context")
             ctx.tools.call("search_history", {"query": WORD})
             assert ctx.forget(draft.id) == 1
@@ -166,7 +159,7 @@ async def test_a_relayed_turn_outlasts_a_held_lock(ctx, state, monkeypatch, capl
         AsyncOpenAI(api_key=KEY, websocket_base_url=sidecar.openai_url) as client,
         client.realtime.connect(model="gpt-realtime-2.1") as connection,
     ):
-        with locked(state):
+        with file_lock(state / ".lock", 5):
             content = [{"type": "input_text", "text": f"We fly to {WORD}"}]
             item = {"type": "message", "role": "user", "content": content}
             await connection.conversation.item.create(item=item)

@@ -15,6 +15,7 @@ from tests.helpers.relay import eventually
 from tests.helpers.sidecar import as_command, in_process
 from voice_context import InputError, LiveCall, RemoteContext, StoreError
 from voice_context._base.files import file_lock
+from voice_context._sidecar.rpc.connection import Connection
 from voice_context._sidecar.rpc.methods import SESSIONS
 
 
@@ -42,18 +43,21 @@ def test_it_outlives_the_sidecar_and_a_retried_write_records_once(ctx, state):
     assert len(events(ctx, "turn")) == 1
 
 
-async def test_a_tools_result_whose_reply_is_lost_records_once(ctx, monkeypatch):
-    from voice_context._sidecar.rpc.connection import Connection
-
+def lose_first_reply(monkeypatch, when):
     send, lost = Connection._send, []
 
     async def lose_the_first(self, text):
-        if lost or not events(ctx, "result"):
+        if lost or not when(text):
             return await send(self, text)
         lost.append(text)
         return await self._socket.close(1011)
 
     monkeypatch.setattr(Connection, "_send", lose_the_first)
+    return lost
+
+
+async def test_a_tools_result_whose_reply_is_lost_records_once(ctx, monkeypatch):
+    lost = lose_first_reply(monkeypatch, lambda _: events(ctx, "result"))
     async with in_process(ctx) as sidecar:
         with client(sidecar, capture_tools=["order_*"]) as remote:
             async with LiveCall(remote) as call:
@@ -62,17 +66,7 @@ async def test_a_tools_result_whose_reply_is_lost_records_once(ctx, monkeypatch)
 
 
 async def test_a_write_whose_reply_is_lost_records_once(ctx, monkeypatch):
-    from voice_context._sidecar.rpc.connection import Connection
-
-    send, lost = Connection._send, []
-
-    async def lose_the_first(self, text):
-        if lost or "Once" not in text:
-            return await send(self, text)
-        lost.append(text)
-        return await self._socket.close(1011)
-
-    monkeypatch.setattr(Connection, "_send", lose_the_first)
+    lost = lose_first_reply(monkeypatch, lambda text: "Once" in text)
     async with in_process(ctx) as sidecar:
         with client(sidecar) as remote:
             result = await remote.aio.add_result("Once")

@@ -9,11 +9,11 @@ from openai import AsyncOpenAI
 
 from tests.helpers.files import everything_on_disk
 from tests.helpers.relay import eventually, relay
-from tests.helpers.sidecar import connected
+from tests.helpers.sidecar import connected, reached
 from tests.helpers.standins.openai import KEY, Call, script, serve_openai
 from tests.helpers.standins.openai_live import MODEL, Live, serve_live
 from tests.sidecar.test_relay_openai import OURS, PENDING, App, looks_it_up, tool, turns
-from voice_context import InputError, RemoteContext, VoiceContext, VoiceContextError, attach
+from voice_context import InputError, VoiceContext, VoiceContextError, attach
 
 pytestmark = pytest.mark.usefixtures("brisk")
 
@@ -66,17 +66,13 @@ async def test_a_live_session(ctx):
 
 async def test_a_remote_context(ctx, provider):
     call = provider.dial(ID)
-    async with relay(ctx) as sidecar:
-        remote = RemoteContext(sidecar.rpc_url, sidecar.tokens.write, read_seconds=5)
-        try:
-            task = await attaching(remote, provider, transcribe=True)
-            await eventually(lambda: call.notes and OURS.name in call.tools)
-            call.say("What is pending?")
-            await eventually(lambda: sorted(turns(ctx)) == sorted(TALK))
-            call.close()
-            await asyncio.wait_for(task, 10)
-        finally:
-            await asyncio.to_thread(remote.close)
+    async with reached(ctx, "remote") as remote:
+        task = await attaching(remote, provider, transcribe=True)
+        await eventually(lambda: call.notes and OURS.name in call.tools)
+        call.say("What is pending?")
+        await eventually(lambda: sorted(turns(ctx)) == sorted(TALK))
+        call.close()
+        await asyncio.wait_for(task, 10)
 
 
 async def test_our_tools_come_back_after_the_browsers_update(ctx, provider):

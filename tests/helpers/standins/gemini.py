@@ -125,11 +125,9 @@ class Gemini:
         refuses_content=("gemini-3.1-*",),
         refusal_code=1007,
         keeps_frames=True,
-        ends_turn_at_call=False,
-        resumes_instruction=False,
     ):
-        self.ends_turn_at_call = ends_turn_at_call
-        self.resumes_instruction = resumes_instruction
+        self.ends_turn_at_call = False
+        self.resumes_instruction = False
         """Whether a resumed call keeps its old instruction even when its setup gives one."""
         self.script, self.clock, self.window_seconds = script, clock, window_seconds
         self.refuses_content, self.refusal_code = refuses_content, refusal_code
