@@ -1,6 +1,6 @@
 """What reaches the model on a working day, through the public API, in o200k tokens.
 
-python -m benchmarks.days FILE... [--busy FILE] [--older FILE] [--errors] [--dump FOLDER]
+python -m benchmarks.days FILE... [--busy FILE] [--errors] [--dump FOLDER]
 
 An item is within reach when the text given to the model holds the first 25 characters of its title
 and, for a draft, of its summary. An ambiguous query needs all its targets. Being within reach does
@@ -21,15 +21,15 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.references import NOW, judge, record
+from benchmarks.references import NOW, judge, read_scenarios, record
 from benchmarks.tokens import o200k
 from voice_context import VoiceContext
+from voice_context._base.frame import _TAME
 
-OLDER_SET = Path(__file__).parent / "data/references-tune-2.jsonl"
+BUSY_SET = Path(__file__).parent / "data/references-tune-2.jsonl"
 HINT = "The user's last words"
 MARK_CHARS = 25
 _TITLES = {"draft": ("name", "summary"), "result": ("subject",), "pending": ("what",)}
-_TAME = str.maketrans('"<>[]“”', "'‹›()''")  # As stored text is, inside our notes.
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,6 @@ class Trial:
     hit: bool
     tokens: int = 0
     got: str = ""
-
-
-def read_scenarios(path):
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines() if line.strip()]
 
 
 def as_sent(value):
@@ -155,12 +151,6 @@ def busy_trials(day):
             yield decisions(day, query, match, ids) | {"reply": reach(day, query, reply)}
 
 
-def older_trials(scenario):
-    with lived(scenario) as (ctx, ids):
-        for query in scenario["queries"]:
-            yield decisions(scenario, query, ctx.recent_context(query["said"])["match"], ids)
-
-
 def share(trials):
     hits = sum(trial.hit for trial in trials)
     return f"{hits / len(trials):6.1%} {f'({hits}/{len(trials)})':9}" if trials else "  no data"
@@ -218,12 +208,6 @@ def report(path, days, others, errors):
     print()
 
 
-def report_older(path, errors):
-    trials = [each["right"] for older in read_scenarios(path) for each in older_trials(older)]
-    print(path.name)
-    print_row("Right decision, as said", trials, "78%", errors=errors)
-
-
 def report_declarations():
     with lived({"events": []}) as (ctx, _), ctx.session() as call:
         tokens = o200k(as_sent(call.tools.declarations("openai")))
@@ -253,8 +237,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--busy", type=Path, default=OLDER_SET, help="the items of a busy day")
-    parser.add_argument("--older", type=Path, default=OLDER_SET, help="a set of short references")
+    parser.add_argument("--busy", type=Path, default=BUSY_SET, help="the items of a busy day")
     parser.add_argument("--errors", action="store_true", help="list the misses")
     parser.add_argument("--dump", type=Path, metavar="FOLDER", help="write sheets for a model")
     arguments = parser.parse_args()
@@ -263,7 +246,6 @@ def main():
         report(path, days, read_scenarios(arguments.busy), arguments.errors)
         if arguments.dump:
             dump(days, arguments.dump / path.stem)
-    report_older(arguments.older, arguments.errors)
     report_declarations()
 
 

@@ -38,9 +38,9 @@ from unittest.mock import patch
 
 from openai import AsyncOpenAI
 
-from benchmarks.days import as_sent, read_scenarios, strings_in, within_reach
+from benchmarks.days import as_sent, strings_in, within_reach
 from benchmarks.long_call_script import MINUTES, RECONNECT, SILENCE, moments
-from benchmarks.references import NOW, record
+from benchmarks.references import NOW, read_scenarios, record
 from benchmarks.tokens import o200k
 from tests.helpers.relay import relay
 from tests.helpers.standins.openai import KEY, Call, serve_openai, text_of

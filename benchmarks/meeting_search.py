@@ -8,21 +8,19 @@ annotators' work, and the transcripts are from the AMI Meeting Corpus (CC BY 4.0
 
 import argparse
 import json
-import re
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.qmsum import MARKUP, WORDS_A_MINUTE
 from voice_context import Turn, VoiceContext
 from voice_context._journal.values import new_id
-
-WORDS_A_MINUTE = 150
 
 
 def record(ctx, transcript):
     """Add every turn, ending 20 hours ago. Returns the line number for each of our ids."""
-    texts = [re.sub(r"\{\w+\}|(?<=[A-Z])_", "", line["content"]).split() for line in transcript]
+    texts = [MARKUP.sub("", line["content"]).split() for line in transcript]
     at = datetime.now(UTC) - timedelta(hours=20, minutes=sum(map(len, texts)) / WORDS_A_MINUTE)
     numbers = {}
     with ctx._memory.store.transaction() as journal:

@@ -21,6 +21,7 @@ import psycopg
 
 from benchmarks import days, locomo, postgres_fleet
 from benchmarks.common import fill, medians
+from benchmarks.references import read_scenarios
 from tests.helpers.postgres import Postgres
 from voice_context import VoiceContext
 from voice_context._db.postgres_schema import TABLES
@@ -123,7 +124,7 @@ def recall(server, url, folder=None):
             trials = [t for t in days.ordinary_trials(day) if t["block"].query["targets"]]
         return [each[way].hit for each in trials for way in ("briefing", "block", "reply")]
 
-    held_out = days.read_scenarios(Path(__file__).parent / "data/days-held-out.jsonl")
+    held_out = read_scenarios(Path(__file__).parent / "data/days-held-out.jsonl")
     measures = [("reach on working days", days, reach, held_out)]
     measures += [("LoCoMo recall@10", locomo, evidence, locomo.load(folder))] if folder else []
     for name, module, measure, cases in measures:

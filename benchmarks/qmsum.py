@@ -22,6 +22,7 @@ from voice_context._language.words import stem, words
 BUDGET = 500
 NOW = datetime(2026, 1, 6, 12, tzinfo=UTC)
 WORDS_A_MINUTE = 150
+MARKUP = re.compile(r"\{\w+\}|(?<=[A-Z])_")
 ROLES = set(words("project manager marketing industrial designer user interface"))
 IGNORED = english.STOP_WORDS | english.FILLERS | ROLES
 
@@ -31,7 +32,7 @@ def load(path):
     meeting = json.loads(path.read_text(encoding="utf-8"))
     turns, at = [], NOW - timedelta(hours=20)
     for turn in reversed(meeting["meeting_transcripts"]):
-        text = re.sub(r"\{\w+\}|(?<=[A-Z])_", "", turn["content"])
+        text = MARKUP.sub("", turn["content"])
         if text := re.sub(r" (?=[.,?!])", "", " ".join(text.split())).lstrip("., "):
             turns.append((turn["speaker"], text, at))
             at -= timedelta(minutes=len(text.split()) / WORDS_A_MINUTE)

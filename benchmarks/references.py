@@ -88,6 +88,10 @@ def write_history(directory, count):
             journal.touch(item.at)
 
 
+def read_scenarios(path):
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines() if line.strip()]
+
+
 def record(ctx, event):
     at, status = NOW - timedelta(minutes=event["minutes_ago"]), event.get("status")
     if event["type"] == "turn":
@@ -145,7 +149,7 @@ def answerable(rows):
 
 def report(path, semantic, errors, past):
     """Prints the figures, and returns the share of right decisions as said."""
-    scenarios = [json.loads(line) for line in path.read_text("utf-8").splitlines() if line]
+    scenarios = read_scenarios(path)
     rows = list(outcomes(scenarios, ("said", "heard"), semantic))
     said, heard = ([row for row in rows if row[1] == form] for form in ("said", "heard"))
     behind = list(outcomes(scenarios, ("said",), semantic, past))

@@ -8,7 +8,6 @@ scenario's descriptions, which should find nothing.
 """
 
 import argparse
-import json
 import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -17,7 +16,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.references import NOW, history, record
+from benchmarks.references import NOW, history, read_scenarios, record
 from voice_context import VoiceContext
 from voice_context._recall.references import scoring
 from voice_context._recall.references.resolver import Choice
@@ -108,7 +107,7 @@ def main():
     parser.add_argument("--write", action="store_true", help="put the weights in the source")
     write = parser.parse_args().write
     files = sorted(Path(__file__).parent.glob("*-tune*.jsonl"))
-    scenarios = [json.loads(line) for path in files for line in path.read_bytes().splitlines()]
+    scenarios = [scenario for path in files for scenario in read_scenarios(path)]
     with ProcessPoolExecutor() as pool:
         core, semantic = pool.map(table, [scenarios] * 2, (False, True))
     path = Path(scoring.__file__)
