@@ -1,7 +1,8 @@
 """Two sidecars on one PostgreSQL database: what one is told about a person, the other knows.
 
-    pip install "voice-context[postgres]"
-    VOICE_CONTEXT_DATABASE=postgresql://voice:PASSWORD@localhost/voice python two_sidecars.py
+    pip install ".[postgres]"
+    export VOICE_CONTEXT_DATABASE=postgresql://voice:PASSWORD@localhost/voice
+    python examples/fleet/two_sidecars.py
 
 It needs no provider's key, and erases the person that it makes up. See docs/fleet.md.
 """
