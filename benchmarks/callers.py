@@ -1,0 +1,154 @@
+"""What a returning caller's model is given, through the public API, in o200k tokens.
+
+python -m benchmarks.callers FILE... [--errors] [--show]
+
+Each person's earlier calls are played through sessions of their own, on an injected clock. A fact
+is given when the text holds all its keys, and stale when the text holds an old value and not the
+new one. benchmarks/data/README.md has the format, and benchmarks/tokens.py what must be installed.
+"""
+
+import argparse
+import json
+import tempfile
+from collections import defaultdict
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from statistics import mean
+
+from benchmarks.days import as_sent, briefing_of, strings_in, text_of
+from benchmarks.tokens import o200k
+from voice_context import VoiceContext
+
+NOW = datetime(2026, 10, 21, 15, tzinfo=UTC)
+TURN_SECONDS = 12
+TARGETS = {
+    "Facts in the briefing": "55%",
+    "  core ones": "",
+    "  changed ones with only the old value": "at most 8%",
+    "Needed facts in the block": "78%",
+    "  direct": "90%",
+    "  changed": "",
+    "  indirect": "",
+    "  changed ones with only the old value, when asked": "at most 8%",
+    "  the same in any block": "at most 8%",
+    "Needed facts in recent_context(about)": "60%",
+    "  with only the old value": "at most 8%",
+    "Needed facts in the briefing or the next update": "",
+    "An update after small talk": "",
+}
+
+
+def read_people(path):
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines() if line]
+
+
+@contextmanager
+def returning(person):
+    """A context that has heard all of the person's calls."""
+    now = NOW
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        VoiceContext(directory, clock=lambda: now, timezone="UTC") as ctx,
+    ):
+        for earlier in person["calls"]:
+            now = NOW - timedelta(days=earlier["days_ago"])
+            with ctx.session() as call:
+                for role, text in earlier["turns"]:
+                    now += timedelta(seconds=TURN_SECONDS)
+                    call.add_turn(role, text)
+            ctx.compact()
+        now = NOW
+        yield ctx
+
+
+def needed(person, probe):
+    return [fact for fact in person["facts"] if fact["id"] in probe["needs"]]
+
+
+def is_given(fact, text):
+    return all(key.casefold() in text.casefold() for key in fact["keys"])
+
+
+def is_stale(fact, text):
+    has_old = any(old.casefold() in text.casefold() for old in fact["stale"])
+    return has_old and not is_given(fact, text)
+
+
+def update_after(ctx, said):
+    """What a speech-to-speech model is sent after these words. They are then forgotten."""
+    with ctx.session() as call:
+        call.injector.confirm(call.injector.next_injection())
+        turn = call.add_turn("user", said)
+        update = text_of(call.injector.next_injection())
+    ctx.forget(turn.id)
+    return update
+
+
+def trials(person, sizes, show):
+    """Yields the row, whether it holds, and what it was about."""
+    changed = [fact for fact in person["facts"] if fact["stale"]]
+    with returning(person) as ctx:
+        briefing = briefing_of(ctx)
+        sizes["briefing"].append(o200k(briefing))
+        show(briefing)
+        for fact in person["facts"]:
+            yield "Facts in the briefing", is_given(fact, briefing), fact["fact"]
+            if fact["core"]:
+                yield "  core ones", is_given(fact, briefing), fact["fact"]
+        for fact in changed:
+            yield "  changed ones with only the old value", is_stale(fact, briefing), fact["fact"]
+        for probe in person["probes"]:
+            said = probe["said"]
+            with ctx.session() as call:
+                block = text_of(call.injector.current_block(said))
+                reply = call.tools.call("recent_context", {"about": said}, compact=True)
+            update, replied = update_after(ctx, said), strings_in(reply)
+            kind = "" if probe["needs"] else ", small talk"
+            sizes[f"block{kind}"].append(o200k(block))
+            sizes[f"reply{kind}"].append(o200k(as_sent(reply)))
+            sizes[f"update{kind}"].append(o200k(update))
+            show(f"> {said}\n{block}")
+            if not probe["needs"]:
+                yield "An update after small talk", bool(update), said
+            for fact in changed:
+                yield "  the same in any block", is_stale(fact, block), said
+            for fact in needed(person, probe):
+                about = f"{said} ({fact['fact']})"
+                yield "Needed facts in the block", is_given(fact, block), about
+                yield f"  {probe['class']}", is_given(fact, block), about
+                yield "Needed facts in recent_context(about)", is_given(fact, replied), about
+                told = is_given(fact, briefing + update)
+                yield "Needed facts in the briefing or the next update", told, about
+                if fact["stale"]:
+                    row = "  changed ones with only the old value, when asked"
+                    yield row, is_stale(fact, block), about
+                    yield "  with only the old value", is_stale(fact, replied), about
+
+
+def report(path, arguments):
+    people, rows, sizes = read_people(path), defaultdict(list), defaultdict(list)
+    for person in people:
+        for row, holds, about in trials(person, sizes, print if arguments.show else len):
+            rows[row].append((holds, f"{person['id']}: {about}"))
+    print(f"{path.name}: {len(people)} people")
+    for row, target in TARGETS.items():
+        hits, count = sum(holds for holds, _ in rows[row]), len(rows[row])
+        print(f"  {row:52}{hits / max(count, 1):6.1%} {f'({hits}/{count})':10} {target}")
+        for holds, about in rows[row] if arguments.errors and target else ():
+            if holds == target.startswith("at most"):
+                print(f"        {about}")
+    for name, tokens in sorted(sizes.items()):
+        print(f"  Tokens, {name:44}{mean(tokens):6.0f}, at most {max(tokens)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--errors", action="store_true", help="list the misses")
+    parser.add_argument("--show", action="store_true", help="print what the model is given")
+    arguments = parser.parse_args()
+    for path in arguments.files:
+        report(path, arguments)
