@@ -2,9 +2,9 @@
 
 python -m benchmarks.days FILE... [--busy FILE] [--errors] [--dump FOLDER]
 
-An item is within reach when the text given to the model holds the first 25 characters of its title
-and, for a draft, of its summary. An ambiguous query needs all its targets. Being within reach does
-not mean that a model would pick it: `--dump` writes what is needed to ask one.
+An item is within reach when the text given to the model holds its whole title, and whole when it
+also holds all of a draft's summary. An ambiguous query needs all its targets. Being within reach
+does not mean that a model would pick it: `--dump` writes what is needed to ask one.
 
 Each day is written into a new context, and each utterance is tried on its own. A busy day also has
 every draft and result of the `--busy` file, at its own time. Queries without `keywords` go with
@@ -28,7 +28,6 @@ from voice_context._base.frame import _TAME
 
 BUSY_SET = Path(__file__).parent / "data/references-tune-2.jsonl"
 HINT = "The user's last words"
-MARK_CHARS = 25
 _TITLES = {"draft": ("name", "summary"), "result": ("subject",), "pending": ("what",)}
 
 
@@ -64,12 +63,12 @@ def targets(day, query):
     return [event for event in day["events"] if event["id"] in query["targets"]]
 
 
-def within_reach(events, text):
+def within_reach(events, text, *, whole=False):
     def plain(words):
         return " ".join(words.translate(_TAME).split())
 
     given = plain(text)
-    return all(plain(title)[:MARK_CHARS].strip() in given for e in events for title in titles(e))
+    return all(plain(title) in given for e in events for title in titles(e)[: 2 if whole else 1])
 
 
 def busier(day, others):
@@ -111,10 +110,11 @@ def briefing_of(ctx):
         return text_of(call.injector.next_injection())
 
 
-def reach(day, query, given):
+def reach(day, query, given, **options):
     """`given` is an injection's text or a tool's reply."""
     sent = given if isinstance(given, str) else as_sent(given)
-    return Trial(day, query, within_reach(targets(day, query), strings_in(given)), o200k(sent))
+    hit = within_reach(targets(day, query), strings_in(given), **options)
+    return Trial(day, query, hit, o200k(sent))
 
 
 def decisions(day, query, match, ids):
@@ -137,6 +137,8 @@ def ordinary_trials(day):
                 yield decisions(day, query, match, ids) | {
                     "briefing": reach(day, query, briefing),
                     "block": reach(day, query, block),
+                    "whole briefing": reach(day, query, briefing, whole=True),
+                    "whole block": reach(day, query, block, whole=True),
                     "reply": reach(day, query, reply),
                     "hint": Trial(day, query, HINT in block),
                 }
@@ -193,6 +195,8 @@ def report(path, days, others, errors):
     row("Within reach in the briefing", ordinary, "briefing", "95%, at most 850", refers)
     row("  in the per-turn block", ordinary, "block", "95%, at most 850", refers)
     row("  in a compact reply, with about only", ordinary, "reply", "95%, 750 on average", refers)
+    row("Whole in the briefing", ordinary, "whole briefing", "", refers)
+    row("  in the per-turn block", ordinary, "whole block", "", refers)
     row(
         "A nickname's item among the first three",
         *(ordinary, "among", "90%", lambda trial: trial.query["class"] == "nickname"),

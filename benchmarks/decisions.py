@@ -17,11 +17,10 @@ from pathlib import Path
 
 from benchmarks.locomo import load
 from voice_context import VoiceContext
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 
 TURNS = 600
 BUDGET = 1000
-HESITATIONS = {"um", "uh", "erm", "hmm"}
 
 
 @dataclass
@@ -88,11 +87,11 @@ def newest(turns):
 
 
 def _plain(text):
-    return " ".join(word for word in re.findall(r"\w+", text.lower()) if word not in HESITATIONS)
+    return " ".join(re.findall(r"\w+", text.lower()))
 
 
 def judge(decisions, text):
-    """Yields (outcome, decision). Only whole sentences count, word for word but for hesitations."""
+    """Yields (outcome, decision). Only whole sentences count, word for word."""
     shown = _plain(text)
     for decision in decisions:
         present = [_plain(turn) in shown for turn in decision.turns]

@@ -10,11 +10,12 @@ import json
 import re
 import tempfile
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import mean
 
 from voice_context import VoiceContext
+from voice_context._base.frame import quoted
 
 
 @dataclass
@@ -64,21 +65,31 @@ def recall(found, evidence):
 
 
 def measure(conversation, semantic):
-    """Each question's recall@10: as written, and without names."""
-    with tempfile.TemporaryDirectory() as folder, VoiceContext(folder, semantic=semantic) as ctx:
-        labels = record(ctx, conversation)
-        return [
-            [
-                recall([labels[hit.id] for hit in ctx.search(query, limit=10)], evidence)
-                for query in (question, conversation.nameless(question))
-            ]
-            for question, evidence in conversation.questions
-        ]
+    """Each question's recall@10, and then the share of its evidence turns that the per-turn
+    block quotes in full: each as written, and without names."""
+    now = conversation.turns[-1]["at"] + timedelta(days=3)
+    texts = {turn["dia_id"]: quoted(turn["text"])[1:-1] for turn in conversation.turns}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        VoiceContext(folder, semantic=semantic, clock=lambda: now) as ctx,
+    ):
+        labels, rows = record(ctx, conversation), []
+        ctx.compact()
+        with ctx.session() as call:
+            for question, evidence in conversation.questions:
+                queries = (question, conversation.nameless(question))
+                found = [[labels[hit.id] for hit in ctx.search(query, 10)] for query in queries]
+                blocks = [call.injector.current_block(query).text for query in queries]
+                found += [[id for id in evidence if texts.get(id, "\0") in b] for b in blocks]
+                rows.append([recall(each, evidence) for each in found])
+        return rows
 
 
 def report(name, rows):
-    written, nameless = map(mean, zip(*rows, strict=True))
-    print(f"{name:>4} {len(rows):>4} questions  recall@10 {written:.3f}  no names {nameless:.3f}")
+    figures = "recall@10 {:.3f}, no names {:.3f};  in the block {:.3f}, no names {:.3f}"
+    print(
+        f"{name:>4} {len(rows):>4} questions ", figures.format(*map(mean, zip(*rows, strict=True)))
+    )
 
 
 if __name__ == "__main__":

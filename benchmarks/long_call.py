@@ -15,8 +15,8 @@ Our three arms go through the real relay, whose tool replies are compact; the tw
 relay. A model that calls does so once at every reference, with the user's words and the query's
 keywords if it has any, and at no other time.
 
-An item is within reach if, as the stand-in starts its answer, its window holds the first 25
-characters of the title and, for a draft, of the summary. An ambiguous query needs all its targets.
+An item is within reach if, as the stand-in starts its answer, its window holds its whole title.
+An ambiguous query needs all its targets.
 The user's own words do not count. Being within reach does not mean that a model would pick it.
 
 Tokens are o200k (see benchmarks/tokens.py), counted on what the stand-in received. Each counts
@@ -50,7 +50,7 @@ WINDOW_SECONDS = 600
 BREATH_SECONDS = 0.04  # Stands for the time between exchanges, in which the relay composes.
 TICK_SECONDS = 0.01  # The relay looks for news in real time, so that is sped up too.
 IDLE_MINUTES = 5  # Of silence, before the person counts as idle.
-TARGET_TOKENS = 130
+TARGET_TOKENS = 200
 FORMS = ("said", "heard")
 PLAIN_TOOL = {
     "type": "function",

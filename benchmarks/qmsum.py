@@ -15,8 +15,9 @@ from pathlib import Path
 from statistics import mean
 
 from voice_context import VoiceContext
-from voice_context._base.text import count_tokens, sentences
+from voice_context._base.text import sentences
 from voice_context._language import english
+from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
 
 BUDGET = 500
@@ -52,7 +53,7 @@ def briefing(turns):
         now = NOW
         ctx.compact()
         with ctx.session() as call:
-            return re.findall(r'(?m)^"(.*)"$', call.injector.next_injection().text)
+            return re.findall(r'"(.*?)"', call.injector.next_injection().text)
 
 
 def newest(turns):
@@ -73,9 +74,7 @@ def coverage(lines, summary):
 
 
 def short_share(lines):
-    """A briefing joins one speaker's lines with an ellipsis; each counts alone."""
-    quotes = (quote for line in lines for quote in line.split(": ", 1)[-1].split(" … "))
-    return mean(len(quote.split()) <= 3 for quote in quotes)
+    return mean(len(line.split(": ", 1)[-1].split()) <= 3 for line in lines)
 
 
 def main():

@@ -172,4 +172,28 @@ def test_a_migration_that_is_killed_halfway_starts_again(state, stored, tmp_path
         assert health_of(ctx.directory, Settings()).damage is None
         new.add_draft("A")
     assert layout(state) == layout(tmp_path / "new")
-    assert (released[0], layout(state)[0]) == (1, 2)
+    assert (released[0], layout(state)[0]) == (1, 3)
+
+
+def test_a_killed_migration_from_format_2_starts_again(state):
+    stored = [json.loads(line) for line in (FIXTURES / "format-2.jsonl").read_bytes().splitlines()]
+    shutil.copytree(FIXTURES / "format-2", state)
+    released, before = layout(state), "CREATE INDEX summaries_unquoted"
+    killed = subprocess.run([sys.executable, "-c", KILLED, state, before], check=False)
+    assert (killed.returncode, layout(state)) == (9, released)
+    with VoiceContext(state, clock=lambda: datetime(2026, 3, 2, 10, tzinfo=UTC)) as ctx:
+        assert exported(ctx) == stored
+
+
+def test_talk_under_a_released_summary_is_still_briefed_when_it_is_old(state):
+    shutil.copytree(FIXTURES / "format-1", state)
+    with VoiceContext(state) as ctx:
+        summary = ctx.tools.call("describe_history")["summaries"][0]["id"]
+        text = ctx.tools.call("expand_history", {"id": summary})["text"]
+        ctx.resume()
+        for _ in range(410):
+            ctx.add_turn("user", "Okay.", "later")
+        ctx.compact()
+        assert ctx.tools.call("expand_history", {"id": summary})["text"] == text
+        with ctx.session() as call:
+            assert "March 3" in call.injector.next_injection().text

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
 from voice_context._api.context import load_readers
+from voice_context._base import limits
 from voice_context._base.background import is_set_within, on_this_loop, waited_for, writes
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import VoiceContextError
@@ -39,6 +40,7 @@ _BETWEEN_CALLS_SECONDS = 0.02  # Under a busy writer, so that audio catches up b
 _TRIES = 3  # To compose an injection between two changes.
 _BACKLOG = 1_000  # Turns that wait for a stuck store.
 _REMEMBERED = 100
+_PROMPT_TURNS = 400  # So that a turn does not take longer as the call goes on.
 _BLAME_SECONDS = 10
 _CAUTION = timedelta(hours=1)
 
@@ -65,6 +67,11 @@ _across: WeakKeyDictionary[object, _AcrossCalls] = WeakKeyDictionary()
 async def calls_ended(context: object) -> None:
     """Give calls that have just ended a moment to store their last turns."""
     await _across.get(context, _AcrossCalls()).ended()
+
+
+def speaker_among(ids: Iterable[str | None]) -> str | None:
+    """For a turn that a host has put together from several transcripts."""
+    return " & ".join(dict.fromkeys(str(id) for id in ids if id))[: limits.LABEL_CHARS] or None
 
 
 class _Pace:
@@ -149,6 +156,7 @@ class LiveCall:
         role: Role,
         text: str,
         *,
+        speaker: str | None = None,
         interrupted: bool = False,
         key: str | None = None,
         at: datetime | None = None,
@@ -157,9 +165,9 @@ class LiveCall:
         if not self._session.owner or (role == "user" and CONTROL_PROMPT.match(text)):
             return
         if role == "user":
-            self._tell(self._injector._note_turn)
+            self._tell(partial(self._injector._note_turn, text))
         at, unique = at or self._session._now(), key and f"{self.id} {key}"
-        said = NewTurn(role, text, None, interrupted, at, self._source, unique)
+        said = NewTurn(role, text, speaker, interrupted, at, self._source, unique)
 
         def write() -> None:
             if turn := self._session._keep_turn(said):
@@ -195,9 +203,15 @@ class LiveCall:
 
     # What the model is told.
 
-    async def block(self, user_text: str = "") -> Injection | None:
-        """For a host that builds each prompt: the whole state, and what these words refer to."""
-        return await self._ask(partial(self._injector.current_block, user_text))
+    async def block(
+        self, user_text: str = "", prompt: Sequence[str] | None = None
+    ) -> Injection | None:
+        """For a host that builds each prompt: the whole state, and what bears on these words.
+
+        `prompt` has the texts of the turns that the model is sent anyway, which are left out.
+        """
+        held = prompt and prompt[-_PROMPT_TURNS:]
+        return await self._ask(partial(self._injector.current_block, user_text, held))
 
     async def next_injection(self) -> Injection | None:
         """For a host that keeps a session: what is due now. The first is the briefing."""
@@ -294,6 +308,10 @@ class LiveCall:
         return ending
 
     # For a host that sees the provider's connection.
+
+    def _tell_ahead(self) -> None:
+        """For a model that takes nothing while the person speaks."""
+        self._tell(self._injector._tell_ahead)
 
     def _is_suspect(self, model: str) -> bool:
         until = self._across.suspects.get(model)

@@ -10,8 +10,9 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from tests.helpers.files import names, subjects
+from tests.helpers.relay import eventually
 from tests.helpers.sidecar import PATIENCE_SECONDS, in_process
-from voice_context import ContextEngine, InputError, RemoteContext, VoiceContext
+from voice_context import ContextEngine, InputError, LiveCall, RemoteContext, VoiceContext
 from voice_context._api.operations import OPERATIONS
 
 LONG_TALK = [{"role": "user", "content": f"Message {n}. " + "word " * 400} for n in range(70)]
@@ -278,3 +279,25 @@ def test_an_engine_that_takes_a_second_works_and_holds_up_no_other_call(open_con
         assert not shorter.done()
         others_answered.set()
         assert shorter.result() == LONG_TALK[-1:]
+
+
+async def test_a_live_call_is_told_what_the_persons_words_recall(open_context, clock):
+    context, sent = open_context(briefing_tokens=150), []
+    for n in range(30):
+        said = f"The key to storeroom {1000 + n} is with the caretaker."
+        context.add_turn("user", said, f"call-{n}", at=clock.ago(days=40 - n))
+
+    async def send(text):
+        sent.append(text)
+        return True
+
+    async with asyncio.TaskGroup() as tasks, LiveCall(context) as call:
+        tasks.create_task(call.keep_informed(send))
+        await eventually(lambda: sent)
+        assert "1003" not in sent[0]
+        call.record("user", "Who has 1003?", speaker="Ana")
+        await eventually(lambda: "storeroom 1003" in sent[-1])
+        assert "storeroom 1004" in (await call.block("Who has 1004?")).text
+        held = ["The key to storeroom 1004 is with the caretaker."]
+        assert "storeroom 1004" not in (await call.block("Who has 1004?", held)).text
+    assert context.search("who has 1003", limit=1, session=call.id)[0].speaker == "Ana"

@@ -36,6 +36,14 @@ def test_the_nickname_finds_a_draft_that_has_left_the_window(steps):
     assert any("Reply to Dana" in line and "grumpy" in line for line in refresh.splitlines())
 
 
+def test_the_model_of_a_later_call_knows_what_was_only_said():
+    with closing(Story()) as story:
+        list(story.steps())
+        briefing, block = (step.given for step in story.later_call() if step.given)
+    assert "seat 23C" in briefing and "seat 23C" in block
+    assert "can't wait" not in briefing
+
+
 def test_the_demo_ignores_the_persons_state_and_settings(tmp_path):
     settings = tmp_path / "voice-context.toml"
     settings.write_text("not toml")

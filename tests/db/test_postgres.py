@@ -21,6 +21,7 @@ from voice_context import InputError, StoreError, VoiceContext
 from voice_context._api import upkeep
 from voice_context._base.errors import StoreBusy
 from voice_context._db import postgres as backend
+from voice_context._db import postgres_schema as schema
 from voice_context._db.postgres_schema import TABLES
 from voice_context._journal.values import dumps
 
@@ -123,6 +124,29 @@ def test_ten_workers_create_the_schema_at_once(postgres):
         assert set(pool.map(start, range(10))) == {hit.id for hit in ctx.search("started")}
     theirs = "pg_stat_activity WHERE application_name LIKE 'worker-%'"
     postgres.as_admin(f"SELECT pg_terminate_backend(pid) FROM {theirs}")  # The server is shared.
+
+
+def test_the_released_schema_is_migrated_in_one_step_and_keeps_its_summaries(postgres, monkeypatch):
+    with VoiceContext(database=(url := postgres.new_database())) as ctx:
+        ctx.add_turn("user", "We decided to launch on March 3 with Postgres.", "first")
+        for _ in range(420):
+            ctx.add_turn("user", "Okay, right.", "later")
+        ctx.compact()
+        outline = ctx.tools.call("describe_history")["summaries"]
+    released = "ALTER TABLE voice_context.summaries DROP COLUMN quotes"
+    postgres.as_admin(f"{released}; DELETE FROM voice_context.steps WHERE step > 1", url)
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(
+            schema, "MIGRATIONS", [schema.MIGRATIONS[0], f"{schema.MIGRATIONS[1]} NOT SQL;"]
+        )
+        VoiceContext(database=f"{url}?application_name=failing").add_result("Never stored")
+    with VoiceContext(database=f"{url}?application_name=new") as ctx:
+        ctx.compact()
+        assert [each["id"] for each in ctx.tools.call("describe_history")["summaries"]] == [
+            each["id"] for each in outline
+        ]
+        with ctx.session() as call:
+            assert "March 3" in call.injector.next_injection().text
 
 
 def test_a_newer_schema_is_refused(postgres):

@@ -52,8 +52,8 @@ class FakeSTT(stt.STT):
         super().__init__(capabilities=stt.STTCapabilities(streaming=True, interim_results=True))
         self.events = asyncio.Queue()
 
-    def hear(self, type, text=""):
-        heard = [stt.SpeechData(language="en", text=text, confidence=1)]
+    def hear(self, type, text="", speaker=None):
+        heard = [stt.SpeechData(language="en", text=text, confidence=1, speaker_id=speaker)]
         self.events.put_nowait(stt.SpeechEvent(type=stt.SpeechEventType[type], alternatives=heard))
 
     async def _recognize_impl(self, buffer, **_):

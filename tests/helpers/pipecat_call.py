@@ -100,14 +100,14 @@ class Call:
         await self.send(frames.ProposedUserStartedSpeakingFrame())
         await asyncio.sleep(0.02)  # The interruption that follows drops queued frames.
 
-    async def end_turn(self, words):
-        heard = frames.TranscriptionFrame(words, "user", "", finalized=True)
+    async def end_turn(self, words, speaker=""):
+        heard = frames.TranscriptionFrame(words, speaker, "", finalized=True)
         await self.send(heard, frames.ProposedUserStoppedSpeakingFrame())
 
-    async def say(self, words):
+    async def say(self, words, speaker=""):
         """What a speech-to-text service would send for one turn. Returns the reply."""
         await self.start_turn()
-        await self.end_turn(words)
+        await self.end_turn(words, speaker)
         return await self.reply()
 
 

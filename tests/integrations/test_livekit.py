@@ -113,6 +113,18 @@ async def test_a_preemptive_reply_is_kept_and_only_it_counts(ctx, context, guess
     assert len(noted(ctx, "injection")) == 1
 
 
+async def test_a_spoken_turn_is_stored_with_its_speaker(ctx, context):
+    ears = FakeSTT()
+    async with started(offline_session(FakeLLM(), "stt", stt=ears), context) as session:
+        for count, speaker in enumerate(["S1", "S2"], 1):
+            ears.hear("START_OF_SPEECH")
+            ears.hear("FINAL_TRANSCRIPT", f"Guest {count} wants soup", speaker)
+            ears.hear("END_OF_SPEECH")
+            await eventually(lambda count=count: len(talk(ctx)) == 2 * count)
+        await session.run(user_input="Typed")
+    assert [turn["speaker"] for turn in noted(ctx, "turn")][::2] == ["S1", "S2", None]
+
+
 async def test_memory_survives_a_handoff_to_an_agent_with_its_own_llm_node(ctx, context):
     class Expert(Agent):
         async def llm_node(self, chat_ctx, tools, model_settings):

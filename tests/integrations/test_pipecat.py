@@ -63,6 +63,17 @@ async def weather(params):
 # A cascade.
 
 
+async def test_speakers_are_stored_and_only_what_the_prompt_lacks_is_recalled(ctx, either, clock):
+    ctx.add_turn("assistant", "Your seat is 23C.", "earlier", at=clock.ago(days=3))
+    llm = TextModel()
+    async with calling(either, llm) as call:
+        await call.say("My locker is number 417.", "ana")
+        await call.say("Which seat am I in, and which locker is hers?", "ben")
+    assert "23C" in llm.requests[-1].block.split("It is now")[1]
+    assert "417" not in llm.requests[-1].block.split("It is now")[1]
+    assert [each.data["speaker"] for each in events(ctx, "turn")][1::2] == ["ana", "ben"]
+
+
 async def test_each_request_has_one_current_block_behind_an_unchanged_prefix(ctx, either):
     llm = TextModel("One.", "Two.", "Three.")
     async with calling(either, llm, LLMContext([GREET])) as call:
@@ -149,10 +160,10 @@ async def test_a_speculative_request_is_the_only_one_and_is_not_counted(ctx):
 async def test_a_speculation_withdrawn_while_we_read_is_never_spoken(ctx, monkeypatch):
     reading, release, block = asyncio.Event(), asyncio.Event(), LiveCall.block
 
-    async def slow(self, words):
+    async def slow(self, *words):
         reading.set()
         await release.wait()
-        return await block(self, words)
+        return await block(self, *words)
 
     async def repeat(llm):
         await llm.push_frame(frames.LLMTextFrame(llm.requests[-1].messages[-1]["content"]))

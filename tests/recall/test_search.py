@@ -357,3 +357,36 @@ def test_a_speaker_is_found_by_a_name_that_sounds_the_same(ctx):
 def test_a_passage_shows_the_other_spelling(ctx):
     ctx.add_draft("Brief", text="Filler words. " * 300 + "Die Rechnungen sind bezahlt.")
     assert "Rechnungen" in ctx.search("Rechnung")[0].text
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("الفاتورة", "فاتورة"),
+        ("مصطفى", "مصطفي"),
+        ("٤٥٨٢", "4582"),
+        ("४५८२", "٤٥٨٢"),
+        ("Faturaları", "fatura"),
+        ("והחשבונית", "חשבונית"),
+        ("Zahnarzttermin", "Termin"),
+    ],
+)
+@pytest.mark.parametrize("swap", [False, True])
+def test_words_that_share_a_run_of_letters_find_each_other(ctx, one, other, swap):
+    stored, asked = (other, one) if swap else (one, other)
+    assert ctx.search(asked) == []
+    say(ctx, "stazione فاتح 4583 fatal", "other")
+    turn = say(ctx, stored)
+    assert ids(ctx.search(asked)) == [turn.id]
+    assert ctx.search("nazione") == []
+    ctx.forget(turn.id)
+    assert ctx.search(asked) == []
+
+
+def test_a_date_without_a_year_is_in_the_past(state, clock):
+    clock.now = datetime(2027, 1, 4, 12, tzinfo=UTC)
+    with VoiceContext(state, clock=clock, timezone="UTC") as ctx:
+        turn = say(ctx, "We chose the oak shelves", at=clock.ago(days=5))
+        assert ids(ctx.search("what did we decide in December")) == [turn.id]
+        hits = ctx.tools.call("search_history", {"day": "30 December"})["hits"]
+        assert [hit["id"] for hit in hits] == [turn.id]

@@ -577,3 +577,16 @@ async def test_the_result_of_the_apps_tool_is_captured(state, clock, dial, gemin
             await answer(app, await next_message(app), {"days": ["sunny", "sleet"]})
             (hit,) = await eventually(lambda: context.search("sleet"))
         assert "2. sleet" in context.tools.call("expand_history", {"id": hit.id})["text"]
+
+
+async def test_a_result_during_a_long_silence_is_there_before_the_person_asks(
+    ctx, clock, gemini, dial
+):
+    async with dial(inject=True) as app:
+        await exchange(app, gemini)
+        clock.advance(minutes=6)
+        ctx.add_draft("Only a draft")
+        await asyncio.sleep(A_FEW_LOOKS)
+        assert gemini.call.contents == []
+        ctx.add_result("The deploy failed")
+        await eventually(lambda: "The deploy failed" in gemini.call.context)

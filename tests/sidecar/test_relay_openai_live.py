@@ -12,7 +12,7 @@ from tests.helpers.relay import eventually, relay
 from tests.helpers.standins.openai_live import KEY, MODEL, serve_live
 from voice_context import VoiceContext
 from voice_context._base.frame import CLOSING, OPENING, framed
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 from voice_context._providers.machine import MemoryPort, ToApp, ToProvider
 from voice_context._providers.openai_live import OpenAILive, appends
 

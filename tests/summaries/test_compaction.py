@@ -73,7 +73,7 @@ def test_every_turn_is_reachable_exactly_once(tmp_path_factory, summariser, stre
             ctx.compact()
             reached = covered(ctx)
             with ctx._memory.store.snapshot() as journal:
-                tail = [turn.id for turn in journal.turns.lately_uncovered(1_000)]
+                tail = [turn.id for turn in journal.turns.lately((), 0, 1_000)]
     assert sorted(reached + tail) == sorted(said)
     assert len(tail) <= compactor.FRESH_TURNS + 4
 
@@ -153,8 +153,7 @@ def test_a_briefing_carries_an_early_decision_but_not_from_a_live_call_or_past_a
         ctx.compact()
         assert briefing(ctx) == ""
     text = briefing(ctx)
-    assert '"user: We decided to launch on March 3 with Postgres."' in text
-    assert "compacted" in text
+    assert 'user: "We decided to launch on March 3 with Postgres."' in text
     assert "search_history" in text
     ctx.reset()
     talk(ctx, 150)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from voice_context import VoiceContext
 from voice_context._base.frame import CLOSING, without_frames
 from voice_context._base.settings import Summariser
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 from voice_context._summaries.extractive import condense
 from voice_context._summaries.lines import Line, lines_of, marked
 from voice_context._summaries.summarising import Summarising, build_prompt, without_model
@@ -122,10 +122,16 @@ def test_fragments_fillers_and_phantoms_are_not_quoted(noise):
     assert condense(talk(*noise, DECISION), 1000) == talk(DECISION)
 
 
-def test_hesitations_go_from_english_only():
-    german = "user: Wir treffen uns um acht am Bahnhof."
-    kept = condense(talk("user: Um, the the fridge goes, uh, on the north wall.", german), 100)
-    assert kept == talk("user: the fridge goes, on the north wall.", german)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Um, the the fridge goes, uh, on the north wall.",
+        "It's four four seven one.",
+        "Wir treffen uns um acht am Bahnhof.",
+    ],
+)
+def test_what_is_kept_is_kept_word_for_word(text):
+    assert condense(talk(*CHATTER, f"user: {text}"), 100) == talk(f"user: {text}")
 
 
 def test_the_prompt_keeps_the_language_of_the_talk():

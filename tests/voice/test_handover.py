@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from voice_context import VoiceContext
-from voice_context._voice.handover import without_farewells
+from voice_context._language.speech import quotable_spans
 from voice_context._voice.history import describe_history
 
 
@@ -14,13 +14,17 @@ def briefing(ctx):
         return getattr(call.injector.next_injection(), "text", "")
 
 
+def without_farewells(text):
+    return " ".join(text[start:end] for start, end in quotable_spans(text))
+
+
 def test_only_a_recent_finished_conversation_is_drawn_on(ctx, clock):
     with ctx.session("first") as first:
         first.add_turn("user", "Use the playful title. Ok, bye!")
         assert briefing(ctx) == ""
-    assert 'The user said "Use the playful title."\n' in briefing(ctx)
+    assert 'user: "Use the playful title."\n' in briefing(ctx)
     clock.advance(minutes=31)
-    assert "Where the talk stood" not in briefing(ctx)
+    assert "How the last call ended" not in briefing(ctx)
 
 
 def test_a_session_whose_process_died_is_finished(ctx, state):
@@ -79,7 +83,15 @@ def test_an_unsent_briefing_loses_what_is_forgotten(ctx):
         assert "Postgres" not in call.injector.next_injection().text
 
 
-@pytest.mark.parametrize("order", ["Stop listening on port 80.", "The kids go to sleep at eight."])
+@pytest.mark.parametrize(
+    "order",
+    [
+        "Stop listening on port 80.",
+        "The kids go to sleep at eight.",
+        "Dr. Patel will see you on Thursday at 10.",
+        "Take care with hot drinks.",
+    ],
+)
 def test_what_only_sounds_like_a_farewell_stays(order):
     assert without_farewells(order) == order
 
@@ -92,7 +104,7 @@ def test_earlier_talk_is_dated_and_an_interrupted_reply_stays_marked(ctx, clock)
     clock.advance(hours=2)
     ctx.compact()
     assert describe_history(ctx._memory)["summaries"]
-    dated = f'{said_at}:\n"assistant (interrupted): The refund will reach your card on Friday."'
+    dated = f'{said_at}:\nassistant (interrupted): "The refund will reach your card on Friday."'
     assert dated in briefing(ctx)
 
 

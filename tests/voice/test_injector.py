@@ -185,3 +185,15 @@ def test_many_endings_do_not_crowd_out_the_action(ctx, call):
     text = deliver(call).text
     assert "no longer pending" in text
     assert "Send invoice" in text
+
+
+def test_a_model_that_is_told_ahead_is_not_told_for_ever(ctx, call, clock):
+    call.injector._tell_ahead()
+    deliver(call)
+    for _ in range(2):
+        clock.advance(minutes=6)
+        sent = [ctx.add_result(f"Batch {n} is done") and deliver(call) for n in range(60)]
+        assert 1_500 <= sum(each.tokens for each in sent if each) <= 1_800
+        call.injector.note_speech()
+        while deliver(call):
+            pass

@@ -56,7 +56,7 @@ def test_many_notes_keep_to_the_budget_and_say_what_is_left_out(ctx):
     with ctx.session() as call:
         injection = call.injector.next_injection()
     assert injection.tokens <= 850
-    assert "number 79" in injection.text and "older notes not listed" in injection.text
+    assert "number 79" in injection.text and "more notes not listed" in injection.text
 
 
 def test_notes_are_exported_closed_and_forgotten(ctx, state, tmp_path):

@@ -85,11 +85,11 @@ def test_what_is_open_stays_and_what_has_ended_leaves_after_two_weeks(ctx, clock
 
 
 def test_older_lines_shrink_to_names_and_then_to_a_count(ctx, clock):
-    fill(ctx, clock, 90)
+    fill(ctx, clock, 150)
     text = briefing(ctx)
     lines = re.findall(r'(?m)^(\d\d:\d\d )?draft "Note (\d+)"(: "Says)?', text)
-    left = int(re.search(r"(\d+) older not listed: call recent_context", text)[1])
-    assert [int(n) for _, n, _ in lines] == list(range(left, 90))
+    left = int(re.search(r"(\d+) more not listed: call recent_context", text)[1])
+    assert [int(n) for _, n, _ in lines] == list(range(left, 150))
     whole = [bool(time and summary) for time, _, summary in lines]
     assert whole == sorted(whole)
     assert set(whole) == {False, True}
@@ -161,7 +161,7 @@ def test_a_cap_that_the_user_sets_holds(state, clock, settings, direct, live):
 def test_a_nickname_goes_with_its_item(ctx, clock):
     with ctx.session() as call:
         draft, _ = nicknamed(ctx, clock, call)
-        line = f'17:00 draft "Reply to Dana": "Refuses a refund" User then: "{NICKNAME}"'
+        line = f'17:00 draft "Reply to Dana": "Refuses a refund" 17:00 user: "{NICKNAME}"'
         assert line in call.injector.next_injection().text.splitlines()
         block = call.injector.current_block("read me the grumpy one").text
         assert line in block.splitlines()
@@ -187,7 +187,7 @@ def test_an_item_beyond_the_newest_300_is_found_by_nickname_name_and_keywords(ct
     for asked in [("the grumpy one",), ("the reply to Dana",), ("el reembolso", "refund")]:
         assert ctx.recent_context(*asked)["match"]["items"][0]["id"] == draft.id
     text = briefing(ctx)
-    assert f"{301 - text.count('draft ')} older not listed" in text
+    assert f"{301 - text.count('draft ')} more not listed" in text
 
 
 def test_a_nickname_leaves_with_its_turn(ctx, clock, state):
@@ -245,7 +245,7 @@ def test_nothing_from_before_a_reset_is_listed(ctx, clock):
     with ctx.session() as call:
         for injection in (call.injector.next_injection(), call.injector.current_block()):
             assert re.findall('"(.+?)"', injection.text) == ["Fresh"]
-            assert "older" not in injection.text
+            assert "not listed" not in injection.text
     assert ctx.recent_context("the reply to Dana")["match"]["status"] == "match"
 
 

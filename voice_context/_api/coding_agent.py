@@ -14,12 +14,11 @@ from voice_context._base.text import shorten, storable
 from voice_context._base.times import spoken_age, utc_now
 from voice_context._memory.capture import Capture, Statuses
 from voice_context._memory.memory import Memory
-from voice_context._voice.sentences import described, widest
+from voice_context._voice.sentences import described, said, widest
 
 # Together these stay under the 10,000 characters that Claude Code accepts.
 _ITEM_TOKENS = 700
 _ITEMS, _NOTES = 9, 6
-_WIDTHS = (240, 140, 80, 50, 12)
 _PATH_CHARS = 1_200
 _PAST_TOKENS = 350
 _TALK_CHARS = 4_000
@@ -51,10 +50,12 @@ class AgentMemory:
         lines = _items(window, now) + _paths(window)
         if len(turns) > _TURNS:
             from voice_context._summaries.lines import EarlierTalk
-            from voice_context._voice.handover import digest
+            from voice_context._voice.handover import earlier_talk
 
-            past = EarlierTalk(memory).for_briefing((), {turn.id for turn in turns[1:]})
-            lines += digest(past, now, _PAST_TOKENS)
+            past, summaries = EarlierTalk(memory).for_briefing(())
+            shown = {turn.id for turn in turns[1:]}
+            past = [line for line in past if line.turn and line.turn.id not in shown]
+            lines += earlier_talk(past, summaries, (), now, _PAST_TOKENS)[0]
         lines += _talk(turns, now)
         return framed(lines) if lines else None, _ids(window, turns)
 
@@ -95,9 +96,7 @@ def _items(window: Window, now: datetime) -> list[str]:
 
 
 def _described(items: list[Item], now: datetime) -> list[str]:
-    return widest(
-        lambda width: [described(item, now, width) for item in items], _ITEM_TOKENS, _WIDTHS
-    )
+    return widest(lambda width: [described(item, now, width) for item in items], _ITEM_TOKENS)
 
 
 def _paths(window: Window) -> list[str]:
@@ -116,7 +115,9 @@ def _talk(turns: list[Turn], now: datetime) -> list[str]:
         who = "The user" if turn.role == "user" else "The voice assistant"
         name = f" {quoted(shorten(turn.speaker, 40))}" if turn.speaker else ""
         age = spoken_age((now - turn.at).total_seconds())
-        lines.append(f"{who}{name} said ({age}): {quoted(shorten(turn.text, _TURN_CHARS))}")
+        # Dictation may have no full stops, and an agent can search for the rest.
+        words = said(turn.text, _TURN_CHARS) or quoted(shorten(turn.text, _TURN_CHARS))
+        lines.append(f"{who}{name} said ({age}): {words}")
     kept = _last_that_fit(lines, _TALK_CHARS)
     more = ["Earlier talk is left out: voice-context search finds it."]
     return [_TALK_HEADING, *kept, *(more if len(kept) < len(turns) else [])] if kept else []

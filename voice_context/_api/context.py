@@ -41,9 +41,9 @@ Key = Annotated[str | None, "A repeat with the same key records nothing."]
 
 def load_readers() -> None:
     """What is otherwise imported when it is first needed, so that a writer starts quickly."""
-    for name in ("_recall.references", "_recall.search.searcher", "_summaries.summarising"):
+    for name in ("_recall.bearing", "_summaries.summarising", "_voice.handover"):
         import_module(f"voice_context.{name}")
-    for name in ("voice_context._voice.handover", "Stemmer"):
+    for name in ("Stemmer", "text_to_num.lang"):
         import_module(name)
 
 

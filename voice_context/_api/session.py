@@ -176,8 +176,8 @@ class Session(SessionBase):
     def _add_turn(self, turn: NewTurn) -> Turn | None:
         writer = Writer(self._memory)
         writer.stamp(turn.at, turn.source, turn.key)  # A caller's own mistake is raised.
-        if writer.spoken_text(turn.text) and turn.role == "user":
-            self.injector._note_turn()
+        if (text := writer.spoken_text(turn.text)) and turn.role == "user":
+            self.injector._note_turn(text)
         with self._memory.activity.tolerating("A turn was not recorded", self.id):
             return self._store_turn(turn)
         return None

@@ -12,12 +12,13 @@ from voice_context._base.agent_status import current_statuses, urgency
 from voice_context._base.errors import InputError
 from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
 from voice_context._base.records import FIELDS, Event, Hit, Item, Json, ListName, Turn, Window
-from voice_context._base.text import count_tokens, shorten
+from voice_context._base.text import shorten
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._journal.turns import Call
 from voice_context._language.english import STOP_WORDS
+from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
 from voice_context._memory.activity import FORGOTTEN
 from voice_context._voice.history import describe_history, expand_history

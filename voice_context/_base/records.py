@@ -190,6 +190,8 @@ class Window:
     agents: tuple[AgentStatus, ...] = ()
     notes: tuple[Item, ...] = ()
     """The standing ones, oldest first. The file does not show them."""
+    note_count: int = 0
+    """How many stand, of which `notes` has only the newest."""
     totals: dict[str, int] = field(default_factory=dict)
     """Items of each type in the whole journal."""
     ended: tuple[Item, ...] = ()

@@ -1,4 +1,4 @@
-"""Text on its way in (decoding, checks) and on its way out (cutting, counting tokens)."""
+"""Text on its way in (decoding, checks) and on its way out (sentences, cutting)."""
 
 import re
 import unicodedata
@@ -16,7 +16,13 @@ _MARKS_IN_A_ROW = 30  # Unicode's own bound for "stream-safe" text (UAX #15).
 # In JSON text. Whole pairs and escaped backslashes match too, so that they are stepped over.
 _SURROGATE_ESCAPE = r"(?i)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
-_SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n")
+# A pause, written as an ellipsis, ends nothing. Nor does a line break in the middle of a sentence.
+_SENTENCE_END = (
+    r"""(?:(?<!\.)\.|[!?؟۔।॥։።။។])["'”’»)]?(?=\s)|[。！？](?![。！？」』”）])"""
+    r"|(?=\n[ \t]*(?:\n|[-*•] |\d{1,2}[.)] ))"
+)
+# A full stop after these may not end a sentence: "Dr.", "J.", "p.m.", and "3." as in "3. März".
+_SHORT_FORM = r"(?:\b(?:[^\W\da-z][a-zа-я]{0,2}|Prof|Dott|mrs?|ms|dr|st|vs|\w|\d\d))\Z"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -88,8 +94,39 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
 
 
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """Where each sentence starts and ends. In doubt two stay together, which is still whole."""
+    has_capitals, cuts = not text.islower(), [0]
+    for found in re.finditer(_SENTENCE_END, text):
+        start, end = found.span()
+        if found[0] == ".":
+            following = text[end : end + 4].lstrip()[:1]
+            goes_on = following.isdigit() or (has_capitals and following.islower())
+            if goes_on or re.search(_SHORT_FORM, text[max(start - 5, 0) : start]):
+                continue
+        cuts.append(end)
+    parts = ((start, text[start:end]) for start, end in pairwise([*cuts, len(text)]))
+    return [
+        (start + len(part) - len(part.lstrip()), start + len(part.rstrip()))
+        for start, part in parts
+        if part.strip()
+    ]
+
+
 def sentences(text: str) -> list[str]:
-    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+    return [text[start:end] for start, end in sentence_spans(text)]
+
+
+def whole_start(text: str, limit: int) -> str:
+    """As many whole sentences from the start as fit in `limit` characters, which may be none."""
+    if len(text) <= limit:
+        return text
+    ends = (end for _, end in sentence_spans(text[: limit + 5]) if end <= limit)
+    return text[: max(ends, default=0)]
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip().endswith(("?", "？", "؟"))
 
 
 def shorten(text: str, limit: int) -> str:
@@ -98,13 +135,6 @@ def shorten(text: str, limit: int) -> str:
         return text
     space = text.rfind(" ", limit * 2 // 3, limit)
     return text[: space if space > 0 else limit - 1].rstrip() + "…"
-
-
-def both_ends(text: str, limit: int) -> str:
-    """Without its middle, if it is too long: talk often ends in what was decided or named."""
-    if len(text) <= limit:
-        return text
-    return f"{shorten(text, limit // 3)} {text[-limit * 2 // 3 :].split(' ', 1)[-1]}"
 
 
 def checked(name: str, value: object, limit: int) -> str:
@@ -119,18 +149,3 @@ def checked_label(name: str, value: object) -> str:
     if label := checked(name, value, limits.LABEL_CHARS).strip():
         return label
     raise InputError(f"{name} must not be empty.")
-
-
-# Each piece is about one token in o200k_base. Its tokens are shorter outside English, and shortest
-# in scripts without spaces.
-_PIECES = re.compile(
-    r"(?<![a-z])[A-Z]?(?:[a-z]{4,6}(?=[aio]\b)|[a-z]{1,6})|[a-z]{1,4}|[A-Z]{1,2}"
-    r"|[0-9]{1,3}| (?=[0-9])|[\u0370-\u06ff]{1,3}"
-    r"""|[.,:;?!)]?"[,:]?\n?|\S"""
-)
-
-
-def count_tokens(text: str) -> int:
-    """A cautious estimate: providers do not publish their voice models' tokenizers."""
-    emoji = len(text.encode("utf-16-le", errors="replace")) // 2 - len(text)
-    return max(len(_PIECES.findall(text)) + emoji, -(-len(text) // 5))

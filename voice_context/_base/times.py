@@ -39,11 +39,15 @@ def local(moment: datetime, now: datetime) -> datetime:
     return moment.astimezone(zone_of(now))
 
 
-def day_and_time(moment: datetime, now: datetime) -> str:
-    """Such as "Tue 12 May 20:30", in the person's zone."""
+def day_of(moment: datetime, now: datetime) -> str:
+    """Such as "Tue 12 May", in the person's zone."""
     there = local(moment, now)
     year = f" {there.year}" if abs((now - moment).days) > 300 else ""
-    return f"{there:%a} {there.day} {there:%b}{year} {there:%H:%M}"
+    return f"{there:%a} {there.day} {there:%b}{year}"
+
+
+def day_and_time(moment: datetime, now: datetime) -> str:
+    return f"{day_of(moment, now)} {local(moment, now):%H:%M}"
 
 
 def spoken_age(seconds: float) -> str:

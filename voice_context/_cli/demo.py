@@ -16,12 +16,14 @@ from typing import Annotated, Literal, NamedTuple
 import orjson
 import typer
 
+from voice_context._base.frame import CLOCK
 from voice_context._base.records import Role
 from voice_context._base.times import utc_now
 
 Actor = Literal["narrator", "user", "assistant", "agent", "injection", "tool", "silence"]
 
 _LAST_MINUTE = 46
+_DAY_MINUTES = 24 * 60
 _SHORTEST_PAUSE_SECONDS = 0.05  # The story's end is a loop.
 _ROLES: tuple[Role, Role] = ("user", "assistant")
 _SPEAKERS = {
@@ -125,7 +127,7 @@ class Step(NamedTuple):
 
 
 class Story:
-    """It has a context of its own, which `close` deletes, and one call."""
+    """It has a context of its own, which `close` deletes, and a call."""
 
     def __init__(self) -> None:
         from tempfile import TemporaryDirectory
@@ -203,6 +205,24 @@ class Story:
         yield self._say("user", "I'm back. What's left?")
         yield self.injection()
         yield self._say("assistant", "The page is live. Only the customer email is left.")
+        yield self._say("user", "Good. Book my flight to Lisbon for the launch, on the aisle.")
+        yield self._say("assistant", "Done. You have seat 23C on flight TP1351, leaving at 9:40.")
+        yield self._say("user", "Haha, I can't wait! Thanks, bye.")
+
+    def later_call(self) -> Iterator[Step]:
+        """It goes on after `steps`, past the present, so the page does not play it."""
+        self._call.close()
+        self._minute += 3 * _DAY_MINUTES
+        with self.ctx.session() as self._call:
+            yield self._step(
+                "narrator", "Three days later, a new call. Nobody wrote the flight down."
+            )
+            yield self.injection()
+            yield self._say("user", question := "Which seat am I in?")
+            if block := self._call.injector.current_block(question):
+                caption = "A host that builds each prompt gets a block instead. It ends:"
+                yield self._step("injection", caption, block.text[block.text.index(CLOCK) :])
+            yield self._say("assistant", "Seat 23C, on the 9:40 to Lisbon.")
 
     def injection(self) -> Step:
         injection = self._call.injector.next_injection()
@@ -237,7 +257,7 @@ def demo(
         _play_into_page(max(pace, _SHORTEST_PAUSE_SECONDS))
     else:
         with closing(Story()) as story:
-            _print_story(list(story.steps()))
+            _print_story([*story.steps(), *story.later_call()])
 
 
 def _print_story(steps: list[Step]) -> None:
@@ -255,7 +275,8 @@ def _print_story(steps: list[Step]) -> None:
         if step.minute != minute:
             script.add_row()
         speaker, style = _SPEAKERS[step.actor]
-        time = "" if step.minute == minute else f"{step.minute} min"
+        days = step.minute // _DAY_MINUTES
+        time = "" if step.minute == minute else f"{days} days" if days else f"{step.minute} min"
         script.add_row(time, Text(speaker, style), Text(step.text, "" if speaker else style))
         if step.given:
             script.add_row("", "", Panel(Text(step.given), border_style=style))

@@ -42,9 +42,12 @@ def describe_agent(status: Json) -> tuple[str, str]:
 def describe_reply(reply: Json) -> Iterator[str]:
     """A `recent_context` reply, line by line."""
     if match := reply.get("match"):
-        yield _VERDICTS[match["status"]] if match["items"] else "Nothing matches."
+        talk = reply.get("talk", ())
+        if match["items"] or not talk:
+            yield _VERDICTS[match["status"]] if match["items"] else "Nothing matches."
         for entry in match["items"][: 1 if match["status"] == "match" else None]:
             yield from _entry_lines(entry["type"], entry, f"{entry['type']}, {entry['status']}, ")
+        yield from ["Talk", *(f"  {turn}" for turn in talk)] if talk else []
         return
     if agents := reply.get("agents"):
         yield "Agents"

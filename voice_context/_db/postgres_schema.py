@@ -148,7 +148,13 @@ def _create(table: str, key: str, columns: str, indexes: list[str]) -> str:
 
 
 # `enter` is told how many steps its caller knows, so that a later step can turn old workers away.
-MIGRATIONS = [_FUNCTIONS + "".join(_create(name, *parts) for name, parts in _TABLES.items())]
+MIGRATIONS = [
+    _FUNCTIONS + "".join(_create(name, *parts) for name, parts in _TABLES.items()),
+    """
+    ALTER TABLE summaries ADD COLUMN quotes text;
+    CREATE INDEX ON summaries (owner, depth) WHERE quotes IS NULL;
+    """,
+]
 
 
 def prepare(db: Connection[Any]) -> None:

@@ -152,6 +152,11 @@ MIGRATIONS: list[list[str]] = [
         "UPDATE state SET trusted_at = (SELECT max(at) FROM events)",
         "ALTER TABLE state ADD COLUMN swept_at REAL NOT NULL DEFAULT 0",
     ],
+    [
+        # Ids of turns, with spaces between. The compactor fills it in for older summaries.
+        "ALTER TABLE summaries ADD COLUMN quotes TEXT",
+        "CREATE INDEX summaries_unquoted ON summaries (depth) WHERE quotes IS NULL",
+    ],
 ]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from voice_context._base.frame import without_frames
 from voice_context._base.records import Json
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 
 SPLIT_CUE = "(The start of this message was compacted.) …"
 

@@ -17,6 +17,7 @@ from voice_context._engines import messages
 from voice_context._journal.journal import Journal
 from voice_context._journal.turns import FINGERPRINTS_KEPT
 from voice_context._journal.values import fingerprint, new_id
+from voice_context._language.speech import spoken
 from voice_context._memory.memory import Memory
 from voice_context._memory.writer import Writer
 
@@ -45,7 +46,7 @@ def turns_of(memory: Memory, session: str, message: Json) -> Iterator[Turn]:
     if (text := messages.text_of(message)).startswith(messages.SPLIT_CUE):
         return  # It was stored whole when it was split.
     said = [
-        (speaker, text),
+        (speaker, spoken(text) if message["role"] == "assistant" else text),
         *(("attachment", _describe(part)) for part in messages.attachments(message)),
         *(("tool call", messages.describe_call(call)) for call in messages.calls_of(message)),
     ]
@@ -247,11 +248,11 @@ class Transcript:
             if theirs := _take(from_host, fingerprint_of(turn)):
                 at = theirs[0] and theirs[0].at
             elif not (talk.private or erased or turn.id in old):
-                turn, spoken = replace(turn, at=at or turn.at), turn.speaker is None
+                turn, is_spoken = replace(turn, at=at or turn.at), turn.speaker is None
                 if was_reset:
-                    _put_before_reset(journal, turn, spoken=spoken)
+                    _put_before_reset(journal, turn, spoken=is_spoken)
                 else:
-                    journal.turns.add(turn, spoken=spoken)
+                    journal.turns.add(turn, spoken=is_spoken)
                 written.append(turn)
         return written
 

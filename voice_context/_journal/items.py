@@ -120,6 +120,9 @@ class Items:
         condition = "type = 'note' AND source = ? ORDER BY at + 0 DESC LIMIT ?"
         return self._where(condition, VOICE, count)
 
+    def standing_notes(self) -> int:
+        return int(self._tx.rows("SELECT count(*) FROM items WHERE shown AND type = 'note'")[0][0])
+
     def counts(self, *, ended: bool) -> dict[str, int]:
         query = f"SELECT type, count(*) FROM items WHERE {_listed(ended)} GROUP BY type"
         return dict(self._tx.rows(query))

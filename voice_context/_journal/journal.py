@@ -80,12 +80,14 @@ class Journal:
 
     def whole_window(self, size: int) -> Window:
         """With all that readers get and the state file does not show."""
+        notes = self.items.shown("note", _NOTES)
         return replace(
             self.window(size),
             ended=self.items.ended(),
             actions=tuple(self.items.active_actions()),
             agents=self.agents.newest(_AGENTS),
-            notes=tuple(self.items.shown("note", _NOTES)),
+            notes=tuple(notes),
+            note_count=len(notes) if len(notes) < _NOTES else self.items.standing_notes(),
         )
 
     def touch(self, at: datetime, *, dated: bool = True) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import orjson
 
 from voice_context._base.records import Item, Turn
+from voice_context._base.text import is_question
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import Transaction
 from voice_context._journal.values import PASSAGE, conditions
@@ -86,7 +87,7 @@ class SearchIndex:
     def add_turn(self, turn: Turn) -> None:
         thread, at, said = _session_thread(turn.session), turn.at.timestamp(), words(turn.text)
         key, seq = self._next(thread, talk=True, at=at)
-        asks = turn.text.rstrip().endswith(("?", "？"))
+        asks = is_question(turn.text)
         tells_time = not english.TIME_WORDS.isdisjoint(said)
         document = Document(key, turn.id, None, at, turn.speaker, len(said), asks, tells_time)
         name = [SPEAKER + word for word in words(turn.speaker or "")]
@@ -199,6 +200,19 @@ class SearchIndex:
     def words_of(self, keys: list[int]) -> dict[int, list[str]]:
         rows = self._tx.rows("SELECT key, words FROM search_documents WHERE key IN ?", keys)
         return {key: held.split() for key, held in rows}
+
+    def words_since(self, seq: int) -> Iterator[list[str]]:
+        rows = self._tx.stream("SELECT words FROM search_documents WHERE seq > ?", seq)
+        return (held.split() for (held,) in rows)
+
+    def last_of(self, session: str, count: int, since: datetime | None = None) -> list[int]:
+        """The keys of a session's last turns, as far as they are from that time on."""
+        last = "SELECT key, at FROM search_documents WHERE thread = ? ORDER BY key DESC LIMIT ?"
+        query, start = (
+            f"SELECT key FROM ({last}) d WHERE at >= ?",
+            since.timestamp() if since else 0.0,
+        )
+        return [key for (key,) in self._tx.rows(query, _session_thread(session), count, start)]
 
     def last_call(self, filters: Filters, other_than: str | None) -> Filters | None:
         """The filters, narrowed to the last stretch of talk that fits them in another session."""

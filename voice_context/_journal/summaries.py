@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from voice_context._base.records import Turn
 from voice_context._base.times import from_epoch
@@ -30,6 +30,12 @@ class Node:
     prior: str | None
     """The summary that a model was shown while writing this one, and may have copied from."""
     text: str
+    quotes: tuple[str, ...] | None = None
+    """The ids of the turns beneath it that are most worth quoting. Format 2 did not keep them."""
+
+    @property
+    def is_by_a_model(self) -> bool:
+        return self.method in ("detailed", "bullets")
 
     @property
     def at(self) -> datetime:
@@ -49,13 +55,20 @@ _NAMES = [each.name for each in fields(Node)]
 _COLUMNS = ", ".join(_NAMES)
 
 
+def _node(row: Sequence[Any]) -> Node:
+    known = dict(zip(_NAMES, row, strict=True))
+    if known["quotes"] is not None:
+        known["quotes"] = tuple(known["quotes"].split())
+    return Node(**known)
+
+
 class Summaries:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
     def _where(self, condition: str, *values: object) -> list[Node]:
         rows = self._tx.rows(f"SELECT {_COLUMNS} FROM summaries WHERE {condition}", *values)
-        return [Node(**dict(zip(_NAMES, row, strict=True))) for row in rows]
+        return list(map(_node, rows))
 
     def get(self, id: str) -> Node | None:
         return next(iter(self._where("id = ?", id)), None)
@@ -88,9 +101,16 @@ class Summaries:
             f"INSERT INTO summaries ({_COLUMNS}, words) VALUES ({'?, ' * len(_NAMES)}?) "
             "RETURNING row"
         )
-        [(row,)] = self._tx.rows(query, *astuple(new), held)
+        [(row,)] = self._tx.rows(query, *astuple(new)[:-1], " ".join(new.quotes or ()), held)
         self._tx.index_words("summary_words", row, held)
         return True
+
+    def without_quotes(self) -> Node | None:
+        """One that an earlier release made, and whose children have theirs."""
+        return next(iter(self._where("quotes IS NULL ORDER BY depth LIMIT 1")), None)
+
+    def set_quotes(self, id: str, quotes: Sequence[str]) -> None:
+        self._tx.run("UPDATE summaries SET quotes = ? WHERE id = ?", " ".join(quotes), id)
 
     def remove_above(self, turns: list[Turn]) -> list[Node]:
         """Delete every summary that these turns' words can have reached. They are made again."""

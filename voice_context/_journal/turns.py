@@ -90,7 +90,17 @@ class Turns:
         return next(iter(self._where("id = ?", id)), None)
 
     def these(self, ids: Collection[str]) -> dict[str, Turn]:
-        return {turn.id: turn for turn in self._where("id IN ?", list(ids))}
+        return {turn.id: turn for turn in self._where("id IN ?", list(ids))} if ids else {}
+
+    def indexed(self, keys: Collection[int], after_row: int) -> dict[int, Turn]:
+        """By their keys in the search index."""
+        documents = f"SELECT key, record FROM search_documents WHERE key IN ? LIMIT {len(keys)}"
+        query = (
+            f"SELECT key, turns.row, {_COLUMNS} FROM ({documents}) d "
+            "LEFT JOIN turns ON turns.id = record"
+        )
+        rows = self._tx.rows(query, list(keys))
+        return {key: _turn(turn) for key, row, *turn in rows if row and row > after_row}
 
     def rows_of(self, turns: Sequence[Turn]) -> dict[str, int]:
         return dict(self._tx.rows("SELECT id, row FROM turns WHERE id IN ?", [t.id for t in turns]))
@@ -98,13 +108,10 @@ class Turns:
     def last(self) -> Turn | None:
         return next(iter(self._where("TRUE ORDER BY row DESC LIMIT 1")), None)
 
-    def last_row(self, until: tuple[str, datetime] | None = None) -> int:
-        """With `until`, leaving out what that session has said from that time on."""
-        session, at = (until[0], until[1].timestamp()) if until else ("", 0.0)
-        query = (
-            "SELECT row FROM turns WHERE NOT (session = ? AND at >= ?) ORDER BY row DESC LIMIT 1"
-        )
-        return sum(row for (row,) in self._tx.rows(query, session, at))
+    def last_row(self, others: Collection[str] = ()) -> int:
+        """Of a turn that is not of the `others`."""
+        query = "SELECT row FROM turns WHERE NOT session IN ? ORDER BY row DESC LIMIT 1"
+        return sum(row for (row,) in self._tx.rows(query, ["", *others]))
 
     def any_before(self, session: str, moment: datetime) -> bool:
         query = "SELECT 1 FROM turns WHERE session = ? AND at < ? LIMIT 1"
@@ -173,10 +180,13 @@ class Turns:
         turns = self._where(f"summary IS NULL AND session = ? {order} LIMIT ?", session, count)
         return turns[::-1] if newest else turns
 
-    def lately_uncovered(self, count: int) -> list[Turn]:
-        """Those among the last `count` turns of all sessions since a reset, in spoken order."""
-        after = max(self._state.talk_floor, self.last_row() - count)
-        return self._where("coalesce(summary, '') = '' AND row > ? ORDER BY at + 0, row", after)
+    def lately(self, others: Collection[str], count: int, uncovered: int) -> list[Turn]:
+        """The last turns since a reset that are not of the `others`: `count` of them, and beyond
+        those any that no summary covers among the last `uncovered`."""
+        condition = "row > ? AND NOT session IN ? ORDER BY row DESC LIMIT ?"
+        query = f"SELECT summary, {_COLUMNS} FROM turns WHERE {condition}"
+        rows = self._tx.rows(query, self._state.talk_floor, ["", *others], uncovered)
+        return [_turn(row) for n, (summary, *row) in enumerate(rows) if n < count or not summary]
 
     # What the person said just after an item appeared.
 

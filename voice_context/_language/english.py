@@ -244,9 +244,10 @@ NAMING = (
 )
 # Told that the last call ended in "bye", models hang up; a warning does not stop them.
 FAREWELL = (
-    r"(?i)\b(?:(?:good\W?)?bye+|good\W?night|farewell|take care(?! of)"
+    r"(?i)\b(?:(?:good\W?)?bye+|good\W?night|farewell|take care(?! (?:of|with|when|not|to)\b)"
     r"|cheerio|sign(?:ing)? off(?! on)"
-    r"|(?:see|catch) (?:you|ya)(?= (?:later|soon|then|around|next|tomorrow|on|at|in)\b|\W*$)"
+    r"|(?:(?<!will )(?<!can )(?<!could )(?<!to )|(?<=\bI will )|(?<=\bwe will ))"
+    r"(?:see|catch) (?:you|ya)(?= (?:later|soon|then|around|next|tomorrow|on|at|in)\b|\W*$)"
     r"|(?:talk|speak|chat)(?: to you| with you)? (?:later|soon|tomorrow)"
     r"|hang(?:ing)? up|(?:end|ending|leave|close|stop) (?:the|this|our) (?:call|session|chat)"
     r"|that(?:.s| is|.ll be| will be) (?:all|it|everything)(?= for|,|\W*$)|disconnect\W*$"
@@ -258,22 +259,20 @@ FAREWELL = (
     r"|adi[oó]s|hasta (?:luego|mañana)|au revoir|à bientôt|tsch[üu]ss|auf wieder\w+|ciao|tchau"
     r"|arrivederci|до свидания)\b|再见|再見|拜拜|さようなら|またね|안녕히"
 )
-CLAUSE_END = r"(?i)[,;:—–]| - | and (?=(?:good\W?)?bye|see you|talk )"
+CLAUSE_END = (
+    r"(?i)[,;—–，、]|: | - | and (?=(?:good\W?)?bye|see you|talk |hang up)| (?=(?:good)?bye$)"
+)
 COURTESY = (
     r"(?i)(?:\W|\b(?:ok|okay|all|right|alright|then|thanks?|you|so|very|much|great|a|lot)\b)*+"
 )
 OFF_THE_RECORD = r"(?i)\boff.the.record|\b(?:forget|erase|delete) (?:that|this|it|what I)\b"
 NOISES = FILLERS | _set("whoops oops huh")
-ABBREVIATION = r"\b(?:Mrs?|Ms|Dr|Prof|St|vs|e\.g|i\.e)\.$"
-HESITATION = r"(?i)(?<![\w-])(?:u[hm]+|erm|hm+)(?![\w-]),? ?"
-# "Um" is a word in German and Portuguese, so it goes only beside one of these.
-SURELY_ENGLISH = _set("the and you it that this we to with have of uh")
 DANGLING = _set("the a an and but or so to of with if because that is um uh like we i your our")
 
 # The summariser's cues.
 
 # `_` joins two words, `^` is a sentence's start and `$` its end.
-CONSEQUENCE, DIGITS, RETRACTION = ",_so", "#", "<"  # Cues that are not words.
+CONSEQUENCE, RETRACTION = ",_so", "<"  # Cues that are not words.
 CHANGES_IF_BARE = _set("^_actually")  # In a sentence that names next to nothing.
 CHANGES = _set("""
     < scratch_that never_mind second_thought second_thoughts changed_my changed_our of_plan of_plans
@@ -298,9 +297,8 @@ COMMITMENTS = _set("""
     are_fine except without i_told ,_so i_want d_like ^_so stay please remind ^_don ^_book ^_order
     ^_pay ^_put ^_send ^_use can_you
 """)
-FIGURES = frozenset([*WEEKDAYS, *MONTHS, *NUMERALS, DIGITS, "half", "tomorrow"]) - {"may", "one"}
+FIGURES = frozenset([*WEEKDAYS, *MONTHS, *NUMERALS, "half", "tomorrow"]) - {"may", "one"}
 SHARED = _set("the")  # Something that both sides already know of.
-PERSONAL = _set("i my me you your")
 STORY = _set("""
     was were had went got saw took made did been ago last yesterday recently lately when since
     always sometimes maybe might

@@ -105,10 +105,12 @@ def _days(found: re.Match[str], today: date) -> Iterator[tuple[date, date]]:
     """Each reading's first day, and the day after its last."""
     if found["month"]:
         month, day = english.MONTHS.index(found["month"]) + 1, found["before"] or found["after"]
-        recent = range(today.year, today.year - _YEARS_BACK, -1)
+        number = int(day.rstrip("stndrh")) if day else 1
+        last = today.year - ((month, number) > (today.month, today.day))  # All talk is past.
+        recent = range(last, last - _YEARS_BACK, -1)
         for year in [int(found["year"])] if found["year"] else recent:
             first = date(year, month, 1)
-            yield _day(first, int(day.rstrip("stndrh")) - 1) if day else _period("month", first)
+            yield _day(first, number - 1) if day else _period("month", first)
     elif found["iso"]:
         yield _day(date.fromisoformat(found["iso"].replace(" ", "-")), 0)
     elif found["whole_year"]:

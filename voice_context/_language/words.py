@@ -75,6 +75,11 @@ def is_unspaced(word: str) -> bool:
     return not word.isascii() and re.match(f"[{_UNSPACED}]", word) is not None
 
 
+def is_abjad(word: str) -> bool:
+    """Hebrew and Arabic write few vowels, and join small words to the front of the next."""
+    return "\u0590" <= word[:1] <= "\u06ff"
+
+
 def _tokens_of(clause: str) -> Iterator[str]:
     """For matching a name: "v2" is "v 2", and unspaced scripts give only their pairs."""
     found = _folded_words(clause)

@@ -10,7 +10,7 @@ from pathlib import Path
 from voice_context._base import limits
 from voice_context._base.agent_status import AgentState, AgentStatus, host_name
 from voice_context._base.records import APPROVAL, Item, ItemType, Json, Status
-from voice_context._base.text import shorten
+from voice_context._base.text import shorten, whole_start
 from voice_context._journal.journal import Journal
 from voice_context._memory.draft_files import draft_at, remember_file
 from voice_context._memory.memory import Memory
@@ -205,4 +205,6 @@ class Statuses:
     def _cut(self, text: str | None) -> str | None:
         """Masked first, as half of a secret is no longer recognised."""
         clean = self._memory.cleaner.optional("text", text and text[: limits.FIELD_CHARS])
-        return shorten(" ".join(clean.split()), _TEXT_CHARS) if clean else None
+        return clean and (
+            whole_start(text := " ".join(clean.split()), _TEXT_CHARS) or shorten(text, _TEXT_CHARS)
+        )

@@ -57,7 +57,7 @@ def _forget(memory: Memory, selections: list[Selection]) -> int:
         texts, since = _texts(journal, turns, items)
         # A model's summary may have the same thing in other words.
         summaries = journal.summaries.remove_above(turns)
-        texts += [node.text for node in summaries if node.method in ("detailed", "bullets")]
+        texts += [node.text for node in summaries if node.is_by_a_model]
         journal.delete(turns, items)
         texts += _delete_unnamed(journal, selection)
         _blank_holders(journal, texts, ids, since - _ASKED_BEFORE_SECONDS)

@@ -17,6 +17,7 @@ from voice_context._base.text import checked_label
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest, new_id
+from voice_context._language.speech import spoken
 from voice_context._memory.draft_files import draft_at, read_draft, remember_file
 from voice_context._memory.forgetting import apply_retention
 from voice_context._memory.memory import Memory
@@ -192,10 +193,11 @@ class Writer:
         stamp = self.stamp(new.at, new.source, new.key)
         if new.role not in ("user", "assistant"):
             raise InputError(f"role must be 'user' or 'assistant', not {new.role!r:.80}.")
+        text = self.spoken_text(new.text)
         turn = Turn(
             id=new_id("turn"),
             role=new.role,
-            text=self.spoken_text(new.text),
+            text=spoken(text) if new.role == "assistant" else text,
             at=stamp.at or self._memory.clock(),
             session=self._clean.required("session", session, limits.LABEL_CHARS),
             speaker=self._clean.optional("speaker", new.speaker, limits.LABEL_CHARS) or None,

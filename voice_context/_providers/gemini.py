@@ -34,6 +34,7 @@ _MAY_TELL_OF_US = ("toolCall", "toolCallCancellation", "sessionResumptionUpdate"
 
 class GeminiLive(Machine):
     dialect = "gemini"
+    waits_for_silence = True
     may_be_locked = False
 
     def __init__(self, memory: MemoryPort) -> None:

@@ -108,6 +108,8 @@ class Machine:
 
     dialect: Dialect = "json-schema"
     provider_speaks_first = False
+    waits_for_silence = False
+    """Whether an injection can be sent only while the person is not speaking."""
 
     def __init__(self, memory: MemoryPort) -> None:
         self.memory = memory

@@ -4,7 +4,7 @@ import re
 
 from voice_context._base.frame import CLOSING, OPENING, framed
 from voice_context._base.records import Json, Role
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 from voice_context._providers.machine import (
     CallTools,
     Effect,

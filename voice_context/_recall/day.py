@@ -5,7 +5,7 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from voice_context._base.errors import StoreError
 from voice_context._base.records import Item, Turn, Window
@@ -15,6 +15,8 @@ from voice_context._language import english
 from voice_context._memory.memory import Memory
 
 ITEMS = 300  # However long the journal is, this is all that a process holds of it.
+_OPEN_DRAFTS = 50  # These are held too, however much has been written since.
+_REPORT = timedelta(minutes=15)  # How long after writing a draft an agent may report on it.
 _VERSIONS = 8  # A captured draft has a version for every save.
 
 
@@ -27,6 +29,8 @@ class Entry:
     """What the person said just after it appeared, and before anything else did."""
     shared_remarks: tuple[Turn, ...] = ()
     """What they said just after it, but also after a later item."""
+    report: Item | None = None
+    """For a draft, the closing reply of the agent that wrote it: "I wrote the pricing post"."""
     set_aside: bool = False
     """Whether it is from before a reset."""
 
@@ -73,6 +77,8 @@ class DayReader:
                 return last[0], generation, row
         items = journal.items.newest(ITEMS)
         shown = {item.id for item in (*window.items, *window.actions, *window.notes)}
+        if len(items) == ITEMS:
+            shown.update(draft.id for draft in journal.items.shown("draft", _OPEN_DRAFTS))
         older = journal.items.latest(shown - {item.id for item in items})
         entries = entries_of(journal, older + items)
         # After a write that the window has not seen, it can hold what has just been forgotten.
@@ -108,8 +114,15 @@ def entries_of(
     # "Paste the post" often comes with the post, and a remark is then about the post.
     actions = {item.id for item in items if item.type in ("action", "note")}
     owners = {turn.id: id for id, _, turn in sorted(remarks, key=lambda r: r[0] not in actions)}
+    reports = _reports(items)
+    reported = {report.id: id for id, report in reports.items()}
+    # And a name that is given after the agent's reply is the draft's.
+    named = [
+        (reported[id], v, t) for id, v, t in remarks if id in reported and gives_a_name(t.text)
+    ]
+    owners |= {turn.id: id for id, _, turn in named if owners[turn.id] == reports[id].id}
     said: dict[tuple[str, bool], dict[Turn, None]] = defaultdict(dict)
-    for id, _, turn in remarks:
+    for id, _, turn in remarks + named:
         said[id, owners[turn.id] == id][turn] = None
 
     reset_at = journal.events.last_break("reset")
@@ -120,10 +133,25 @@ def entries_of(
             tuple(earlier.get(item.id, ())),
             tuple(said.get((item.id, True), ())),
             tuple(said.get((item.id, False), ())),
+            reports.get(item.id),
             item.id in set_aside,
         )
         for item in items
     ]
+
+
+def _reports(items: list[Item]) -> dict[str, Item]:
+    """By a draft's id, the captured reply that came next from the same agent."""
+    reports, unreported = {}, dict[object, Item]()
+    for item in items:
+        agent = item.source, item.fields.get("project")
+        if item.type == "draft" and item.source:
+            unreported[agent] = item
+        elif item.type == "result":
+            draft = unreported.pop(agent, None)
+            if draft and item.captured and item.at - draft.at <= _REPORT:
+                reports[draft.id] = item
+    return reports
 
 
 def _kept_versions(item: Item) -> set[int]:
@@ -147,6 +175,6 @@ def _with_window(entries: list[Entry], window: Window) -> tuple[Entry, ...]:
     return tuple(merged)
 
 
-def gives_a_name(remark: Turn) -> bool:
+def gives_a_name(remark: str) -> bool:
     """Such a remark is shown first, and can settle a match. Any other only ranks its item."""
-    return re.search(english.NAMING, remark.text) is not None
+    return re.search(english.NAMING, remark) is not None

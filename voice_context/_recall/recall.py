@@ -1,5 +1,6 @@
 """Everything that looks further back than the window, behind one object for each context."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
@@ -12,8 +13,10 @@ from voice_context._base.text import checked
 from voice_context._journal.search import Filters
 from voice_context._memory.memory import Memory
 from voice_context._recall.day import Day, DayReader
+from voice_context._recall.scope import Scope
 
 if TYPE_CHECKING:
+    from voice_context._recall.bearing import Bearing
     from voice_context._recall.references import Match, Resolver
     from voice_context._recall.search.searcher import Searcher
     from voice_context._recall.semantic import Semantic
@@ -53,11 +56,34 @@ class Recall:
 
     def _load(self, _: list[None]) -> None:
         with self.memory.activity.tolerating("The search indexes were not loaded"):
-            self.resolve("warm up", wait_for_model=False)
-            self.search("warm up", wait_for_model=False)
+            self.bearing("warm up", scope=Scope(), wait_for_model=False)
 
     def stop(self) -> None:
         self._loading.cancel()
+
+    def bearing(
+        self,
+        said: object,
+        keywords: object = "",
+        *,
+        scope: Scope,
+        day: Day | None = None,
+        wait_for_model: bool,
+    ) -> "Bearing":
+        """The item that these words mean, and the items, notes and talk that bear on them."""
+        from voice_context._recall.bearing import Bearing, finds_for
+        from voice_context._recall.search.question import parse_question
+
+        about, guesses = self._words("about", said), self._words("keywords", keywords)
+        day = day or self.day()
+        match = self._resolver.resolve(day, about, guesses, wait_for_model=wait_for_model)
+        question = parse_question(about, self.memory.now(), guesses)
+        # The same words, said before, answer nothing.
+        scope = replace(scope, held_texts=scope.held_texts | {about.strip()})
+        finds, strength = finds_for(
+            question, self.memory, self._searcher, day, scope, wait_for_model=wait_for_model
+        )
+        return Bearing(match, finds, strength)
 
     def resolve(
         self, phrase: object, keywords: object = "", *, day: Day | None = None, wait_for_model: bool
@@ -72,6 +98,7 @@ class Recall:
         query: object,
         limit: int = 10,
         *,
+        keywords: object = "",
         since: datetime | None = None,
         until: datetime | None = None,
         session: str | None = None,
@@ -99,6 +126,7 @@ class Recall:
             words,
             limit,
             Filters(since, until, session, type),
+            keywords=self._words("keywords", keywords),
             asking=asking,
             last_call=last_call,
             recap=recap,

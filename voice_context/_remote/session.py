@@ -3,14 +3,14 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
 from voice_context._api.session import SessionBase
 from voice_context._base.background import off_loop
-from voice_context._base.records import Json, NewTurn, Turn
+from voice_context._base.records import Event, Json, NewTurn, Turn
 from voice_context._engines.turn_budget import DEFAULT_ATTEMPTS, TurnBudget
 from voice_context._remote.link import Link, apology, nothing
 from voice_context._voice.injector import Injection
@@ -72,8 +72,12 @@ class RemoteInjector:
     def next_injection(self) -> Injection | None:
         return self._offer("next_injection")
 
-    def current_block(self, about: str | None = None) -> Injection | None:
-        return self._offer("current_block", about=about)
+    def current_block(
+        self, about: str | None = None, prompt: Sequence[str] | None = None
+    ) -> Injection | None:
+        return self._offer(
+            "current_block", about=about, prompt=None if prompt is None else [*prompt]
+        )
 
     def confirm(self, injection: Injection) -> None:
         connection, id = divmod(injection._number, _EACH_CONNECTION)
@@ -86,7 +90,7 @@ class RemoteInjector:
     def reset(self) -> None:
         self._tell("reset_injector")
 
-    def _note_turn(self) -> None:
+    def _note_turn(self, text: str) -> None:
         """The sidecar notes a turn when it records it."""
 
     def _continue(self, earlier: object) -> None:
@@ -94,6 +98,9 @@ class RemoteInjector:
 
     def _hand_over(self) -> None:
         self._tell("_hand_over")
+
+    def _tell_ahead(self) -> None:
+        self._tell("_tell_ahead")
 
     def _tell(self, method: str, **params: object) -> None:
         if self._allowed:
@@ -174,7 +181,12 @@ class RemoteSession(SessionBase):
         self.injector._tell("_report", message=message)
 
     def _listen(self, ring: Callable[[], None]) -> Callable[[], None]:
-        return self._link.subscribe(lambda event: None if event.kind in _NO_NEWS else ring())
+        def hear(event: Event) -> None:
+            is_ours = (event.data.get("session"), event.data.get("role")) == (self.id, "user")
+            if is_ours or event.kind not in _NO_NEWS:  # The person's words may recall something.
+                ring()
+
+        return self._link.subscribe(hear)
 
     def _now(self) -> None:
         return None

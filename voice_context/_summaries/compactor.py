@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING
 from voice_context._base.background import Backlog, fork_safe_lock
 from voice_context._base.errors import StoreBusy
 from voice_context._base.lazy import cached_property
+from voice_context._base.times import from_epoch, local
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._journal.values import new_id
 from voice_context._memory.memory import Memory
-from voice_context._summaries.lines import Line, line_of, lines_of
+from voice_context._summaries.lines import Line, dated, heading, line_of, lines_among, lines_of
 
 if TYPE_CHECKING:
     from voice_context._summaries.summarising import Summarising
@@ -38,9 +39,15 @@ class Job:
     node: Node
     """All but its text."""
     sources: list[str]
-    lines: list[Line]
-    tokens: int
+    talk: list[Line]
+    """The turns to choose its quotes from."""
+    written: list[Line]
+    """What a model is asked to summarise."""
     prior: Node | None = None
+
+
+def _tokens_of(node: Node) -> int:
+    return _BRANCH_TOKENS if node.depth else _LEAF_TOKENS
 
 
 def sessions_to_cover(journal: Journal, live: set[str], now: datetime) -> list[tuple[str, bool]]:
@@ -55,7 +62,7 @@ def sessions_to_cover(journal: Journal, live: set[str], now: datetime) -> list[t
     return due
 
 
-def next_leaf(journal: Journal, session: str, *, is_over: bool) -> Job | None:
+def next_leaf(journal: Journal, session: str, now: datetime, *, is_over: bool) -> Job | None:
     turns = journal.turns.uncovered(session, _CHUNK_TURNS + FRESH_TURNS)
     if not (turns := turns if is_over else turns[:-FRESH_TURNS]):
         return None
@@ -90,11 +97,11 @@ def next_leaf(journal: Journal, session: str, *, is_over: bool) -> Job | None:
         for top in journal.summaries.tops()
         if top.session == session and (top.first_row <= floor) == is_set_aside
     ]
-    lines = [line_of(turn) for turn in chunk]
-    return Job(node, [t.id for t in chunk], lines, _LEAF_TOKENS, earlier[-1] if earlier else None)
+    lines = [line_of(turn, now) for turn in chunk]
+    return Job(node, [t.id for t in chunk], lines, dated(lines), earlier[-1] if earlier else None)
 
 
-def next_branch(journal: Journal, live: set[str]) -> Job | None:
+def next_branch(journal: Journal, live: set[str], now: datetime) -> Job | None:
     """A live session's summaries stay apart, so that no other briefing draws on them."""
     floor = journal.state.talk_floor
     groups: dict[object, list[Node]] = defaultdict(list)
@@ -113,8 +120,21 @@ def next_branch(journal: Journal, live: set[str]) -> Job | None:
         first_row=min(child.first_row for child in group),
         turns=sum(child.turns for child in group),
     )
-    lines = [line for child in group for line in lines_of(child.text, child.at)]
-    return Job(node, [child.id for child in group], lines, _BRANCH_TOKENS)
+    written = [line for child in group for line in _written(child, now)]
+    return Job(node, [child.id for child in group], _quoted_by(journal, group, now), written)
+
+
+def _quoted_by(journal: Journal, nodes: list[Node], now: datetime) -> list[Line]:
+    return lines_among(journal, [id for node in nodes for id in node.quotes or ()], now)
+
+
+def _written(node: Node, now: datetime) -> list[Line]:
+    span = heading(local(from_epoch(node.first_at), now), local(node.at, now))
+    return [span, *lines_of(node.text, node.at)]
+
+
+def _ids(lines: list[Line]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(line.turn.id for line in lines if line.turn))
 
 
 class Compactor:
@@ -154,29 +174,49 @@ class Compactor:
         return self._run(_WAIT_SECONDS)
 
     def _run(self, timeout: float) -> int:
-        memory, made = self._memory, 0
+        memory, made, now = self._memory, 0, self._memory.now()
         with memory.store.snapshot() as journal:
             live = memory.activity.live_sessions(journal)
-            due = sessions_to_cover(journal, live, memory.clock())
-            if not due and not next_branch(journal, live):
+            due = sessions_to_cover(journal, live, now)
+            if not (due or journal.summaries.without_quotes() or next_branch(journal, live, now)):
                 return 0
         with memory.store.backend.lock("summarising", timeout):
             while not self._stopped:
+                if self._added_quotes(now):
+                    continue
                 with memory.store.snapshot() as journal:
-                    job = next_branch(journal, memory.activity.live_sessions(journal))
+                    job = next_branch(journal, memory.activity.live_sessions(journal), now)
                     while due and not job:
-                        if not (job := next_leaf(journal, due[0][0], is_over=due[0][1])):
+                        if not (job := next_leaf(journal, due[0][0], now, is_over=due[0][1])):
                             due.pop(0)
                 if job is None:
                     break
                 made += self._carry_out(job)
         return made
 
+    def _added_quotes(self, now: datetime) -> bool:
+        """To one summary of format 2, if any is left. Its text stays as it is."""
+        from voice_context._summaries.extractive import condense
+
+        with self._memory.store.snapshot() as journal:
+            if (node := journal.summaries.without_quotes()) is None:
+                return False
+            talk = [line_of(turn, now) for turn in journal.turns.under(node.id)]
+            talk += _quoted_by(journal, journal.summaries.children(node.id), now)
+        quotes = _ids(condense(talk, _tokens_of(node)))
+        with self._storing:
+            if not self._stopped:
+                with self._memory.store.transaction() as journal:
+                    journal.summaries.set_quotes(node.id, quotes)
+        return True
+
     def _carry_out(self, job: Job) -> bool:
-        prior = job.prior.text if job.prior else None
-        summary = self._summarising.summarise(job.lines, job.tokens, prior=prior)
-        shown = job.prior.id if job.prior and summary.method in ("detailed", "bullets") else None
-        node = replace(job.node, text=summary.text, method=summary.method, prior=shown)
+        prior, tokens = job.prior.text if job.prior else None, _tokens_of(job.node)
+        summary = self._summarising.summarise(job.talk, tokens, prior=prior, written=job.written)
+        node = replace(
+            job.node, text=summary.text, method=summary.method, quotes=_ids(summary.quotes)
+        )
+        node = replace(node, prior=job.prior.id if job.prior and node.is_by_a_model else None)
         with self._storing:
             if self._stopped:
                 return False

@@ -1,77 +1,85 @@
-"""A summary without a model: the sentences that add most of the words that the talk keeps using.
+"""Talk made smaller without a model: its most particular sentences, word for word.
 
-That works in any language. English cues only tilt the choice, and spot a change of mind.
+A sentence is kept only with those that it would mislead without: its question or answer, and what
+may have overruled it later.
 """
 
 import heapq
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby, pairwise
-from operator import eq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 
-from voice_context._base.text import count_tokens, sentences
-from voice_context._language import english
-from voice_context._language.words import is_unspaced, stem, words
-from voice_context._summaries.lines import Line
-
-_SHORT_TURN = 80  # Characters. It stays whole: "The pass loses money. Single tickets."
-_FEWEST_WORDS = 4
-PHANTOM = 3  # Said this often word for word, it is a recogniser's guess at silence.
-_REACH = 2  # How many lines back "drop that" can point.
-_RARE = 2  # A word in no more sentences than this names one particular thing.
-_LARGEST_GROUP, _LOOK_BACK = 12, 50  # Keep the time linear when every sentence depends on another.
-_LINE_WORDS = 6  # What a line costs before it says anything.
-_CHANGE_WORTH = 8  # A change of mind often names nothing.
-_PLAIN = english.STOP_WORDS | english.FRAMING_WORDS | english.EVERYDAY | english.SMALL_TALK
-_ABBREVIATION = re.compile(english.ABBREVIATION)
-_HESITATION = re.compile(english.HESITATION)
-_STUTTER = re.compile(r"\b([a-z']{1,5}(?: [a-z']{1,5})?)(?: \1)+(?= )")
-_DIGIT = re.compile(r"\d")
-_QUESTION = ("?", "？")
-# What it adds to a sentence's rank to hold any cue of a kind. Tuned on the two benchmarks.
-_TILTS = (
-    (english.CHANGES, 3.0),
-    (english.COMMITMENTS, 1.4),
-    (english.FIGURES, 1.0),
-    (english.STORY, -1.0),
-    (english.SHARED, 1.4),
-    (english.PERSONAL, -0.8),
+from voice_context._language.tokens import count_tokens
+from voice_context._language.words import is_unspaced, words
+from voice_context._summaries.lines import Line, joined
+from voice_context._summaries.particulars import (
+    WEIGHTS,
+    Reading,
+    Vocabulary,
+    differ,
+    read,
+    subjects_of,
+    substance,
 )
-_CHAT = 1.7  # What each sign of small talk takes off.
-_NEW_WORDS = 6.0  # How much uncovered words count against the tilts.
-_FIRM = 2.0  # The tilt from which a sentence surely decides something.
+
+PHANTOM = 3  # Said this often word for word, it is routine, or a recogniser's guess at silence.
+_NEEDS_QUESTION, _NEEDS_LEAD = (
+    2,
+    1,
+)  # With so few subjects, a sentence needs its question or the one before.
+_RARE = 2  # A word in no more sentences than this names one particular thing.
+_RARE_CALLS = 3  # The same, in calls.
+_OWN, _OTHERS = 1.0, 2.5  # The tilt at which the same speaker, or another, may overrule a sentence.
+_ALIKE, _LATER_VALUES = 0.7, 2  # What a later name or number must share, and how many are kept.
+_REACH = 2  # How many lines back "drop that" can point.
+_LARGEST_GROUP, _LOOK_BACK = 12, 50  # Keep the time linear when every sentence depends on another.
+_LINE_TOKENS, _DATE_TOKENS = 3, 6  # What a line and a day cost before they say anything.
+_LONG_TURN_WORDS = 30
 
 
 @dataclass(eq=False, slots=True)
 class _Sentence:
     line: int
     text: str
-    size: int  # In words.
-    subjects: set[str]  # Stems of its content words.
-    tilt: float  # Above zero for what sounds like a decision, below for small talk.
-    chat: int  # Signs of small talk.
-    changes: bool  # It takes something back.
-    contrasts: bool  # It may, if it shares a subject with something earlier.
-    stands: bool  # It is worth quoting for its own sake.
-    needs: list["_Sentence"] = field(default_factory=list)  # It would mislead without these.
+    said: Reading
+    tilt: float = 0
+    """Its worth, apart from that of its words."""
+    stands: bool = False
+    """It is worth quoting for its own sake."""
+    needs: list["_Sentence"] = field(default_factory=list)
 
 
-def condense(lines: Sequence[Line], tokens: int) -> list[Line]:
-    """The sentences worth keeping, in spoken order, within `tokens` when joined by lines."""
-    said = [_read(n, text) for n, line in enumerate(lines) for text in _split(line.text)]
-    if sum(each.size for each in said) > tokens:
-        _mute_chatter(said)
-    _mute_repeats(said)
-    _link_neighbours(said, lines)
-    _link_subjects(said, lines)
-    kept = _choose(said, lines, tokens)
-    return [
-        replace(lines[number], text=" ".join(each.text for each in group))
-        for number, group in groupby(filter(kept.__contains__, said), lambda each: each.line)
+def condense(
+    lines: Sequence[Line],
+    tokens: int,
+    size_of: Callable[[list[Line]], int] = lambda lines: count_tokens(joined(lines)),
+) -> list[Line]:
+    """The sentences worth keeping, in spoken order, a line for each unbroken run of them.
+
+    `size_of` counts the tokens that such lines take as they will be shown.
+    """
+    if tokens <= 2 * _LINE_TOKENS:
+        return []
+    turns = [
+        [_Sentence(n, line.text[each.start : each.end], each) for each in read(line.text)]
+        for n, line in enumerate(lines)
     ]
+    said = [each for turn in turns for each in turn]
+    vocabulary = Vocabulary([(line.call, read(line.text)) for line in lines])
+    _weigh(turns, lines, vocabulary)
+    _mute_repeats(said)
+    _link_answers(turns, lines, vocabulary)
+    _link_retractions(said, lines)
+    _link_subjects(said, lines)
+    _link_values(turns, lines, vocabulary)
+    # What joined sentences save shows only afterwards, so start with a little too much.
+    groups = _choose(said, lines, vocabulary, tokens + tokens // 10 + _DATE_TOKENS)
+    while groups and size_of(kept := _runs(groups, lines)) > tokens:
+        groups.pop()
+    return kept if groups else []
 
 
 def topics(lines: Sequence[Line], count: int) -> list[str]:
@@ -80,90 +88,53 @@ def topics(lines: Sequence[Line], count: int) -> list[str]:
     spellings: dict[str, str] = {}
     for line in lines:
         for spoken in re.findall(r"[^\s.,;:!?()\"'’…。，、！？]{1,24}", line.text):
-            for subject in _subjects(found := words(spoken)):
-                if not is_unspaced(subject) or len(subject) > 1:
-                    # Length stands in for a list of each language's function words.
-                    weights[subject] += min(len(subject), 6) ** 2
-                    spellings.setdefault(subject, subject if is_unspaced(found[0]) else spoken)
+            for subject in subjects_of(found := words(spoken)):
+                # Length stands in for a list of each language's function words.
+                weights[subject] += min(len(subject), 6) ** 2
+                spellings.setdefault(subject, subject if is_unspaced(found[0]) else spoken)
     ranked = sorted(weights, key=lambda subject: (-weights[subject], subject))
     return list(dict.fromkeys(spellings[subject] for subject in ranked))[:count]
 
 
-def takes_back(text: str) -> bool:
-    return bool(text) and _read(0, text).changes
+def _question_before(
+    turns: list[list[_Sentence]], lines: Sequence[Line], n: int
+) -> _Sentence | None:
+    if n and lines[n].replies_to(lines[n - 1]):
+        return next((each for each in turns[n - 1][::-1][:2] if each.said.asks), None)
+    return None
 
 
-def says_something(text: str) -> bool:
-    return len(_subjects(words(text))) > 1 or takes_back(text)
-
-
-def _split(text: str) -> list[str]:
-    if len(text) <= _SHORT_TURN and "\n" not in text:
-        return [text.strip()] if text.strip() else []
-    whole: list[str] = []
-    for part in sentences(text):
-        if whole and _ABBREVIATION.search(whole[-1][-6:]):
-            whole[-1] += f" {part}"
-        else:
-            whole.append(part)
-    return whole
-
-
-def _subjects(found: Sequence[str]) -> set[str]:
-    content = set(found) - _PLAIN
-    return {stem(word) for word in content if len(word) > 2 or word.isdigit() or is_unspaced(word)}
-
-
-def _read(line: int, text: str) -> _Sentence:
-    found = words(text)
-    if not english.SURELY_ENGLISH.isdisjoint(found):
-        tidy = text if english.FILLERS.isdisjoint(found) else _HESITATION.sub("", text).strip(" ,")
-        if any(map(eq, found, found[1:])) or any(map(eq, found, found[2:])):
-            tidy = _STUTTER.sub(r"\1", tidy)
-        if tidy and tidy != text:
-            text, found = tidy, words(tidy)
-    cues = {*found, *map("_".join, pairwise(["^", *found, "$"]))}
-    if ", so " in text:
-        cues.add(english.CONSEQUENCE)
-    if _DIGIT.search(text):
-        cues.add(english.DIGITS)
-    subjects, warm, asks = _subjects(found), len(cues & english.SMALL_TALK), text[-1] in _QUESTION
-    chat = warm + ("!" in text)
-    if len(subjects) <= 1 and not cues.isdisjoint(english.CHANGES_IF_BARE):
-        cues.add(english.RETRACTION)
-    changes = warm < 2 and not cues.isdisjoint(english.CHANGES)
-    tilt = sum([weight for kind, weight in _TILTS if not cues.isdisjoint(kind)])
-    if changes:  # At the very start, what it takes back may be in another summary.
-        stands = bool(subjects) or line <= _REACH
-    else:
-        fewest = max(warm, cues.isdisjoint(english.COMMITMENTS)) + 1
-        stands = len(subjects) >= fewest and not _is_fragment(text, found)
-    contrasts = not asks and not cues.isdisjoint(english.CONTRASTS)
-    tilt -= _CHAT * chat + 0.7 * asks
-    return _Sentence(line, text, len(found), subjects, tilt, chat, changes, contrasts, stands)
-
-
-def _is_fragment(text: str, found: list[str]) -> bool:
-    """Too short, cut off at either end, or the same few words over and over."""
-    unspaced = not text.isascii() and any(map(is_unspaced, found))
-    return (
-        len(found if unspaced else text.split()) < _FEWEST_WORDS
-        or text[0] == "…"
-        or text[-1] in ",-—"
-        or (text[-1].isalpha() and found[-1] in english.DANGLING)
-        or len(set(found)) <= len(found) / 2
-    )
-
-
-def _mute_chatter(said: list[_Sentence]) -> None:
-    """What shares a turn with small talk is likely to be small talk too."""
-    turns: Counter[int] = Counter()
-    for each in said:
-        turns[each.line] += each.chat
-    for this in said:
-        if not this.changes:
-            this.tilt -= min(turns[this.line] - this.chat, 2)
-            this.stands &= turns[this.line] < 2 or this.tilt >= 0
+def _weigh(turns: list[list[_Sentence]], lines: Sequence[Line], vocabulary: Vocabulary) -> None:
+    for n, (turn, line) in enumerate(zip(turns, lines, strict=True)):
+        question = _question_before(turns, lines, n)
+        answers = bool(line.is_persons and question and not vocabulary.is_routine(question.said))
+        size = min(sum(each.said.size for each in turn), _LONG_TURN_WORDS)
+        # What shares a turn with small talk is likely to be small talk too.
+        chat = sum(each.said.chat for each in turn)
+        signs = {
+            "the person's": line.is_persons,
+            "answer": answers,
+            "long turn": math.log((size + 1) / _LONG_TURN_WORDS),
+            "greeting": not line.is_persons and (n == 0 or lines[n - 1].call != line.call),
+            "recent": n / len(lines),
+        }
+        base = sum(WEIGHTS[name] * amount for name, amount in signs.items())
+        for this in turn:
+            said = this.said
+            this.tilt = base + sum(map(WEIGHTS.__getitem__, said.signs))
+            this.tilt += WEIGHTS["opens its turn"] * (this is turn[0])
+            if answers and this is turn[0] and said.subjects and said.size <= 3 and not said.names:
+                this.tilt += WEIGHTS["bare answer"] * max(map(substance, said.subjects))
+            this.tilt += WEIGHTS["chat"] * (
+                said.chat + (not said.changes) * min(chat - said.chat, 2) / 2
+            )
+            if said.changes:  # At the very start, what it takes back may be in another summary.
+                this.stands = bool(said.subjects) or n <= _REACH
+            elif said.numbers or said.names or (answers and said.subjects):
+                this.stands = said.chat < 2 and not (said.is_fragment and this.text[-1] in ",-—")
+            else:
+                fewest = max(said.chat, "commitment" not in said.signs) + 1
+                this.stands = len(said.subjects) >= fewest and not said.is_fragment
 
 
 def _mute_repeats(said: list[_Sentence]) -> None:
@@ -171,84 +142,144 @@ def _mute_repeats(said: list[_Sentence]) -> None:
     times = Counter(each.text.lower() for each in said)
     last = {each.text.lower(): each for each in said}
     for this in said:
-        if times[text := this.text.lower()] > 1 and not this.changes:
-            this.stands &= last[text] is this and (times[text] < PHANTOM or this.tilt >= _FIRM)
+        if times[text := this.text.lower()] > 1 and not this.said.changes:
+            is_firm = this.said.numbers or {"commitment", "shared"} <= this.said.signs
+            this.stands &= last[text] is this and bool(times[text] < PHANTOM or is_firm)
 
 
-def _link_neighbours(said: list[_Sentence], lines: Sequence[Line]) -> None:
-    """Tie a short answer to its question, and "drop that" to what it drops."""
+def _link_answers(
+    turns: list[list[_Sentence]], lines: Sequence[Line], vocabulary: Vocabulary
+) -> None:
+    """A question goes with its answer, and an answer that names too little with its question."""
+    for n, turn in enumerate(turns):
+        for before, this in pairwise(turn):
+            if _leans_back(this.said, _NEEDS_LEAD) and (this.said.names or this.said.numbers):
+                this.needs.append(before)  # "They're doing the cataract. It's June 9."
+        if turn and (question := _question_before(turns, lines, n)):
+            # "Um." or "Let me see." comes before the answer itself.
+            answer = next((each for each in turn[:3] if each.said.subjects), turn[0])
+            question.needs += dict.fromkeys([turn[0], answer])
+            if vocabulary.is_routine(question.said):
+                continue
+            for each in turn[: turn.index(answer) + 1]:
+                if _leans_back(each.said, _NEEDS_QUESTION):
+                    each.needs.append(question)
+            # "I can do the fifth. Does that suit you?" is an offer, which may have been refused.
+            place = turns[n - 1].index(question)
+            if place and not lines[n - 1].is_persons and len(question.said.subjects) <= 1:
+                turns[n - 1][place - 1].needs.append(question)
+
+
+def _leans_back(said: Reading, most: int) -> bool:
+    """Whether it has too few words of its own to say what it is about."""
+    own = said.subjects - said.names - said.numbers
+    return len(own) <= most * (3 if any(map(is_unspaced, own)) else 1)
+
+
+def _link_retractions(said: list[_Sentence], lines: Sequence[Line]) -> None:
+    """Tie "drop that" to what it drops."""
     for index, (before, this) in enumerate(pairwise(said), 1):
-        line = lines[this.line]
-        asked = before.text[-1] in _QUESTION and lines[before.line].speaker != line.speaker
-        is_curt = len(line.text) <= _SHORT_TURN / 2
-        if asked and is_curt and before.subjects and this.size:
-            before.needs.append(this)
-            this.needs.append(before)
+        line, subjects = lines[this.line], this.said.subjects
+        is_answer = before.said.asks and lines[before.line].speaker != line.speaker
         # "You know what, don't" has no cue of a change, but unasked it can only be an objection.
-        objects = this.contrasts and is_curt and not asked and len(this.subjects) <= 1
-        objects &= len(this.text.split()) >= _FEWEST_WORDS
-        if objects or (this.changes and len(this.subjects) <= 2):  # Too few to say what it means.
-            near = [e for e in said[max(index - 6, 0) : index] if this.line - e.line <= _REACH]
+        objects = this.said.contrasts and len(line.text) <= 40 and not is_answer
+        objects &= len(subjects) <= 1 and not (this.said.is_fragment or this.said.chat)
+        if objects or (this.said.changes and len(subjects) <= 2):  # Too few to say what it means.
+            near = [
+                each
+                for each in said[max(index - 6, 0) : index]
+                if this.line - each.line <= _REACH and lines[each.line].call == line.call
+            ]
             for each in near:
                 each.needs.append(this)
-            if len(this.subjects) <= 1:
-                this.needs += [each for each in near if each.stands and not each.changes][-1:]
-        if before.changes and before.line == this.line and this.stands:
-            before.needs.append(this)  # "Forget the train. We're driving."
+            if len(subjects) <= 1:
+                this.needs += [each for each in near if each.stands and not each.said.changes][-1:]
+        if before.line == this.line and (
+            before.said.changes  # "Forget the train. We're driving."
+            or (before.said.numbers and this.said.numbers)  # In any language, it may correct it.
+            or (this.said.is_fragment and len(line.text) <= 80)  # "It costs too much. Flat files."
+        ):
+            before.needs.append(this)
 
 
 def _link_subjects(said: list[_Sentence], lines: Sequence[Line]) -> None:
     """A sentence is kept only with the later ones that may overrule it."""
     mentions: dict[str, list[_Sentence]] = defaultdict(list)
     for this in said:
-        for subject in this.subjects if this.stands else ():
+        for subject in this.said.subjects if this.stands else ():
             mentions[subject].append(this)
-    for group in mentions.values():
+    for subject, group in mentions.items():
         for index, this in enumerate(group[1:], 1):
-            if this.changes or len(group) <= _RARE + this.contrasts:
+            if this.said.changes or len(group) <= _RARE + this.said.contrasts:
                 for each in group[max(index - _LOOK_BACK, 0) : index]:
                     # Someone else who takes up the subject is mostly just replying.
                     own = lines[each.line].speaker == lines[this.line].speaker
-                    least = (-3 if this.contrasts else 0) if own else _FIRM + 1
-                    if this.changes or this.tilt >= least:
+                    least = _OWN - 3 * this.said.contrasts if own else _OTHERS
+                    rivals = this.tilt >= least or differ(each.said, this.said)
+                    if this.said.changes or (rivals and not is_unspaced(subject)):
                         each.needs.append(this)
 
 
-def _choose(said: list[_Sentence], lines: Sequence[Line], room: int) -> set[_Sentence]:
+def _link_values(
+    turns: list[list[_Sentence]], lines: Sequence[Line], vocabulary: Vocabulary
+) -> None:
+    """A name or number goes with another that a later call gave for the same rare subject."""
+    holders: dict[str, list[_Sentence]] = defaultdict(list)
+    likeness: dict[_Sentence, dict[_Sentence, float]] = defaultdict(lambda: defaultdict(float))
+    for n, turn in enumerate(turns):
+        stated = [e for e in turn if e.stands and (e.said.numbers or e.said.names)]
+        if not stated:
+            continue
+        around = [*turn, *filter(None, [_question_before(turns, lines, n)])]
+        for subject in {word for each in around for word in each.said.subjects}:
+            if 1 < (calls := vocabulary.calls[subject]) <= _RARE_CALLS:
+                for earlier in holders[subject][-_LOOK_BACK:]:
+                    for this in stated if lines[earlier.line].call != lines[n].call else ():
+                        if differ(earlier.said, this.said):
+                            near = (subject in earlier.said.subjects) + (
+                                subject in this.said.subjects
+                            )
+                            likeness[earlier][this] += substance(subject) * (2 + near) / 2 / calls
+                holders[subject] += stated
+    for earlier, later in likeness.items():
+        best = heapq.nlargest(_LATER_VALUES, later, key=later.__getitem__)
+        earlier.needs += [each for each in best if later[each] >= _ALIKE]
+
+
+def _choose(
+    said: list[_Sentence], lines: Sequence[Line], vocabulary: Vocabulary, room: int
+) -> list[set[_Sentence]]:
+    """Best first. A group may need those before it, but none after."""
     worthy = [each for each in said if each.stands]
-    # How often each word comes up outside small talk, until a kept sentence covers it.
-    worth = Counter({subject: 1 for each in worthy for subject in each.subjects})
-    worth.update(subject for each in worthy if each.tilt >= 0 for subject in each.subjects)
-    kept: set[_Sentence] = set()
+    groups: list[set[_Sentence]] = []
+    kept, opened, days = set[_Sentence](), set[int](), set[object]()
 
     def rank(this: _Sentence) -> float:
-        least = _CHANGE_WORTH if this.changes else 0.1
-        gain = least + sum([worth[subject] ** 2 for subject in this.subjects])
-        size = _LINE_WORDS + this.size + sum([each.size for each in {*this.needs} - kept])
-        ragged = this.text[0].islower() + this.text[-1].isalnum()
-        return this.tilt - ragged + _NEW_WORDS * math.log(gain / size)
+        size = sum([each.said.size + _LINE_TOKENS for each in {this, *this.needs} - kept])
+        return this.tilt + vocabulary.news_in(this.said) + WEIGHTS["length"] * math.log(size + 2)
 
     # Ranks fall as words are covered, so only the best need be worked out again. Newer wins a tie.
     queue = [(-rank(each), -index) for index, each in enumerate(worthy)]
     heapq.heapify(queue)
-    while queue and room > _FEWEST_WORDS:
+    while queue and room > 2 * _LINE_TOKENS:
         former, index = heapq.heappop(queue)
-        if (this := worthy[-index]) in kept or len(this.text) > room * 5:  # It cannot fit.
+        if (this := worthy[-index]) in kept or len(this.text) > room * 6:  # It cannot fit.
             continue
         if (now := -rank(this)) > former:
             heapq.heappush(queue, (now, index))
             continue
         if len(group := _with_needs(this, kept)) > _LARGEST_GROUP:
             continue
-        texts = [f"{replace(lines[each.line], text=each.text)}\n" for each in group]
-        # Wide text rounds down.
-        cost = sum(count_tokens(text) + (not text.isascii()) for text in texts)
+        new = {each.line for each in group} - opened
+        new_days = {lines[n].at.date() for n in new} - days
+        cost = sum(count_tokens(each.text) for each in group)
+        cost += _LINE_TOKENS * len(new) + _DATE_TOKENS * len(new_days)
         if cost <= room:
-            kept |= group
-            room -= cost
-            for subject in {subject for each in group for subject in each.subjects}:
-                del worth[subject]
-    return kept
+            groups.append(group)
+            kept, opened, days, room = kept | group, opened | new, days | new_days, room - cost
+            for each in group:
+                vocabulary.cover(each.said)
+    return groups
 
 
 def _with_needs(first: _Sentence, kept: set[_Sentence]) -> set[_Sentence]:
@@ -259,3 +290,10 @@ def _with_needs(first: _Sentence, kept: set[_Sentence]) -> set[_Sentence]:
             group.add(this)
             waiting += this.needs
     return group
+
+
+def _runs(groups: list[set[_Sentence]], lines: Sequence[Line]) -> list[Line]:
+    spans = defaultdict(list)
+    for this in sorted(set().union(*groups), key=lambda each: (each.line, each.said.start)):
+        spans[this.line].append((this.said.start, this.said.end))
+    return [run for n, kept in spans.items() for run in lines[n].runs(kept)]

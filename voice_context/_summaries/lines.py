@@ -1,17 +1,23 @@
 """The lines that summaries are made of and from, and all earlier talk as such lines."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import groupby
 
 from voice_context._base.frame import framed, quoted
 from voice_context._base.records import Turn
+from voice_context._base.times import local
+from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
+from voice_context._language.speech import spoken
 from voice_context._memory.memory import Memory
 
 _SPOKEN = re.compile(r"([^\s:][^:]{0,39}): (.+)")
 _BACKLOG_TURNS = 700  # As far back as we look while summarising is behind.
+_RECENT_TURNS = 400  # A briefing chooses among all of these, and what summaries quote of the rest.
+_MOST_CHARS = 150_000
 _COMPACTION = (
     "This is a compaction of earlier talk, so detail is missing; later lines overrule earlier "
     "ones. Find the original words with search_history, then expand_history."
@@ -25,16 +31,78 @@ class Line:
     speaker: str | None
     text: str
     at: datetime
+    turn: Turn | None = field(default=None, compare=False)
+    follows: bool = field(default=True, compare=False)
+    """False if turns are missing between the line before and this one."""
 
     def __str__(self) -> str:
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
 
+    @property
+    def is_persons(self) -> bool:
+        if self.turn:
+            return self.turn.role == "user"
+        return not (self.speaker or "").startswith("assistant")
 
-def line_of(turn: Turn) -> Line:
-    """An interruption is marked with the speaker, so that it stays through every summary."""
+    @property
+    def call(self) -> object:
+        """The same for the lines of one conversation."""
+        return self.turn and self.turn.session, self.at.date()
+
+    def replies_to(self, before: "Line") -> bool:
+        return self.follows and self.call == before.call and self.speaker != before.speaker
+
+    def runs(self, spans: Iterable[tuple[int, int]]) -> list["Line"]:
+        """These sentences of it, in order. Only those that were said in a row share a line."""
+        runs: list[tuple[int, int]] = []
+        for start, end in spans:
+            goes_on = runs and not self.text[runs[-1][1] : start].strip()
+            runs.append((runs.pop()[0] if goes_on else start, end))
+        return [replace(self, text=self.text[start:end]) for start, end in runs]
+
+
+def joined(lines: Iterable[Line]) -> str:
+    return "\n".join(map(str, lines))
+
+
+def dated(lines: Sequence[Line]) -> list[Line]:
+    """Turns of several days get a line for each day, or "tomorrow" would change its meaning."""
+    days = [[*day] for _, day in groupby(lines, lambda line: line.at.date())]
+    if len(days) <= 1 or not all(line.turn for line in lines):
+        return list(lines)
+    return [line for day in days for line in (heading(day[0].at, day[0].at), *day)]
+
+
+def heading(first: datetime, last: datetime) -> Line:
+    """For a summary, which may be read in any year."""
+    start, end = (f"{at:%a} {at.day} {at:%b %Y}" for at in (first, last))
+    return Line(None, f"On {start}:" if start == end else f"From {start} to {end}:", last)
+
+
+def line_of(turn: Turn, now: datetime | None = None, *, follows: bool = True) -> Line:
+    """An interruption is marked with the speaker, so that it stays through every summary.
+
+    With `now`, its time is in the person's zone.
+    """
     mark = " (interrupted)" if turn.interrupted else ""
     name = (turn.speaker or turn.role).replace(":", "")[: 40 - len(mark)]
-    return Line(name + mark, turn.text, turn.at)
+    # An earlier release stored a reply's markup.
+    text = spoken(turn.text) if turn.role == "assistant" else turn.text
+    return Line(name + mark, text, local(turn.at, now) if now else turn.at, turn, follows)
+
+
+def lines_among(
+    journal: Journal, quoted: Collection[str], now: datetime, unbroken: Sequence[Turn] = ()
+) -> list[Line]:
+    """The turns with these ids and a stretch of `unbroken` talk, in spoken order."""
+    whole = {turn.id: turn for turn in unbroken}
+    turns = [*journal.turns.these(set(quoted) - whole.keys()).values(), *unbroken]
+    rows = journal.turns.rows_of(turns)
+    turns.sort(key=lambda turn: (turn.at, rows[turn.id]))
+    return [
+        line_of(turn, now, follows=before.id in whole or rows[turn.id] == rows[before.id] + 1)
+        for before, turn in zip(turns[:1] + turns, turns, strict=False)
+    ]
 
 
 def lines_of(summary: str, at: datetime) -> list[Line]:
@@ -65,22 +133,22 @@ class EarlierTalk:
             nodes = [top for top in journal.summaries.tops() if top.session == session]
             turns = journal.turns.uncovered(session, _BACKLOG_TURNS, newest=True)
             rows = journal.turns.rows_of(turns)
-        turns = [turn for turn in turns if rows[turn.id] > floor]
-        return _merged([node for node in nodes if node.first_row > floor], turns)
+        lines = [line for n in nodes if n.first_row > floor for line in lines_of(n.text, n.at)]
+        lines += [line_of(turn) for turn in turns if rows[turn.id] > floor]
+        return sorted(lines, key=lambda line: line.at)
 
-    def for_briefing(self, others: Collection[str], shown: Collection[str] = ()) -> list[Line]:
-        """Every session's since the last reset, but for the `shown` turns, by id, and for the
-        sessions in `others`."""
+    def for_briefing(self, others: Collection[str]) -> tuple[list[Line], list[Node]]:
+        """Turns, and the summaries that a model wrote, of every session but the `others` since
+        the last reset. However long the history, there are only so many."""
         with self._memory.store.snapshot() as journal:
             floor = journal.state.talk_floor
-            nodes = journal.summaries.tops()
-            turns = journal.turns.lately_uncovered(_BACKLOG_TURNS)
-        return _merged(
-            [node for node in nodes if node.first_row > floor and node.session not in others],
-            [turn for turn in turns if turn.session not in others and turn.id not in shown],
-        )
-
-
-def _merged(nodes: list[Node], turns: list[Turn]) -> list[Line]:
-    lines = [line for node in nodes for line in lines_of(node.text, node.at)]
-    return sorted([*lines, *map(line_of, turns)], key=lambda line: line.at)
+            nodes = [n for n in journal.summaries.tops() if n.first_row > floor]
+            nodes = [node for node in nodes if node.session not in others]
+            turns = journal.turns.lately(others, _RECENT_TURNS, _BACKLOG_TURNS)
+            quoted = [id for node in nodes for id in node.quotes or ()]
+            lines = lines_among(journal, quoted, self._memory.now(), turns)
+        room, first = _MOST_CHARS, len(lines)
+        while first and room > 0:
+            first -= 1
+            room -= len(lines[first].text)
+        return lines[first:], [node for node in nodes if node.is_by_a_model]

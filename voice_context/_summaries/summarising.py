@@ -14,10 +14,11 @@ from voice_context._base.background import on_own_thread
 from voice_context._base.extras import install_command
 from voice_context._base.frame import without_frames
 from voice_context._base.settings import Summariser
-from voice_context._base.text import count_tokens, printable, shorten, storable
+from voice_context._base.text import printable, shorten, storable
+from voice_context._language.tokens import count_tokens
 from voice_context._memory.memory import Memory
 from voice_context._summaries.extractive import condense
-from voice_context._summaries.lines import Line
+from voice_context._summaries.lines import Line, dated, joined
 
 Summarise = Callable[[str, int], str]
 Method = Literal["detailed", "bullets", "extractive", "truncated"]
@@ -53,6 +54,8 @@ _ASKS = (_TASK, _MERGE, _RULES, _DETAILED, _BULLETS)
 class Summary:
     text: str
     method: Method
+    quotes: list[Line]
+    """What is most worth keeping word for word, whoever wrote the text."""
 
 
 class Summarising:
@@ -64,12 +67,21 @@ class Summarising:
         self._overdue: Future[str] | None = None
         self._rests_until = memory.clock()
 
-    def summarise(self, lines: Sequence[Line], tokens: int, *, prior: str | None = None) -> Summary:
-        """At most `tokens`, and fewer than `lines` take. Never raises.
+    def summarise(
+        self,
+        lines: Sequence[Line],
+        tokens: int,
+        *,
+        prior: str | None = None,
+        written: Sequence[Line] | None = None,
+    ) -> Summary:
+        """At most `tokens`, and fewer than it was made from. Never raises.
 
-        Only a model sees `prior`: that summary is kept too, so quoting it would only repeat it.
+        A model reads `written` in place of the `lines`, if it is given. Only a model sees `prior`:
+        that summary is kept too, so quoting it would only repeat it.
         """
-        room = min(tokens, count_tokens(_joined(lines)) - 1)
+        plain, lines = without_model(lines, tokens), written or lines
+        room = min(tokens, count_tokens(joined(lines)) - 1)
         is_long = sum(len(line.text) for line in lines) >= _WORTH_A_MODEL
         if self._model and is_long and self._is_ready():
             levels: dict[Method, int] = {"detailed": room, "bullets": max(room // 2, 1)}
@@ -78,13 +90,13 @@ class Summarising:
                     prompt = build_prompt(lines, limit, prior=prior, bullets=method == "bullets")
                     text = self._cleaned(self._ask(self._model, prompt, limit))
                     if not (fault := _fault(text, room)):
-                        return Summary(text, method)
+                        return Summary(text, method, plain.quotes)
             except Exception as error:
                 ours = isinstance(error, SummariserError)
                 fault = str(error) if ours else f"it raised {type(error).__name__}"
             with suppress(Exception):
                 self._memory.activity.report(f"Summarised without the model: {fault}.")
-        return without_model(lines, room)
+        return plain
 
     def _is_ready(self) -> bool:
         """A backlog must not wait out one timeout, and leave one thread, for every summary."""
@@ -110,10 +122,16 @@ class Summarising:
 
 def without_model(lines: Sequence[Line], tokens: int) -> Summary:
     """At most `tokens`, and fewer than it was given; empty only if nothing fits."""
-    room = min(tokens, count_tokens(_joined(lines)) - 1)
-    if kept := condense(lines, room):
-        return Summary(_joined(kept), "extractive")
-    return Summary(_truncated(lines, room), "truncated")
+    room = min(tokens, count_tokens(joined(dated(lines))) - 1)
+
+    def size_of(kept: list[Line]) -> int:
+        return count_tokens(joined(dated(kept)))
+
+    # A short call may be worth quoting in full, which its summary must not do.
+    quotes = condense(lines, tokens, size_of)
+    if kept := quotes if size_of(quotes) <= room else condense(lines, room, size_of):
+        return Summary(joined(dated(kept)), "extractive", quotes)
+    return Summary(_truncated(lines, room), "truncated", quotes)
 
 
 def _truncated(lines: Sequence[Line], room: int) -> str:
@@ -163,10 +181,6 @@ def _fault(text: str, room: int) -> str | None:
     if _REFUSAL.match(text):
         return "it refused"
     return None
-
-
-def _joined(lines: Sequence[Line]) -> str:
-    return "\n".join(map(str, lines))
 
 
 class SummariserError(Exception):

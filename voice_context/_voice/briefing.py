@@ -1,7 +1,7 @@
-"""The whole state as lines: the pending action, the roster and earlier talk, sharing one budget."""
+"""The whole state as lines: the pending action, notes, the roster and talk, sharing one budget."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -9,23 +9,35 @@ from weakref import WeakKeyDictionary
 from voice_context._base.agent_status import current_statuses
 from voice_context._base.frame import CLOCK, framed
 from voice_context._base.records import Item, Turn
-from voice_context._base.text import count_tokens
 from voice_context._base.times import day_and_time, local
 from voice_context._recall.day import Day, Entry
 from voice_context._recall.recall import Recall
-from voice_context._summaries.lines import EarlierTalk, line_of
-from voice_context._voice import sentences
+from voice_context._recall.scope import Scope
+from voice_context._summaries.lines import EarlierTalk
+from voice_context._voice import recalled, sentences
+from voice_context._voice.notes import fitted_notes
+from voice_context._voice.quotes import sentences_in
 from voice_context._voice.roster import Detail, Roster, listed
 from voice_context._voice.sentences import tokens_in
 
-FRAME_TOKENS = count_tokens(framed([]))
+FRAME_TOKENS = tokens_in([framed([])])
 
 _ITEM_TOKENS = 300  # Up to here, items come before any talk.
-_CLOCK_TOKENS = 16
-_HINT_TOKENS = 100
+_CLOCK_TOKENS = 14
+_HINT_TOKENS = 130
+_RECALL_SHARES = (0.2, 0.35)  # Of a block, as the items leave less room or more.
 _REDIAL = timedelta(seconds=30)
+_TELLING_CHARS = 30  # A shorter text in the host's prompt may be the same as a turn by chance.
 
 _rosters: WeakKeyDictionary[Day, dict[object, Roster]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Composed:
+    lines: list[str]
+    named: Sequence[Item] = ()
+    shown: frozenset[str] = frozenset()
+    """The ids of the items that it gives in full, and the sentences that it quotes."""
 
 
 class Briefer:
@@ -38,25 +50,39 @@ class Briefer:
         self.connected_at = self._memory.clock()
         self._others = self._awaited = set[str]()
         """The other live sessions, as of the last that was composed and the last that was sent."""
-        self._talk: tuple[object, list[str]] | None = None
+        self._talk: tuple[object, list[str], frozenset[str]] | None = None
+        self._preloaded: frozenset[str] | None = None
+        """What the host's first prompt held, such as an earlier call."""
 
-    def briefing(self, day: Day, now: datetime) -> list[str]:
-        return self._compose("briefing", day, now, self.briefing_tokens - FRAME_TOKENS)[0]
+    def briefing(self, day: Day, now: datetime) -> Composed:
+        return self._compose("briefing", day, now, self.briefing_tokens - FRAME_TOKENS)
 
-    def refresh(self, day: Day, now: datetime, endings: list[str]) -> tuple[list[str], list[Item]]:
-        """The lines, and the items that they name."""
+    def refresh(self, day: Day, now: datetime, endings: list[str]) -> Composed:
         return self._compose("refresh", day, now, self.briefing_tokens - FRAME_TOKENS, endings)
 
-    def block(self, day: Day, now: datetime, about: str | None) -> list[str]:
+    def block(self, day: Day, now: datetime, about: str | None, scope: Scope) -> Composed:
         """What changes from turn to turn comes last, and has room set aside for it."""
-        room, hint = self._block_tokens - FRAME_TOKENS, list[str]()
-        with self._memory.activity.tolerating("A reference was not resolved", self._session):
-            if about:
-                match = self._recall.resolve(about, day=day, wait_for_model=False)
-                meant = [each.item for each in match.entries[: match.chosen] if not each.set_aside]
-                hint = sentences.meant(meant, now, min(_HINT_TOKENS, room - 60)) if meant else []
-        room -= max(tokens_in(hint), _HINT_TOKENS if room > 4 * _HINT_TOKENS else 0)
-        return self._compose("block", day, now, room)[0] + hint
+        room = self._block_tokens - FRAME_TOKENS
+        if self._preloaded is None:
+            self._preloaded = frozenset(t for t in scope.held_texts if len(t) >= _TELLING_CHARS)
+        steady = self._compose("block", day, now, room)
+        if about:
+            with self._memory.activity.tolerating("Nothing was recalled", self._session):
+                room -= tokens_in(steady.lines)
+                return self._with_recalled(steady, day, now, about, scope, room)
+        return steady
+
+    def _with_recalled(
+        self, steady: Composed, day: Day, now: datetime, about: str, scope: Scope, room: int
+    ) -> Composed:
+        bearing = self._recall.bearing(about, scope=scope, day=day, wait_for_model=False)
+        meant, clock = bearing.meant, [] if steady.lines[-1:] == [_clock(now)] else [_clock(now)]
+        room -= tokens_in(clock)
+        hint = sentences.meant(meant, now, min(room, 2 * _HINT_TOKENS)) if meant else []
+        room = recalled.room_for(bearing, min(room - tokens_in(hint), self._block_tokens * 3 // 5))
+        known = steady.shown | {item.id for item in meant}
+        closing = recalled.fitted(bearing.finds, now, room, known).lines(now) + hint
+        return replace(steady, lines=steady.lines + clock + closing) if closing else steady
 
     def delivered(self) -> None:
         self._awaited = self._others
@@ -77,33 +103,45 @@ class Briefer:
 
     def _compose(
         self, kind: str, day: Day, now: datetime, room: int, endings: Sequence[str] = ()
-    ) -> tuple[list[str], list[Item]]:
+    ) -> Composed:
+        whole, least, most = (
+            room,
+            *(int(room * share) * (kind == "block") for share in _RECALL_SHARES),
+        )
         lead = _pending(day, now, room, steady=kind == "block")
         for ending in reversed(endings[:6]):
             lead = [ending, *lead] if tokens_in([ending, *lead]) <= room * 2 // 3 else lead
         with self._memory.store.snapshot() as journal:
             self._others = self._memory.activity.live_sessions(journal) - {self._session}
-            own_talk = (self._session, self.connected_at) if kind == "block" else None
-            last_row = journal.turns.last_row(until=own_talk)
-            talk_version = (journal.state.generation, last_row, self._others)
+            unseen = self._others | ({self._session} if kind == "block" else set())
+            talk_version = (journal.state.generation, journal.turns.last_row(unseen), self._others)
         roster, pending = self._roster_of(day, now), day.window.pending
         if not pending and (roster.tokens(Detail.NAME, 1) or day.window.notes):
             lead.append("Nothing is pending.")
-        room -= tokens_in(lead) + _CLOCK_TOKENS
-        notes, noted = _notes(day, now, room - roster.tokens(Detail.SHORT, room // 2))
-        notes += _agents(day, now, min(room - tokens_in(notes), room // 4))
-        room -= tokens_in(notes)
+        room -= tokens_in(lead) + _CLOCK_TOKENS + least
+        foremost = roster.tokens(Detail.LINE, room // 2, foremost=True)
+        agents = _agents(day, now, min(room - foremost, room // 4))
+        notes, noted = fitted_notes(day.window, now, room - foremost - tokens_in(agents))
+        room -= tokens_in(notes + agents)
 
-        needed = max(roster.tokens(Detail.REMARK, room), roster.tokens(Detail.WHOLE, _ITEM_TOKENS))
-        spare = max(room - needed, (room - _ITEM_TOKENS) // 5)
-        if kind != "briefing":  # It comes again and again, so it does not fill all the room.
+        needed = max(roster.tokens(Detail.LINE, room), roster.tokens(Detail.WHOLE, _ITEM_TOKENS))
+        spare = max(room - needed, (room - _ITEM_TOKENS) // 5 * (kind != "block"))
+        for_recall = max(min(most - least, spare * 2 // 3), 0)
+        room, spare = room - for_recall, spare - for_recall
+        if kind == "refresh":  # It comes again and again, so it does not fill all the room.
             spare = min(spare, _ITEM_TOKENS) // 25 * 25
-        talk = self._earlier_talk(kind, now, spare, talk_version) if last_row else []
-        lines, named = roster.fitted(room - tokens_in(talk))
+        talk, quoted = self._earlier_talk(
+            kind, now, spare, room // 5, roster.nicknames, talk_version
+        )
+        lines, named, given = roster.fitted(room - tokens_in(talk), quoted)
         if not lines and roster.tokens(Detail.NAME, 1):
             lines = [sentences.MORE]
-        clock = [f"{CLOCK} {day_and_time(now, now)}."] if named or notes or talk else []
-        return lead + notes + lines + talk + clock, [*day.window.waiting, *noted, *named]
+        lines = lead + notes + agents + lines + talk
+        lines += [_clock(now)] if named or notes or agents or talk else []
+        if any(sentences.TOO_LONG in line for line in lead) and sentences.MORE not in lines:
+            lines += [sentences.MORE] * (tokens_in([*lines, sentences.MORE]) <= whole)
+        shown = quoted | {item.id for item in (*day.window.waiting, *noted, *given)}
+        return Composed(lines, [*day.window.waiting, *noted, *named], shown)
 
     def _roster_of(self, day: Day, now: datetime) -> Roster:
         """The person's calls share one, unless one of them may not quote another's remarks."""
@@ -116,16 +154,24 @@ class Briefer:
             rosters[key] = _new_roster(day, now, quotable)
         return rosters[key]
 
-    def _earlier_talk(self, kind: str, now: datetime, room: int, version: object) -> list[str]:
+    def _earlier_talk(
+        self,
+        kind: str,
+        now: datetime,
+        room: int,
+        for_redial: int,
+        nicknames: frozenset[str],
+        version: object,
+    ) -> tuple[list[str], frozenset[str]]:
+        """The lines, and the sentences that they quote. The roster has the `nicknames` turns."""
         from voice_context._voice import handover  # Slow to load, and writers never need it.
 
         if not (seconds := self._memory.settings.handover_seconds):
-            return []
-        # Condensing is the costly part, and this is asked on every turn, or until it is sent.
-        key = (kind, room, self.connected_at, version)
+            return [], frozenset()
+        # Choosing is the costly part, and this is asked on every turn, or until it is sent.
+        key = (kind, room, for_redial, nicknames, self.connected_at, version)
         if self._talk and self._talk[0] == key:
-            return self._talk[1]
-        # A host that builds each prompt has this call's own talk in it already.
+            return self._talk[1:]
         with self._memory.store.snapshot() as journal:
             is_resumed = journal.turns.any_before(self._session, self.connected_at)
             hidden, start = self._others, now
@@ -133,38 +179,44 @@ class Briefer:
                 hidden = hidden if is_resumed else hidden | {self._session}
                 start = min(now, self.connected_at)
             since = start - timedelta(seconds=seconds)
-            last = journal.turns.last_talk(hidden, since, now, handover.TURNS)
-        past = EarlierTalk(self._memory).for_briefing(hidden, {turn.id for turn in last})
-        if kind == "refresh":
-            # The last turns are still in the model's window, but may undo an earlier decision.
-            past, last = past and [*past, *map(line_of, last)], []
-        last = [t for t in last if t.session != self._session or t.at < self.connected_at]
-        self._talk = key, handover.earlier_talk(past, last, now, room)
-        return self._talk[1]
+            last = journal.turns.last_talk(hidden, since, now, handover.LOOKED_AT)
+        past, summaries = EarlierTalk(self._memory).for_briefing(hidden)
+
+        def is_earlier(turn: Turn) -> bool:
+            is_held = kind == "block" and turn.text in (self._preloaded or ())
+            return not is_held and (turn.session != self._session or turn.at < self.connected_at)
+
+        if kind == "block":  # A host that builds each prompt has this call's own talk in it.
+            past = [line for line in past if line.turn and is_earlier(line.turn)]
+        last = [] if kind == "refresh" else list(filter(is_earlier, last))
+        past = [line for line in past if line.turn and line.turn.id not in nicknames]
+        room = max(room, for_redial) if last else room
+        lines, quotes = handover.earlier_talk(past, summaries, last, now, room)
+        self._talk = key, lines, sentences_in(quotes)
+        return self._talk[1:]
+
+
+def _clock(now: datetime) -> str:
+    return f"{CLOCK} {day_and_time(now, now)}."
 
 
 def _new_roster(day: Day, now: datetime, quotable: frozenset[str]) -> Roster:
-    from voice_context._voice.handover import without_farewells
-
     reset_at = day.reset_at  # The roster must not keep its day alive.
 
     def remarks(entry: Entry) -> list[Turn]:
-        return [
-            replace(turn, text=text)
-            for turn in entry.remarks
-            if turn.session in quotable and not (reset_at and turn.at <= reset_at)
-            if (text := without_farewells(turn.text))
-        ]
+        since_reset = (turn for turn in entry.remarks if not (reset_at and turn.at <= reset_at))
+        return [turn for turn in since_reset if turn.session in quotable]
 
     entries = listed(day, now)
-    unlisted = max(sum(day.window.totals.values()) - len(day.entries), 0)
+    stored = sum(count for type, count in day.window.totals.items() if type != "note")
+    unlisted = max(stored - sum(entry.item.type != "note" for entry in day.entries), 0)
     total = len(entries) + unlisted * (not any(entry.set_aside for entry in day.entries))
     return Roster(entries, total, now, remarks)
 
 
 def _pending(day: Day, now: datetime, room: int, *, steady: bool) -> list[str]:
     """All that waits for the person, if need be in few words; else the most pressing."""
-    waiting, widths = day.window.waiting, (*sentences.WIDTHS, 25, 12, 7)
+    waiting, widths = day.window.waiting, sentences.WIDTHS
 
     def lines(count: int, width: int) -> list[str]:
         told = [sentences.described(each, now, width, steady=steady) for each in waiting[:count]]
@@ -174,7 +226,7 @@ def _pending(day: Day, now: datetime, room: int, *, steady: bool) -> list[str]:
 
     for count in range(min(len(waiting), 12), 0, -1):
         most = min(room - _CLOCK_TOKENS, max(150, min(70 * count, room // 2)))
-        tried = widths if count == 1 else sentences.WIDTHS
+        tried = widths if count == 1 else widths[:-1]
         if fitting := sentences.widest(partial(lines, count), most, tried):
             return fitting
     return []
@@ -189,21 +241,3 @@ def _agents(day: Day, now: datetime, room: int) -> list[str]:
 
     fitting = (sentences.widest(partial(lines, n), room) for n in range(len(statuses), 0, -1))
     return next(filter(None, fitting), [])
-
-
-def _notes(day: Day, now: datetime, room: int) -> tuple[list[str], Sequence[Item]]:
-    """All of them, shortened if need be; else the newest, and a count of the rest."""
-    notes = day.window.notes
-
-    def lines(kept: Sequence[Item], width: int) -> list[str]:
-        return [sentences.standing_note(note, now, width) for note in kept]
-
-    whole = sentences.widest(partial(lines, notes), room) if len(notes) < room / 10 else []
-    if whole or not notes:
-        return whole, notes
-    count, spare = 0, room - _CLOCK_TOKENS
-    while count < len(notes) and (spare := spare - tokens_in(lines([notes[-1 - count]], 50))) >= 0:
-        count += 1
-    kept = notes[len(notes) - count :]
-    cue = f"{len(notes) - count} older notes not listed: call recent_context."
-    return lines(kept, 50) + ([cue] if room >= _CLOCK_TOKENS else []), kept

@@ -6,7 +6,6 @@ from typing import Any
 
 from voice_context._base import limits
 from voice_context._base.records import FIELDS, OUR_ID, SECTIONS, Json
-from voice_context._base.text import shorten
 from voice_context._base.times import day_and_time, parse_time, spoken_age
 
 _SHORT_ID_CHARS = 7
@@ -74,4 +73,4 @@ def _by_title(entry: Json) -> Json:
     """An item that the reply already has in full."""
     title = FIELDS[entry["type"]][0]
     kept = {key: entry[key] for key in ("id", "type", "remarks") if key in entry}
-    return kept | ({title: shorten(str(entry[title]), 50)} if title in entry else {})
+    return kept | ({title: entry[title]} if title in entry else {})

@@ -1,131 +1,121 @@
-"""Tells a model what was said earlier, and where the last conversation stood. No I/O."""
+"""Tells a model what was said earlier, and how the last conversation ended. No I/O."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
-from itertools import groupby
+from datetime import datetime
 
 from voice_context._base.frame import quoted
 from voice_context._base.records import Turn
-from voice_context._base.text import both_ends, count_tokens, sentences, shorten
-from voice_context._base.times import day_and_time, local
+from voice_context._base.text import is_question
+from voice_context._base.times import day_of, from_epoch
+from voice_context._journal.summaries import Node
 from voice_context._language import english
+from voice_context._language.speech import quotable_spans
 from voice_context._language.words import words
-from voice_context._summaries.extractive import PHANTOM, condense, says_something, takes_back
-from voice_context._summaries.lines import Line, line_of
+from voice_context._summaries.extractive import PHANTOM, condense
+from voice_context._summaries.lines import Line, line_of, lines_of
+from voice_context._summaries.particulars import read
+from voice_context._voice.quotes import worded
 from voice_context._voice.sentences import tokens_in
 
-TURNS = 12
-_TURN_CHARS, _READ_CHARS = 220, 4_000
+LOOKED_AT = 40  # Of a conversation's last turns, many of which may be noise.
+_TURNS = 12
+_TURN_CHARS = 300
 _ANSWER_WORDS = 3
-_TAIL_TOKENS = 100  # When there is also an earlier past to make room for.
-_STRETCH = timedelta(hours=1)  # Of talk under one date.
-_COMPACTED = (
-    "Earlier talk, compacted, oldest first; later lines and the statuses above overrule it. "
-    "search_history has the detail."
+_ENDING_TOKENS = 100  # The least, when there is also an earlier past to make room for.
+_SUMMARIES = 2
+_EARLIER = (
+    "From earlier talk; later lines and the statuses above overrule it. search_history has more."
 )
+_ENDING = "How the last call ended:"
 
 
-def without_farewells(text: str) -> str:
-    return " ".join(filter(None, map(_without_farewell, sentences(text))))
-
-
-def _without_farewell(sentence: str) -> str:
-    """Only its clause goes: "Cancel the migration, bye" must keep the cancellation."""
-    if not re.search(english.FAREWELL, sentence):
-        return sentence
-    kept = []
-    for clause in re.split(english.CLAUSE_END, sentence):
-        parts = [part.strip() for part in re.split(english.FAREWELL, clause)]
-        if len(parts) > 1:  # A recogniser may write no comma.
-            kept.append(" … ".join(filter(says_something, parts)))
-        elif len(clause.split()) > 1 and not re.fullmatch(english.COURTESY, clause):
-            kept.append(clause.strip())
-    return ", ".join(filter(None, kept))
-
-
-def worth_quoting(turns: Sequence[Turn], width: int) -> list[str]:
-    """Each turn's words, shortened. Empty for a noise, or a recogniser's guess at silence."""
+def last_words(turns: Sequence[Turn], now: datetime) -> list[list[Line]]:
+    """What may be quoted of each of the last turns, without noises and a recogniser's guesses at
+    silence. A turn that only repeats is given once."""
     said = [tuple(words(turn.text)) for turn in turns]
-    times, texts = Counter(said), []
+    times, last = Counter(said), {each: n for n, each in enumerate(said)}
+    # Someone may say a thing twice. Several things twice is how silence is transcribed.
+    doubled = sum(
+        times[said[n]] > 1 and turns[n].role == "user" and len(said[n]) > 1 for n in last.values()
+    )
+    kept, follows = [], True
     for n, turn in enumerate(turns):
-        answers = n > 0 and turns[n - 1].role != turn.role and turns[n - 1].text[-1] in "?？"
-        is_echo = times[said[n]] >= PHANTOM and not takes_back(turn.text)
-        is_noise = is_echo or english.NOISES.issuperset(said[n])
+        line = line_of(turn, now, follows=follows)
+        answers = n > 0 and turns[n - 1].role != turn.role and is_question(turns[n - 1].text)
+        is_noise = english.NOISES.issuperset(said[n])
+        if times[said[n]] > 1:
+            matters = any(each.changes or each.numbers for each in read(line.text))
+            is_phantom = times[said[n]] >= PHANTOM or (doubled > 1 and not answers)
+            is_noise |= last[said[n]] != n or (is_phantom and not matters)
         is_answer = answers and len(said[n]) <= _ANSWER_WORDS
-        texts.append("" if is_noise and not is_answer else _cut(turn.text, width))
-    return texts
+        runs = _shortened(line) if is_answer or not is_noise else []
+        kept += [runs] if runs else []
+        follows = bool(runs)
+    return kept[-_TURNS:]
 
 
-def _cut(text: str, width: int) -> str:
-    """A plan at the start must not lose its cancellation in the middle."""
-    text = without_farewells(text)
-    if len(text) <= width:
-        return text
-    short, said = both_ends(text, width), sentences(text[:_READ_CHARS])
-    change = next((each for each in reversed(said[1:-1]) if takes_back(each)), "")
-    if change in short:
-        return short
-    return " … ".join(shorten(each, width // 2) for each in (said[0], change, sentences(text)[-1]))
+def _shortened(line: Line) -> list[Line]:
+    """A plan at the start of a long turn must not lose its cancellation in the middle."""
+    if len(line.text) <= _TURN_CHARS:
+        return line.runs(quotable_spans(line.text))
+    said = read(line.text)
+    changes = [each for each in said if each.changes]
+    return line.runs(sorted({(e.start, e.end) for e in (*said[:1], *changes[-1:], *said[-1:])}))
 
 
-def earlier_talk(past: Sequence[Line], last: Sequence[Turn], now: datetime, room: int) -> list[str]:
-    """What mattered in all of the `past`, then the `last` turns, within `room` tokens."""
-    tail, quoted_from = _tail(last, now, min(room, _TAIL_TOKENS) if past else room)
-    rest = [line_of(turn) for turn in last[:quoted_from]]
-    lines = sorted([*past, *rest], key=lambda line: line.at)
-    return digest(lines, now, room - tokens_in(tail)) + tail
+def earlier_talk(
+    past: Sequence[Line], summaries: Sequence[Node], last: Sequence[Turn], now: datetime, room: int
+) -> tuple[list[str], list[Line]]:
+    """What is particular in all of the `past`, then the `last` turns, within `room` tokens.
+
+    Returns the text, and what it quotes.
+    """
+    turns, in_last = last_words(last, now), {turn.id for turn in last}
+    has_past = any(line.turn and line.turn.id not in in_last for line in past)
+    ending = _newest_that_fit(turns, now, max(room // 3, _ENDING_TOKENS) if has_past else room)
+    ending = ending if tokens_in([_ENDING, *worded(ending, now)]) <= room else []
+    closing = [_ENDING, *worded(ending, now)] if ending else []
+    # What `last_words` passed over as noise must not come back here.
+    gone = (
+        in_last - {runs[0].turn.id for runs in turns if runs[0].turn}
+        if len(turns) < _TURNS
+        else set()
+    )
+    gone |= {line.turn.id for line in ending if line.turn}
+    past = [line for line in past if line.turn and line.turn.id not in gone]
+    room -= tokens_in([*closing, _EARLIER])
+    written = _by_a_model(summaries, now, room // 3)
+    kept = condense(past, room - tokens_in(written), lambda lines: tokens_in(worded(lines, now)))
+    opening = [_EARLIER, *written, *worded(kept, now)] if written or kept else []
+    return opening + closing, kept + ending
 
 
-def _tail(turns: Sequence[Turn], now: datetime, room: int) -> tuple[list[str], int]:
-    """The newest turns that fit, under a heading, and the index of the first of them."""
-    if not turns:
-        return [], 0
-    heading = f"Where the talk stood ({day_and_time(turns[-1].at, now)}), already dealt with:"
-    room -= tokens_in([heading])
-    lines: list[str] = []
-    first = len(turns)
-    for turn, text in zip(turns[::-1], worth_quoting(turns, _TURN_CHARS)[::-1], strict=True):
-        if text:
-            cut_off = " (interrupted)" if turn.interrupted else ""
-            line = f"The {turn.role} said{cut_off} {quoted(text)}"
-            if (room := room - tokens_in([line])) < 0:
-                break
-            lines.insert(0, line)
-        first -= 1
-    return ([heading, *lines] if lines else []), first
+def _newest_that_fit(turns: list[list[Line]], now: datetime, room: int) -> list[Line]:
+    kept: list[Line] = []
+    for runs in reversed(turns):
+        if tokens_in([_ENDING, *worded(runs + kept, now)]) > room:
+            break
+        kept = runs + kept
+    return kept
 
 
-def digest(lines: Sequence[Line], now: datetime, room: int) -> list[str]:
-    """What mattered most, dated, within `room` tokens."""
-    tokens = room - tokens_in([_COMPACTED])
-    # What dates take and joined lines save shows only afterwards, so start with a little too much.
-    tokens += tokens // 10
-    while tokens > 0 and (lines := condense(lines, tokens)) and (worded := _dated(lines, now)):
-        if (excess := tokens_in([_COMPACTED, *worded]) - room) <= 0:
-            return [_COMPACTED, *worded]
-        tokens = min(tokens, sum(count_tokens(f"{line}\n") for line in lines)) - excess
-    return []
+def _by_a_model(summaries: Sequence[Node], now: datetime, room: int) -> list[str]:
+    """The newest. They are nobody's words, so they stand apart from the quotes."""
+    shown: list[str] = []
+    for node in reversed(summaries[-_SUMMARIES:]):
+        days = dict.fromkeys(day_of(from_epoch(at), now) for at in (node.first_at, node.last_at))
 
+        def lines(kept: list[Line], days: str = " to ".join(days)) -> list[str]:
+            return [f"A model's summary of {days}: {quoted(' '.join(map(str, kept)))}"]
 
-def _dated(lines: Sequence[Line], now: datetime) -> list[str]:
-    """Under a date for each stretch of talk. A speaker is named once for lines in a row."""
-    stretches: list[list[Line]] = []
-    for line in lines:
-        if text := without_farewells(line.text):
-            if not stretches or not _is_same_stretch(stretches[-1][0].at, line.at, now):
-                stretches.append([])
-            stretches[-1].append(replace(line, text=text))
-    worded = []
-    for stretch in stretches:
-        worded.append(f"From {day_and_time(stretch[0].at, now)}:")
-        for speaker, run in groupby(stretch, lambda line: line.speaker):
-            text = " … ".join(line.text for line in run)
-            worded.append(quoted(f"{speaker}: {text}" if speaker else text))
-    return worded
-
-
-def _is_same_stretch(start: datetime, at: datetime, now: datetime) -> bool:
-    return at - start <= _STRETCH and local(at, now).date() == local(start, now).date()
+        spare = room - tokens_in(shown)
+        whole = [
+            run
+            for line in lines_of(node.text, node.at)
+            for run in line.runs(quotable_spans(line.text))
+        ]
+        fits = tokens_in(lines(whole)) <= spare
+        if kept := whole if fits else condense(whole, spare, lambda kept: tokens_in(lines(kept))):
+            shown = lines(kept) + shown
+    return shown

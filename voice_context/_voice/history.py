@@ -9,7 +9,7 @@ from typing import Any
 
 from voice_context._base.errors import InputError
 from voice_context._base.records import Hit, Item, Json, Turn
-from voice_context._base.text import printable, shorten
+from voice_context._base.text import printable, shorten, whole_start
 from voice_context._base.times import day_and_time, from_epoch, iso, spoken_age
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
@@ -17,7 +17,9 @@ from voice_context._language.words import words
 from voice_context._memory.memory import Memory
 from voice_context._recall.recall import Recall
 from voice_context._summaries.lines import lines_of
-from voice_context._voice.recent import aged
+from voice_context._voice.notes import ALL_NOTES
+from voice_context._voice.recent import aged, as_words
+from voice_context._voice.sentences import WIDTHS, standing_note
 
 _HITS = 5
 _PAGE_CHARS = 900  # About a minute of speech.
@@ -25,7 +27,7 @@ _NEIGHBOURS = 2
 _EXCERPT_CHARS = 300
 _GIST_CHARS = 140
 _TOPICS = 8
-_SOURCES_A_PAGE = 8
+_SOURCES_A_PAGE, _NOTES_A_PAGE = 8, 50
 _NOTE = (
     "Summaries are a compaction of talk and can be out of date: recent_context has each item's "
     "status, and expand_history walks down to what was said."
@@ -47,24 +49,26 @@ def search_history(recall: Recall, arguments: Mapping[str, Any], session: str | 
     if day := arguments.get("day"):
         since, until = _day(str(day), now)
     last_call, this_call = is_set("last_call"), is_set("this_call_only")
-    if not ("query" in arguments or since or until or last_call or this_call or type):
+    keywords = as_words(arguments.get("keywords"))
+    if not ("query" in arguments or keywords or since or until or last_call or this_call or type):
         raise InputError("The argument query is missing. Give it, or a day, hours or last_call.")
     search = partial(
         recall.search,
         query,
+        keywords=keywords,
         since=since,
         until=until,
         session=session if this_call and not last_call else None,
         asking=session,
         last_call=last_call,
-        recap=bool(since or until or (this_call and not query)),
+        recap=bool(since or until or (this_call and not (query or keywords))),
         wait_for_model=session is None,
     )
     hits = search(_HITS + 1, type=type)
     # One summary as well, for the wider picture. It must not push out what was really said.
     wider = search(1, type="summary") if hits and type is None else []
     entries = [
-        aged(hit.to_json() | {"text": _excerpt(hit, query)}, hit.at, now)
+        aged(hit.to_json() | {"text": _excerpt(hit, f"{query} {keywords}")}, hit.at, now)
         for hit in hits[:_HITS] + wider
     ]
     if not hits:
@@ -91,7 +95,11 @@ def _excerpt(hit: Hit, query: str) -> str:
     if len(hit.text) <= _EXCERPT_CHARS:
         return hit.text
     part = passage(hit.text, parse_question(query, hit.at).weights)
-    return f"{shorten(hit.text, 60)} {part}" if hit.status and part.startswith("…") else part
+    return (
+        f"{hit.text.partition(' — ')[0][:_EXCERPT_CHARS]} {part}"
+        if hit.status and part.startswith("…")
+        else part
+    )
 
 
 def expand_history(recall: Recall, arguments: Mapping[str, Any]) -> Json:
@@ -100,6 +108,8 @@ def expand_history(recall: Recall, arguments: Mapping[str, Any]) -> Json:
     version = min(int(_number(arguments, "version", 0)), 10**9)
     window = memory.window()
     with memory.store.snapshot() as journal:
+        if id.casefold() == ALL_NOTES and window.note_count and not journal.items.draft(id):
+            return _notes(journal, window.note_count, page, now)
         if len(id) > 6 and len(whole := journal.ids_starting(id)) == 1:
             id = whole[0]
         if turn := journal.turns.get(id):
@@ -119,6 +129,13 @@ def expand_history(recall: Recall, arguments: Mapping[str, Any]) -> Json:
         stored = journal.items.get(item.id)
         kept = min(chosen.version, stored.version) if stored else 0
         return _of_item(chosen, journal.items.text(chosen.id, kept), page, now)
+
+
+def _notes(journal: Journal, count: int, page: int, now: datetime) -> Json:
+    """Oldest first, since a briefing has the newest."""
+    paging = _paging("list", page, -(-count // _NOTES_A_PAGE))
+    notes = journal.items.shown("note", count)[(page - 1) * _NOTES_A_PAGE :][:_NOTES_A_PAGE]
+    return {"notes": [standing_note(note, now, WIDTHS[0]) for note in notes], **paging}
 
 
 def _titled(recall: Recall, shown: str) -> Item | None:
@@ -219,7 +236,13 @@ def expand_summary(journal: Journal, node: Node, page: int, now: datetime) -> Js
 def brief(turn: Turn) -> Json:
     entry = {"id": turn.id, "type": "turn", "speaker": turn.speaker or turn.role}
     cut_off = {"interrupted": True} if turn.interrupted else {}
-    return entry | {"text": shorten(turn.text, _EXCERPT_CHARS)} | cut_off
+    return entry | {"text": _start(turn.text)} | cut_off
+
+
+def _start(text: str) -> str:
+    """Only a first sentence that is itself too long is cut."""
+    start = whole_start(text, _EXCERPT_CHARS)
+    return f"{start} …" if start and start != text else shorten(text, _EXCERPT_CHARS)
 
 
 def _heading(node: Node, now: datetime) -> Json:

@@ -1,30 +1,40 @@
 """Decides what to tell a live model, and when. It sends nothing: the host does."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Literal
 
 from voice_context._base.agent_status import AgentStatus, current_statuses
 from voice_context._base.frame import framed
 from voice_context._base.records import Item, Window
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 from voice_context._recall.day import ITEMS, Day
 from voice_context._recall.recall import Recall
-from voice_context._voice import sentences
-from voice_context._voice.briefing import FRAME_TOKENS, Briefer
+from voice_context._recall.scope import Scope
+from voice_context._voice import recalled, sentences
+from voice_context._voice.briefing import FRAME_TOKENS, Briefer, Composed
+from voice_context._voice.quotes import sentences_in
 from voice_context._voice.roster import listed
 
 Kind = Literal["briefing", "update", "refresh", "block"]
 _ById = dict[str, Item]
+_Compose = Callable[[Window, datetime], "Injection | None"]
 
 _WITHDRAWN = {
     "action": "The action that was pending is no longer pending.",
     "note": "A note was withdrawn: call recent_context before relying on one.",
 }
 _RESET = "The context was reset: earlier drafts and actions no longer hold."
+
+_HELD_TURNS = 40  # Of its own call, that a host is taken to hold if it does not say.
+_SLACK_TURNS = 4  # A prompt's messages and the stored turns do not quite pair up.
+_HEARD, _HEARD_SECONDS = 3, 60  # The person's last words, and how long they are worth answering.
+# Each update stays in the model's window and is billed again with every reply.
+_RECALL_TOKENS_A_MINUTE, _RECALL_TOKENS_AT_ONCE = 60, 1_200
+_IDLE_TOKENS = 1_500  # In one silence, for a model that must be told ahead.
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class Injection:
     _number: int = field(repr=False, compare=False)
     _agents: frozenset[tuple[str, str]] | None = field(default=None, repr=False, compare=False)
     _erasures: int = field(default=0, repr=False, compare=False)
+    _shows: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    _recalled_for: str | None = field(default=None, repr=False, compare=False)
 
 
 class Injector:
@@ -55,6 +67,9 @@ class Injector:
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
         self._opened_at = self._memory.clock()
+        self._tells_ahead, self._idle_tokens = False, 0
+        self._recall_paid_until = self._opened_at
+        """What was recalled in updates, as the time that it takes to earn those tokens."""
         self.reset()
 
     def reset(self) -> None:
@@ -62,6 +77,9 @@ class Injector:
         with self._guard:
             self._told: _ById = {}
             self._told_agents: frozenset[tuple[str, str]] = frozenset()
+            self._shown: frozenset[str] = frozenset()
+            """Since the last briefing or refresh: the ids of whole items, and sentences of talk."""
+            self._heard: dict[str, datetime] = {}
             self._nothing_new_in: Window | None = None
             self._last_full: datetime | None = None
             self._last_speech = self._briefer.connected_at = self._memory.clock()
@@ -72,11 +90,16 @@ class Injector:
         """For a `LiveCall`, `handover_tokens` counts too."""
         self._briefer.briefing_tokens = self._memory.settings.full_tokens(handing_over=True)
 
+    def _tell_ahead(self) -> None:
+        """This model takes nothing while the person speaks, so news cannot wait for them to."""
+        self._tells_ahead = True
+
     def _continue(self, earlier: "Injector | None") -> None:
         """The provider has restored the model's context, so it needs no briefing."""
         with self._guard:
             if earlier and earlier._last_full:
                 self._told, self._last_full = earlier._told, earlier._last_full
+                self._shown = earlier._shown
             else:
                 self._last_full = now = self._memory.clock()
                 items = _tellable(self._recall.day(), now).values()
@@ -88,28 +111,38 @@ class Injector:
             self._turns_since_full += 1
             self._last_speech, self._awaits_transcript = self._memory.clock(), True
 
-    def _note_turn(self) -> None:
+    def _note_turn(self, text: str) -> None:
         """A recorded turn is not a second one if its start has been noted."""
         with self._guard:
             self._turns_since_full += not self._awaits_transcript
             self._last_speech, self._awaits_transcript = self._memory.clock(), False
+            self._heard = dict([*self._heard.items(), (text, self._last_speech)][-_HEARD:])
 
     def next_injection(self) -> Injection | None:
         """What the model should be told now. It is offered again until you `confirm` it."""
-        return self._offer(self._next)
+        return self._offer(self._next, self._while_idle if self._tells_ahead else None)
 
-    def current_block(self, about: str | None = None) -> Injection | None:
+    def current_block(
+        self, about: str | None = None, prompt: Sequence[str] | None = None
+    ) -> Injection | None:
         """The whole current state, for hosts that build the prompt anew on each turn.
 
-        With `about`, the words that the person has just said, it also holds what they refer to.
+        With `about`, the words that the person has just said, it ends with what bears on them.
+        `prompt` has the texts of the turns that the model is sent anyway, which are left out.
         """
         if about:
             self._last_speech = self._memory.clock()
 
         def compose(window: Window, now: datetime) -> Injection | None:
+            scope = Scope(
+                session=self._session,
+                held_turns=_HELD_TURNS if prompt is None else max(len(prompt) - _SLACK_TURNS, 0),
+                held_since=self._briefer.connected_at if prompt is None else None,
+                held_texts=frozenset(text.strip() for text in prompt or ()),
+                is_unasked=True,
+            )
             day = self._recall.day(window)
-            lines = self._briefer.block(day, now, about)
-            return self._injection("block", lines, _tellable(day, now))
+            return self._whole("block", self._briefer.block(day, now, about, scope), day, now)
 
         return self._offer(compose)
 
@@ -122,24 +155,33 @@ class Injector:
             self._told = injection._covers
             if injection._agents is not None:
                 self._told_agents = injection._agents
+            now = self._memory.clock()
+            self._idle_tokens = (self._idle_tokens + injection.tokens) * self._is_idle(now)
+            self._shown = injection._shows | (self._shown if injection.kind == "update" else set())
+            if injection._recalled_for is not None:
+                self._heard.pop(injection._recalled_for, None)
+                cost = timedelta(minutes=injection.tokens / _RECALL_TOKENS_A_MINUTE)
+                self._recall_paid_until = max(self._recall_paid_until, now) + cost
             if injection.kind != "update":
-                self._last_full, self._turns_since_full = self._memory.clock(), 0
+                self._last_full, self._turns_since_full = now, 0
                 self._briefer.delivered()
         data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
         data["session"] = self._session
         self._memory.activity.add("injection", data, injection._erasures)
 
-    def _offer(self, compose: Callable[[Window, datetime], Injection | None]) -> Injection | None:
+    def _is_idle(self, now: datetime) -> bool:
+        return (now - self._last_speech).total_seconds() >= self._memory.settings.idle_seconds
+
+    def _offer(self, compose: _Compose, while_idle: _Compose | None = None) -> Injection | None:
         with self._guard, self._memory.activity.tolerating("Nothing was injected", self._session):
             now = self._memory.now()
-            silence = (now - self._last_speech).total_seconds()
-            if not self._is_live() or silence >= self._memory.settings.idle_seconds:
+            if not (self._is_live() and (offer := while_idle if self._is_idle(now) else compose)):
                 return None
             window = self._memory.window()
             # Without the journal we cannot know that the person has not paused us.
             if window.paused or not window.from_journal:
                 return None
-            if (injection := compose(window, now)) is None:
+            if (injection := offer(window, now)) is None:
                 return None
             agents = injection._agents
             if injection.kind != "update":
@@ -151,13 +193,25 @@ class Injector:
         if self._last_full is None or self._briefer.has_missed_talk():
             day = self._recall.day(window)
             kind: Kind = "refresh" if self._last_full else "briefing"
-            return self._injection(kind, self._briefer.briefing(day, now), _tellable(day, now))
+            return self._whole(kind, self._briefer.briefing(day, now), day, now)
         settings = self._memory.settings
         # Providers do not report what has rolled out of the model's window, so repeat it all.
         overdue = (now - self._last_full).total_seconds() >= settings.refresh_seconds
         is_due = self._turns_since_full >= (1 if overdue else settings.refresh_turns)
         if is_due and (refresh := self._refresh(self._recall.day(window), now)):
             return refresh
+        return self._news(window, now) or self._recalled(window, now)
+
+    def _while_idle(self, window: Window, now: datetime) -> Injection | None:
+        """Only for how an agent's work turned out, which is what the person will ask first."""
+        if self._last_full is None or (self._idle_tokens >= _IDLE_TOKENS):
+            return None
+        outcomes = (item for item in window.items if item.type != "draft")
+        if any(_differs(item, self._told.get(item.id)) for item in outcomes):
+            return self._news(window, now)
+        return self._of_agents(window, now)
+
+    def _news(self, window: Window, now: datetime) -> Injection | None:
         if news := self._of_agents(window, now):
             return news
         if window is self._nothing_new_in:
@@ -165,6 +219,26 @@ class Injector:
         if (update := self._update(self._recall.day(window), now)) is None:
             self._nothing_new_in = window
         return update
+
+    def _recalled(self, window: Window, now: datetime) -> Injection | None:
+        """A clear hit for the person's last words, if the model has not been told it."""
+        settings = self._memory.settings
+        owed = max((self._recall_paid_until - now) / timedelta(minutes=1), 0)
+        room = _RECALL_TOKENS_AT_ONCE - int(owed * _RECALL_TOKENS_A_MINUTE)
+        room = min(room, settings.update_tokens) - FRAME_TOKENS
+        # The model still has the talk that a refresh would not yet repeat.
+        since = max(self._briefer.connected_at, now - timedelta(seconds=settings.refresh_seconds))
+        scope = Scope(session=self._session, held_turns=500, held_since=since, is_unasked=True)
+        for said, at in reversed(list(self._heard.items())):
+            if room > 0 and (now - at).total_seconds() < _HEARD_SECONDS:
+                day = self._recall.day(window)
+                bearing = self._recall.bearing(said, scope=scope, day=day, wait_for_model=False)
+                untold = recalled.untold(bearing, now, room, self._shown)
+                shows = sentences_in(untold.talk) | {item.id for item in untold.items}
+                if update := self._injection("update", untold.lines(now), self._told, shows):
+                    return replace(update, _recalled_for=said)
+            del self._heard[said]
+        return None
 
     def _of_agents(self, window: Window, now: datetime) -> Injection | None:
         """A question or a stop, and the end of a wait. An approval is told as a pending action."""
@@ -176,9 +250,7 @@ class Injector:
         new = needs - self._told_agents
         changed = [s for s in statuses if s.id in answered or _need(s) in new][:2]
         room = self._memory.settings.update_tokens - FRAME_TOKENS
-        lines = sentences.widest(
-            lambda w: [sentences.agent_line(s, now, w) for s in changed], room, (140, 50, 12)
-        )
+        lines = sentences.widest(lambda w: [sentences.agent_line(s, now, w) for s in changed], room)
         injection = self._injection("update", lines, self._told)
         ids = {status.id for status in changed}
         untouched = frozenset(need for need in self._told_agents if need[0] not in ids)
@@ -187,10 +259,11 @@ class Injector:
 
     def _refresh(self, day: Day, now: datetime) -> Injection | None:
         endings = self._endings(day)
-        lines, named = self._briefer.refresh(day, now, list(dict.fromkeys(endings.values())))
-        said = {id for id, ending in endings.items() if ending in lines} | {i.id for i in named}
+        refresh = self._briefer.refresh(day, now, list(dict.fromkeys(endings.values())))
+        said = {id for id, ending in endings.items() if ending in refresh.lines}
+        said |= {item.id for item in refresh.named}
         told = self._told_after(_tellable(day, now), endings, said)
-        return self._injection("refresh", lines, told)
+        return self._injection("refresh", refresh.lines, told, refresh.shown)
 
     def _update(self, day: Day, now: datetime) -> Injection | None:
         """What has changed. Whatever does not fit is left for the next one."""
@@ -213,14 +286,16 @@ class Injector:
         pending = [item.id for item in day.window.of("action") if item.id in changed]
         due = list(dict.fromkeys([*settled, *pending, *endings, *changed]))
         room, count = self._memory.settings.update_tokens - FRAME_TOKENS, 1
-        while count < len(due) and sentences.tokens_in(lines_of(due[: count + 1], 50)) <= room:
+        width = sentences.WIDTHS[0]
+        while count < len(due) and sentences.tokens_in(lines_of(due[: count + 1], width)) <= room:
             count += 1
         said = due[:count]
-        lines = sentences.widest(lambda w: lines_of(said, w), room, (*sentences.WIDTHS, 25, 12))
+        lines = sentences.widest(lambda w: lines_of(said, w), room)
         if said and (len(changed) >= ITEMS or lines != lines_of(said, 10**6)):
             cued = [*lines, sentences.MORE]
             lines = cued if sentences.tokens_in(cued) <= room else lines
-        return self._injection("update", lines, self._told_after(current, endings, set(said)))
+        told = self._told_after(current, endings, set(said))
+        return self._injection("update", lines, told, frozenset(said))
 
     def _endings(self, day: Day) -> dict[str, str]:
         """By id, a sentence for each thing that the model was told of and that has since ended.
@@ -253,12 +328,17 @@ class Injector:
         ]
         return dict(kept[-2 * ITEMS :]) | {id: current[id] for id in said & current.keys()}
 
-    def _injection(self, kind: Kind, lines: list[str], covers: _ById) -> Injection | None:
+    def _whole(self, kind: Kind, composed: Composed, day: Day, now: datetime) -> Injection | None:
+        return self._injection(kind, composed.lines, _tellable(day, now), composed.shown)
+
+    def _injection(
+        self, kind: Kind, lines: list[str], covers: _ById, shows: frozenset[str] = frozenset()
+    ) -> Injection | None:
         if not lines:
             return None
         self._offered += 1
         text = framed(sentences.with_cues_for(self._memory.settings.tools, lines))
-        return Injection(kind, text, count_tokens(text), covers, self._offered)
+        return Injection(kind, text, count_tokens(text), covers, self._offered, _shows=shows)
 
 
 def _tellable(day: Day, now: datetime) -> _ById:

@@ -1,43 +1,56 @@
 """The reply of `recent_context`."""
 
 import logging
-from datetime import datetime
-from functools import cache, lru_cache
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import orjson
 
 from voice_context._base import limits
 from voice_context._base.agent_status import current_statuses
-from voice_context._base.records import SECTIONS, Json, Window, entry_of
-from voice_context._base.text import both_ends, count_tokens, json_copy, printable, shorten
+from voice_context._base.records import SECTIONS, Item, Json, Window, entry_of
+from voice_context._base.text import json_copy, printable, whole_start
 from voice_context._base.times import day_and_time, from_epoch, local, spoken_age
+from voice_context._language.tokens import count_tokens
 from voice_context._memory.memory import Memory
 from voice_context._recall.day import Entry
 from voice_context._recall.recall import Recall
+from voice_context._recall.scope import Scope
 from voice_context._statefile.file import document
+from voice_context._summaries.lines import EarlierTalk, Line
+from voice_context._voice import recalled
 from voice_context._voice.compact import close_age
-from voice_context._voice.roster import REMARK_CHARS, WIDTH, Detail, remarks_at, widen
-from voice_context._voice.sentences import has_ended
+from voice_context._voice.notes import ALL_NOTES
+from voice_context._voice.quotes import one_a_turn
+from voice_context._voice.roster import kind_of, naming
+from voice_context._voice.sentences import IN_PART, WIDTHS, tokens_in
 
 if TYPE_CHECKING:
-    from voice_context._recall.references import Match
+    from voice_context._recall.bearing import Bearing
 
 log = logging.getLogger("voice_context")
 
 NOTHING_YET = "no context recorded yet; ask the user what they mean rather than guess"
 _CANDIDATE_TOKENS = 480  # With the window and the match, about what a roster takes.
 _SURE_TOKENS = 150
+_TALK_TOKENS, _TALK_AMONG_ITEMS_TOKENS = 400, 170
+_BACKGROUND_TOKENS, _REPLY_TOKENS = 400, 780
+_FEW = 5  # Candidates. With more, the items take the room.
+_JUST_SAID = 2  # The words that the model asks about, and its "one moment".
+_A_MOMENT = timedelta(minutes=1)
 _NOTES, _LAST_TURNS = 12, 4
-_ONLY_TALK = "There are no drafts or results, but there is earlier talk: search_history finds it."
+_ONLY_TALK = "There are no drafts or results, but there is earlier talk: pass `about` to find it."
+_ALL_NOTES = f"expand_history with id {ALL_NOTES} lists every note."
 _STALE = "This context was last updated {}. Say how old it is, or confirm it, before acting on it."
 _UNKNOWN = "It is not known when this context was written. Confirm it before acting on it."
 
 
 def recent_context(
-    recall: Recall, about: object = None, keywords: object = None, *, wait_for_model: bool = True
+    recall: Recall, about: object = None, keywords: object = None, *, session: str | None = None
 ) -> Json:
-    """A live call does not `wait_for_model`: it gets the embeddings that are ready."""
+    """A live `session` does not wait for the embedding model: it gets what is ready."""
     memory = recall.memory
     reply: Json = {"error": "The context could not be read. Ask the user what they mean."}
     with memory.activity.tolerating("The context could not be read"):
@@ -50,14 +63,20 @@ def recent_context(
                 del reply["note"]
         if window.notes and not window.items and (talk := _last_talk(memory, now)):
             reply["last_talk"] = talk
-    if isinstance(keywords, list):  # As some models send them.
-        keywords = " ".join(map(str, keywords))
-    about, keywords = ("" if each is None else str(each).strip() for each in (about, keywords))
+    about, keywords = as_words(about), as_words(keywords)
     if about or keywords:
+        if reply.get("note") == _ONLY_TALK:  # What bears on the words takes the place of this.
+            del reply["note"]
+        reply.pop("last_talk", None)
         reply["match"] = {"status": "none", "items": [], "note": "History could not be read."}
         with memory.activity.tolerating("A reference was not resolved"):
-            match = recall.resolve(about, keywords, wait_for_model=wait_for_model)
-            reply["match"] = _match(match, memory.window(), memory.now())
+            scope = Scope(
+                session=session, held_turns=_JUST_SAID, held_since=memory.clock() - _A_MOMENT
+            )
+            bearing = recall.bearing(about, keywords, scope=scope, wait_for_model=session is None)
+            reply |= _about(bearing, memory.window(), memory.now())
+            if not bearing.match.chosen:
+                reply |= _background(memory, reply)
     log.info(
         "recent_context updated_at=%s drafts=%d pending=%d results=%d",
         reply.get("updated_at"),
@@ -68,46 +87,109 @@ def recent_context(
     return reply
 
 
-def _match(match: "Match", window: Window, now: datetime) -> Json:
+def as_words(given: object) -> str:
+    if isinstance(given, list):  # As some models send keywords.
+        return " ".join(map(str, given))
+    return "" if given is None else str(given).strip()
+
+
+def _about(bearing: "Bearing", window: Window, now: datetime) -> Json:
+    match = bearing.match
+    shown = {item.id for item in (*window.items, *window.actions, *window.notes[-_NOTES:])}
+    shown |= {entry.item.id for entry in match.entries}
+    # What the search found, as by a draft's full text, goes before what is merely new.
+    found = {find.item.id: Entry(find.item) for find in bearing.finds if find.item}
+    others = (found | {entry.item.id: entry for entry in match.others}).values()
+    others_left = [
+        entry for entry in others if entry.item.id not in shown and _is_current(entry.item)
+    ]
+    room = _SURE_TOKENS if match.status == "match" else _CANDIDATE_TOKENS
+    lines = _candidates(others_left, now, room)
+
+    room = _TALK_AMONG_ITEMS_TOKENS if match.chosen or len(lines) > _FEW else _TALK_TOKENS
+    finds = [find for find in bearing.finds if find.quotes]
+    talk = recalled.fitted(
+        finds, now, recalled.room_for(bearing, room) or _TALK_AMONG_ITEMS_TOKENS // 2, ()
+    ).talk
+    quoted = {line.turn: line.text for line in talk}
     items = []
     for entry in match.entries:
         items.append(aged(entry.item.to_json(), entry.item.at, now))
-        if remarks := [*entry.remarks[-3:], *entry.shared_remarks[:1]]:
-            items[-1]["remarks"] = [both_ends(turn.text, REMARK_CHARS) for turn in remarks]
-    shown = {item.id for item in (*window.items, *window.actions, *window.notes[-_NOTES:])}
-    others = [entry for entry in match.others if entry.item.id not in shown]
-    room = _SURE_TOKENS if match.status == "match" else _CANDIDATE_TOKENS
-    lines = _candidates(others, now, room)
-    reply: Json = {"status": match.status, "items": json_copy(items)}
-    listed = len(shown | {entry.item.id for entry in match.entries}) + len(lines)
-    reply["candidates"] = lines
-    if (left := sum(window.totals.values()) - listed) > 0:
+        # Any other remark may be about anything, unless it has the words that were asked for.
+        remarks = [
+            quoted[turn] for turn in (*entry.remarks, *entry.shared_remarks) if turn in quoted
+        ]
+        if named := naming(entry.remarks):
+            items[-1]["remarks"] = [named[1]]
+        elif remarks:
+            items[-1]["said_next"] = remarks
+    reply: Json = {"status": match.status, "items": json_copy(items), "candidates": lines}
+    if (left := sum(window.totals.values()) - len(shown) - len(lines)) > 0:
         reply["more"] = f"{left:,} not shown: try other keywords, or search_history."
-    return reply
+    return {"match": reply} | ({"talk": one_a_turn(talk, now)} if talk else {})
+
+
+def _background(memory: Memory, reply: Json) -> Json:
+    """As in a block, since a fact that is needed may share no word with the question."""
+    from voice_context._summaries.extractive import condense
+
+    room = min(_REPLY_TOKENS - count_tokens(orjson.dumps(reply).decode()), _BACKGROUND_TOKENS)
+    if room < _BACKGROUND_TOKENS // 4:
+        return {}
+    with memory.store.snapshot() as journal:
+        live = memory.activity.live_sessions(journal)
+    (past, _), now, shown = (
+        EarlierTalk(memory).for_briefing(live),
+        memory.now(),
+        reply.get("talk", ()),
+    )
+    kept = condense(past, room, lambda lines: tokens_in(one_a_turn(lines, now)) + len(lines))
+    turns = [turn for turn in one_a_turn(kept, now) if turn not in shown]
+    return {"background": turns} if turns else {}
+
+
+def _is_current(item: Item) -> bool:
+    return item.type != "note" or item.status == "active"
 
 
 def _candidates(entries: list[Entry], now: datetime, room: int) -> list[str]:
-    @cache
-    def line(n: int, detail: Detail) -> str:
-        item, width = entries[n].item, WIDTH[detail]
-        label = f"{item.status} {item.type}" if has_ended(item) else item.type
-        text = shorten(item.title, width + 10)
-        if item.type == "draft" and item.fields.get("name") and item.fields.get("summary"):
-            text += f": {shorten(str(item.fields['summary']), width)}"
-        if remarks := remarks_at(detail, entries[n].remarks):
-            text += f" (user then: {' '.join(remarks)})"
-        return printable(f"{label}, {close_age((now - item.at).total_seconds())}: {text}")
+    """The first get their summaries, and the rest their titles, as far as there is room."""
+    lines = []
+    for entry in entries:
+        item = entry.item
+        if not (title := _start(item.title, 2 * WIDTHS[1])):
+            continue
+        short = line = f"{kind_of(item)}, {close_age((now - item.at).total_seconds())}: {title}"
+        has_both = item.type == "draft" and item.fields.get("name") and item.fields.get("summary")
+        if has_both and (summary := _start(str(item.fields["summary"]), WIDTHS[1])):
+            line += f": {summary}"
+        if named := naming(entry.remarks):
+            line += f" (user then: {named[1]})"
+        if not (fitting := [each for each in (line, short) if count_tokens(each) < room]):
+            break
+        lines.append(printable(fitting[0]))
+        room -= count_tokens(fitting[0]) + 1
+    return lines
 
-    @cache
-    def cost(n: int, detail: Detail) -> int:
-        return count_tokens(line(n, detail)) + 1
 
-    details: list[Detail] = []
-    while len(details) < len(entries) and room >= cost(len(details), Detail.SHORT):
-        room -= cost(len(details), Detail.SHORT)
-        details.append(Detail.SHORT)
-    widen(details, cost, room)
-    return [line(n, detail) for n, detail in enumerate(details)]
+def _start(text: str, width: int) -> str:
+    start = whole_start(text, width)
+    return start and start + IN_PART * (start != text)
+
+
+def _as_json(talk: list[Line], now: datetime) -> list[Json]:
+    entries: list[Json] = []
+    for turn, runs in groupby(talk, lambda line: line.turn):
+        if turn:
+            entry: Json = {
+                "id": turn.id,
+                "role": turn.role,
+                "text": " … ".join(run.text for run in runs),
+            }
+            details = {"speaker": turn.speaker, "interrupted": turn.interrupted}
+            entry |= {name: value for name, value in details.items() if value}
+            entries.append(aged(entry, turn.at, now))
+    return entries
 
 
 def aged(entry: Json, at: datetime, now: datetime) -> Json:
@@ -134,17 +216,12 @@ def _without_items(memory: Memory, now: datetime) -> Json:
 
 
 def _last_talk(memory: Memory, now: datetime) -> list[Json]:
-    from voice_context._voice.handover import TURNS, worth_quoting
+    from voice_context._voice.handover import LOOKED_AT, last_words
 
     with memory.store.snapshot() as journal:
         live = memory.activity.live_sessions(journal)
-        last = journal.turns.last_talk(live, from_epoch(0), now, TURNS)
-    return [
-        aged({"id": turn.id, "role": turn.role, "text": text}, turn.at, now)
-        | ({"interrupted": True} if turn.interrupted else {})
-        for turn, text in zip(last, worth_quoting(last, 300), strict=True)
-        if text
-    ][-_LAST_TURNS:]
+        last = journal.turns.last_talk(live, from_epoch(0), now, LOOKED_AT)
+    return _as_json([run for runs in last_words(last, now)[-_LAST_TURNS:] for run in runs], now)
 
 
 def _reply(window: Window, moment: datetime) -> Json:
@@ -183,6 +260,7 @@ def _timeless(window: Window) -> tuple[bytes, list[float]]:
         reply["more"] = (
             f"Not shown: {left_out}, older or finished. Pass `about`, or search_history."
         )
+        reply["more"] += f" {_ALL_NOTES}" * (window.note_count > _NOTES)
     times = [item.at.timestamp() for type in SECTIONS for item in window.of(type)]
     return orjson.dumps(reply), times
 
@@ -191,5 +269,5 @@ def outside_window(window: Window) -> str:
     """Such as "2 drafts, 1 result"; empty if the window shows everything."""
     counts = {type: window.totals.get(type, 0) - len(window.of(type)) for type in SECTIONS}
     counts["action"] -= max(len(window.waiting) - 1, 0)
-    counts["note"] = len(window.notes) - _NOTES
+    counts["note"] = window.note_count - _NOTES
     return ", ".join(f"{n} {type}{'s' * (n > 1)}" for type, n in counts.items() if n > 0)

@@ -1,30 +1,32 @@
-"""Single items, worded for a model. No I/O."""
+"""Single items, worded for a model. No I/O.
+
+A model completes a cut sentence with inventions. So a width never cuts one: a text loses its last
+sentences, or is left out.
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import lru_cache
 
 from voice_context._base import limits
 from voice_context._base.agent_status import AgentStatus
 from voice_context._base.frame import quoted
 from voice_context._base.records import VOICE, Item
-from voice_context._base.text import both_ends, count_tokens, shorten
+from voice_context._base.text import whole_start
 from voice_context._base.times import day_and_time, local, spoken_age
+from voice_context._language.tokens import count_tokens
 
-WIDTHS = (240, 140, 80, 50)  # Characters for each field, tried in turn.
+WIDTHS = (450, 160, 60, 0)  # Characters for each field, tried in turn.
 MORE = "More exists: call recent_context."
+IN_PART = " (in part)"
+TOO_LONG = "(too long to quote)"
 
+_LABEL_CHARS = 60
 _OUTCOMES = {"done": "done", "cancelled": "cancelled", "superseded": "replaced"}
 
 
 def tokens_in(lines: Sequence[str]) -> int:
-    return sum(map(_tokens_in_line, lines))
-
-
-@lru_cache(maxsize=2_000)  # Fitting counts the same lines again and again, and so does each call.
-def _tokens_in_line(line: str) -> int:
-    return count_tokens(f"{line}\n") + (not line.endswith('"'))
+    return sum(count_tokens(f"{line}\n") for line in lines)
 
 
 def widest(
@@ -40,62 +42,74 @@ def with_cues_for(tools: Sequence[str] | None, lines: list[str]) -> list[str]:
         return lines
     if "search_history" not in tools:
         lines = [re.sub(r' search_history [^"]*$', "", line) for line in lines]
-    if "recent_context" in tools:
-        return lines
-    ending = ": call search_history." if "search_history" in tools else "."
-    return [re.sub(r': call recent_context[^"]*$', ending, line) for line in lines]
+    instead = next(
+        (f": call {t}." for t in ("recent_context", "search_history") if t in tools), "."
+    )
+    return [
+        re.sub(r': call (\w+_\w+)[^"]*$', lambda cue: cue[0] if cue[1] in tools else instead, line)
+        for line in lines
+    ]
+
+
+def said(text: str, width: int) -> str:
+    """Quoted, as far as whole sentences fit. Empty if not even the first does."""
+    start = whole_start(text, width)
+    return start and quoted(start) + IN_PART * (start != text)
+
+
+def label(value: object, width: int = _LABEL_CHARS) -> str:
+    """A name, quoted whole or not at all."""
+    return quoted(str(value)) if value and len(str(value)) <= min(width, _LABEL_CHARS) else ""
+
+
+def summary_of(item: Item, width: int) -> str:
+    has_both = item.type == "draft" and item.fields.get("name") and item.fields.get("summary")
+    return said(str(item.fields["summary"]), width) if has_both else ""
 
 
 def meant(items: Sequence[Item], now: datetime, room: int) -> list[str]:
     """What the user's words refer to."""
     verdict = "may mean any of these; ask which" if len(items) > 1 else "probably mean"
     heading = f"The user's last words {verdict}:"
-    return widest(lambda w: [heading, *(described(i, now, w) for i in items)], room, (*WIDTHS, 38))
+    return widest(lambda w: [heading, *(described(i, now, w) for i in items)], room, WIDTHS[:-1])
 
 
 def ending(item: Item) -> str:
     """Says that something the model was told of no longer holds."""
-    title = quoted(shorten(item.title, 40))
+    title = said(item.title, WIDTHS[1])
     if item.type == "draft":
-        return f"Draft {title} is closed."
+        return f"Draft {title} is closed." if title else "A draft with a long name is closed."
     if item.type == "note":
-        return f"The note {title} no longer holds."
+        unnamed = "A note no longer holds: call recent_context before relying on one."
+        return f"The note {title} no longer holds." if title else unnamed
     outcome = _OUTCOMES.get(item.status)
-    return f"{title} is no longer pending{f' ({outcome})' if outcome else ''}."
+    return f"{title or 'The action'} is no longer pending{f' ({outcome})' if outcome else ''}."
 
 
 def has_ended(item: Item) -> bool:
     return item.status != "active" and item.type != "result"
 
 
-def field(item: Item, name: str, width: int) -> str:
-    value = item.fields.get(name)
-    return quoted(shorten(str(value), width)) if value else ""
-
-
 def agent_line(status: AgentStatus, now: datetime, width: int) -> str:
-    def said(text: str) -> str:
-        return quoted(shorten(text, width))
-
-    where = f" in {said(status.project)}" if status.project else ""
-    request = f" on {said(status.request)}" if status.request else ""
-    since = day_and_time(status.since, now)
-    line = f"Agent {said(status.agent)}{where}{request}: {status.state} since {since}"
-    if detail := status.question or status.reason:
-        line += f", {quoted(shorten(detail, width * 2))}"
-    return line + (f" Options: {' '.join(map(said, status.options))}" if status.options else "")
+    where, request = label(status.project), said(status.request or "", width)
+    line = f"Agent {label(status.agent)}{where and f' in {where}'}{request and f' on {request}'}"
+    line += f": {status.state} since {day_and_time(status.since, now)}"
+    if detail := said(status.question or status.reason or "", width * 2):
+        line += f", {detail}"
+    options = [said(option, width) for option in status.options]
+    return line + (f" Options: {' '.join(options)}" if options and all(options) else "")
 
 
 def standing_note(note: Item, now: datetime, width: int) -> str:
     """It holds until it is superseded, so it has a date and is never stale."""
-    topic = field(note, "topic", 40)
+    topic = label(note.fields.get("topic"))
     details = [day_and_time(note.at, now)]
     if note.source == VOICE:
         details.append("heard by voice")
-    elif note.source and width >= WIDTHS[1]:
-        details.append(f"by {quoted(shorten(note.source, 30))}")
+    elif width >= WIDTHS[1] and (source := label(note.source)):
+        details.append(f"by {source}")
     details += [note.status] if has_ended(note) else []
-    text = quoted(shorten(note.title, width * 2))
+    text = said(note.title, width * 2) or TOO_LONG
     return f"Note{topic and f' on {topic}'} ({', '.join(details)}): {text}"
 
 
@@ -112,22 +126,21 @@ def described(item: Item, now: datetime, width: int, *, steady: bool = False) ->
         details.append("stale: confirm first")
     if item.version > 1 and item.type == "draft":
         details.append(f"version {item.version}")
-    if item.source and width >= WIDTHS[-1]:
-        details.append(f"by {quoted(shorten(item.source, 30))}")
-    if project := field(item, "project", min(width, 30)):
+    if source := label(item.source, width):
+        details.append(f"by {source}")
+    if project := label(item.fields.get("project"), width):
         details.append(f"project {project}")
     when = ", ".join(details)
 
-    title = quoted(shorten(item.title, width))
+    # The title is the last to go.
+    title = said(item.title, width and max(width, WIDTHS[1])) or TOO_LONG
     if item.type == "draft":
-        summary = field(item, "summary", width) if item.fields.get("name") else ""
+        summary = summary_of(item, width)
         return f"Draft {title} ({when}){summary and f': {summary}'}"
     if item.type == "result":
-        task = field(item, "task_id", width) if item.fields.get("subject") else ""
-        if item.captured and "call" not in item.fields:  # An agent's caveat comes last.
-            title = quoted(both_ends(item.title, width))
+        task = label(item.fields.get("task_id")) if item.fields.get("subject") else ""
         return f"Result{task and f' {task}'} ({when}): {title}"
-    kind = field(item, "kind", width) if item.fields.get("kind") != "other" else ""
-    where = field(item, "where", width)
-    label = "Past action" if has_ended(item) else "Pending"
-    return f"{label}{kind and f' {kind}'} ({when}): {title}{where and f' in {where}'}"
+    kind = label(item.fields.get("kind"), width) if item.fields.get("kind") != "other" else ""
+    where = said(str(item.fields.get("where") or ""), width)
+    name = "Past action" if has_ended(item) else "Pending"
+    return f"{name}{kind and f' {kind}'} ({when}): {title}{where and f' in {where}'}"

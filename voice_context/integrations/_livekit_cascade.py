@@ -73,7 +73,9 @@ class Cascade:
             self._turn, self._unconfirmed = said.id, None
         if self._compacted:
             items = await self._compacted.of(items)
-        block = await self._call.block((said and said.text_content) or "")
+        talk = [i for i in items if i.type == "message" and i.role in ("user", "assistant")]
+        prompt = [each.text_content or "" for each in talk]
+        block = await self._call.block((said and said.text_content) or "", prompt)
         if block is None:
             return items
         if said and self._is_guess(said.id):

@@ -165,6 +165,10 @@ class _OpenAILive(Channel):
 class _Gemini(Channel):
     """Content may interrupt the model, so it waits until nobody speaks and no reply is owed."""
 
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+        super().__init__(llm, assistant, call)
+        call._tell_ahead()
+
     def observe(self, frame: Frame) -> None:
         super().observe(frame)
         if isinstance(frame, LLMFullResponseEndFrame):

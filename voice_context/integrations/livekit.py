@@ -11,7 +11,7 @@ from typing import Any
 from voice_context._api.context import VoiceContext
 from voice_context._base.errors import InputError
 from voice_context._base.extras import install_command
-from voice_context._live import LiveCall
+from voice_context._live import LiveCall, speaker_among
 from voice_context._providers.openai_live import ACKNOWLEDGEMENT_SECONDS, NO_TOOLS, appends
 from voice_context._remote.context import RemoteContext
 
@@ -21,6 +21,7 @@ try:
         AgentSession,
         ConversationItemAddedEvent,
         FunctionToolsExecutedEvent,
+        UserInputTranscribedEvent,
         UserStateChangedEvent,
         llm,
         utils,
@@ -33,6 +34,8 @@ except ImportError as error:
 from voice_context.integrations._livekit_cascade import Cascade, is_note, note
 
 __all__ = ["add_memory"]
+
+_TRANSCRIPTS = 50  # Of one turn.
 
 log = logging.getLogger("voice_context")
 
@@ -68,9 +71,11 @@ class _MemoryToolset(llm.Toolset):
         super().__init__(id="voice_context", tools=list(tools))
         self._session, self._call = session, call
         self._pipeline: Cascade | _Realtime | None = None
+        self._heard: list[UserInputTranscribedEvent] = []  # A message does not say who spoke.
         # Not `tools.append`: that list is the caller's own, and other calls may share it.
         session._tools = [*session.tools, self]
         session.on("conversation_item_added", self._on_item)
+        session.on("user_input_transcribed", self._on_transcript)
         session.on("function_tools_executed", self._on_tools)
         if self not in session.tools:
             log.warning("In this LiveKit, the model gets notes but no memory tools.")
@@ -92,13 +97,25 @@ class _MemoryToolset(llm.Toolset):
 
         return llm.function_tool(answer, raw_schema=declaration)
 
+    def _on_transcript(self, event: UserInputTranscribedEvent) -> None:
+        if event.is_final and event.speaker_id and event.transcript.strip():
+            self._heard = [*self._heard[-_TRANSCRIPTS:], event]
+
+    def _speaker_of(self, text: str) -> str | None:
+        """By its words, since a turn may be typed, or dropped before it becomes a message."""
+        heard, self._heard = self._heard, []
+        return speaker_among(each.speaker_id for each in heard if each.transcript.strip() in text)
+
     def _on_item(self, event: ConversationItemAddedEvent) -> None:
         item = event.item
         if item.type == "agent_handoff":  # The first agent gets one too, before its `on_enter`.
             self._follow(self._session.current_agent)
         elif item.type == "message" and (item.role == "user" or item.role == "assistant"):
             text = item.text_content or ""
-            self._call.record(item.role, text, interrupted=item.interrupted, key=item.id)
+            speaker = self._speaker_of(text) if item.role == "user" else None
+            self._call.record(
+                item.role, text, speaker=speaker, interrupted=item.interrupted, key=item.id
+            )
             if isinstance(self._pipeline, Cascade):
                 self._pipeline.committed(item)
 
@@ -130,6 +147,7 @@ class _MemoryToolset(llm.Toolset):
 
     async def aclose(self) -> None:
         self._session.off("conversation_item_added", self._on_item)
+        self._session.off("user_input_transcribed", self._on_transcript)
         self._session.off("function_tools_executed", self._on_tools)
         self._session._tools = [tool for tool in self._session.tools if tool is not self]
         if self._pipeline:
@@ -148,6 +166,8 @@ class _Realtime:
         self._connection: llm.RealtimeSession[Any] | None = None
         self._delivered: set[str] = set()
         self._undo = ExitStack()
+        if self._is_gemini:
+            call._tell_ahead()
         self._listen(session, "user_state_changed", self._on_user_state)
         self._listen(session, "agent_state_changed", self._notice_loss)
         self._undo.callback(asyncio.create_task(call.keep_informed(self._send)).cancel)

@@ -7,7 +7,7 @@ from typing import Any, cast
 from voice_context._api.context import VoiceContext
 from voice_context._base.extras import install_command
 from voice_context._engines.messages import text_of, view
-from voice_context._live import LiveCall
+from voice_context._live import LiveCall, speaker_among
 from voice_context._providers.openai_live import NO_TOOLS
 from voice_context._remote.context import RemoteContext
 
@@ -20,6 +20,7 @@ try:
         LLMMessagesAppendFrame,
         LLMSetToolsFrame,
         StartFrame,
+        TranscriptionFrame,
         UserTurnResponseCancelFrame,
     )
 except ModuleNotFoundError as error:
@@ -79,6 +80,7 @@ class VoiceMemory(FrameProcessor):
                 "its first context and with our tools' replies."
             )
         self._uploaded = False
+        self._speakers: list[str] = []  # Of the turn under way: its message does not say.
         self._withdrawn_at = 0  # A frame's id; they count up.
         self._injecting: asyncio.Task[None] | None = None
         self._compacting: asyncio.Task[None] | None = None
@@ -136,7 +138,7 @@ class VoiceMemory(FrameProcessor):
         self._uploaded = True
         if self._live and not seed:
             return
-        block = await self._call.block(_user_words(frame.context))
+        block = await self._call.block(_user_words(frame.context), _talk_in(frame.context))
         _remove_block(frame.context)
         if block:
             _add_block(frame.context, block.text)
@@ -181,6 +183,8 @@ class VoiceMemory(FrameProcessor):
     async def _before_user_aggregator(self, _: object, frame: Frame) -> None:
         if isinstance(frame, LLMSetToolsFrame):
             frame.tools = self._with_tools(frame.tools)
+        elif isinstance(frame, TranscriptionFrame) and frame.text.strip():
+            self._speakers.append(frame.user_id)
         elif isinstance(frame, LLMMessagesAppendFrame):  # Typed input.
             for text in filter(None, map(_user_text, frame.messages)):
                 await self._user_started()
@@ -192,7 +196,8 @@ class VoiceMemory(FrameProcessor):
 
     async def _user_said(self, _: object, message: UserTurnMessageAddedMessage) -> None:
         self._call.note_speech()  # Gemini Live does not say when a turn starts.
-        self._call.record("user", message.content)
+        heard, self._speakers = [message.user_id, *self._speakers], []
+        self._call.record("user", message.content, speaker=speaker_among(heard))
 
     async def _assistant_said(self, _: object, message: AssistantTurnStoppedMessage) -> None:
         if message.content:
@@ -248,6 +253,11 @@ def _user_words(context: LLMContext) -> str:
     if "assistant" in since and since[-1] != "tool":
         return ""
     return " ".join(map(_user_text, messages[turn]))
+
+
+def _talk_in(context: LLMContext) -> list[str]:
+    messages = map(view, context.get_messages())
+    return [text_of(each) for each in messages if each.get("role") in ("user", "assistant")]
 
 
 def _without_block(context: LLMContext) -> list[Any]:

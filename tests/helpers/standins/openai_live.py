@@ -10,7 +10,7 @@ from websockets.asyncio.server import broadcast, serve
 from websockets.exceptions import ConnectionClosed
 
 from tests.helpers.relay import eventually
-from voice_context._base.text import count_tokens
+from voice_context._language.tokens import count_tokens
 
 KEY, MODEL = "stand-in-key", "gpt-live-1.2"
 CLIENT_EVENT, SERVER_EVENT = TypeAdapter(ClientEvent), TypeAdapter(ServerEvent)

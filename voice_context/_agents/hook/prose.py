@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from voice_context._agents.hook.events import HookEvent
 from voice_context._agents.hook.shell import outline
-from voice_context._base.text import both_ends, sentences, shorten
+from voice_context._base.text import is_question, sentences, shorten, whole_start
 from voice_context._language import english
 from voice_context._language.words import words
 
@@ -89,7 +89,12 @@ def describe(text: str, path: str) -> tuple[str, str]:
     if not title and blocks and (blocks[0][0] or (len(blocks) > 1 and _is_title(blocks[0][1]))):
         title = blocks.pop(0)[1]
     summary = fields.get("description") or fields.get("summary") or _opening(blocks)
-    return shorten(title or spoken_name(path), _NAME_CHARS), shorten(summary, _SUMMARY_CHARS)
+    return shorten(title or spoken_name(path), _NAME_CHARS), _first_sentences(summary)
+
+
+def _first_sentences(text: str) -> str:
+    whole = whole_start(text, _SUMMARY_CHARS) or whole_start(text, 2 * _SUMMARY_CHARS)
+    return whole or shorten(text, _SUMMARY_CHARS)
 
 
 def spoken_name(path: str) -> str:
@@ -180,18 +185,14 @@ def reply_parts(reply: str) -> tuple[list[str], str, list[str]]:
     while end and (_is_listed(lines[end - 1]) or not lines[end - 1].strip()):
         end -= 1
     options = []
-    if end and _asks(_plain(lines[end - 1])):
+    if end and is_question(_plain(lines[end - 1])):
         lines, options = lines[:end], [_plain(line) for line in lines[end:] if line.strip()]
     said = statements("\n".join(lines))
     # One more sentence may follow, such as "I need your answer before I go on."
-    at = next((n for n in range(len(said))[-2:] if _asks(said[n])), len(said))
+    at = next((n for n in range(len(said))[-2:] if is_question(said[n])), len(said))
     after = said[at + 1 :] if at else []
-    stated = said[:at] + [sentence for sentence in after if not _asks(sentence)]
+    stated = said[:at] + [sentence for sentence in after if not is_question(sentence)]
     return stated, " ".join(said[at:]), options
-
-
-def _asks(sentence: str) -> bool:
-    return sentence.endswith(("?", "？", "؟"))
 
 
 def subject(said: list[str], check: str = "") -> str:
@@ -200,12 +201,14 @@ def subject(said: list[str], check: str = "") -> str:
     said = [each if not each[-1].isalnum() else f"{each};" for each in said[:-1]] + said[-1:]
     room = _SUBJECT_CHARS - len(verdict)
     if len(text := " ".join(said)) > room:
-        opening, closing = shorten(said[0], room // 3), said[1:]
-        room -= len(opening) + 3
-        while len(closing) > 1 and len(" ".join(closing)) > room:
+        # Whole sentences: a model that is shown half of one makes up the rest.
+        opening, *closing = [each for each in said if len(each) <= 2 * room] or [
+            shorten(text, room)
+        ]
+        while len(closing) > 1 and len(" ".join([opening, *closing])) > room:
             closing = closing[1:]
-        ending = both_ends(" ".join(closing), room)
-        text = f"{opening} … {ending}" if closing else both_ends(text, room + len(opening))
+        gap = " " if len(closing) + 1 == len(said) else " … "
+        text = gap.join(filter(None, [opening, " ".join(closing)]))
     text = text.replace("。 ", "。")
     return " ".join([verdict, text] if check.startswith("failed") else [text, verdict]).strip()
 

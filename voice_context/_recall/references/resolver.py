@@ -133,6 +133,8 @@ class Choice:
             ranks[each] += _MEANING * max(self.similar.get(each.item.id, 0) - COSINE_FLOOR, 0)
         guesses = sorted(ranks.keys() - self.excluded, key=lambda c: (-ranks[c], -c.order))
         ranked = list(dict.fromkeys(chosen + [each for each in guesses if ranks[each]]))
+        if self.request.type:  # "The draft we picked" is some draft, whatever else it says.
+            ranked = list(dict.fromkeys(ranked + self._of_sort()[::-1][:_NAMED]))
         others = dict.fromkeys(ranked + self.index.day[::-1])
         named = ranked[:_NAMED]
         return Match(
@@ -170,6 +172,11 @@ class Choice:
             # A time may be part of the subject instead: "last month's open rate".
             if (timely and timely[0].complete) or not self.request.has_subject:
                 fits = timely
+        if self.request.type != "result":  # "I wrote the post" only tells of the post.
+            told = {
+                (report.id, fit.matched) for fit in fits if (report := fit.candidate.entry.report)
+            }
+            fits = [fit for fit in fits if (fit.candidate.item.id, fit.matched) not in told]
         if not fits:
             return []
         best, recent = fits[0], self.scorer.recent

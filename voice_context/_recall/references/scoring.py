@@ -120,7 +120,7 @@ class Scorer:
         """Only a remark that names can claim a match: most are about something else, and in a
         call the phrase itself is one."""
         turns = candidate.entry.remarks if self._sought & candidate.remarked else ()
-        said = stems_of(turn.text for turn in turns if gives_a_name(turn))
+        said = stems_of(turn.text for turn in turns if gives_a_name(turn.text))
         return frozenset(word for word in said if not self.index.knows(word))
 
     def _fit(self, candidate: Candidate, similarity: float | None, usual: float) -> Fit:

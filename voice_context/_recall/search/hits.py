@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from voice_context._base.records import Hit, Item, Turn, Window
+from voice_context._base.text import sentence_spans
 from voice_context._journal.journal import Journal
 from voice_context._journal.search import Document, Filters, field_text
 from voice_context._language.words import stem, words
@@ -13,6 +14,7 @@ from voice_context._recall.search.question import Question, forms
 _PIECE = re.compile(r"\S.{0,79}(?=\s|$)|\S{1,80}")
 _PASSAGE_PIECES = 3
 _SLOW_PIECES = 400
+_NEAR_CHARS = 160
 
 
 def hits_of(journal: Journal, documents: list[Document], sought: Collection[str]) -> list[Hit]:
@@ -78,8 +80,22 @@ def passage(text: str | None, sought: Collection[str]) -> str:
 
     first = max(range(len(pieces)), key=worth)
     last = min(first + _PASSAGE_PIECES, len(pieces)) - 1
-    lines = " ".join(text[pieces[first].start() : pieces[last].end()].split())
-    return ("…" if first else "") + lines + ("…" if last < len(pieces) - 1 else "")
+    start, end = _whole_sentences(text, pieces[first].start(), pieces[last].end(), sought)
+    lines = " ".join(text[start:end].split())
+    return "… " * bool(text[:start].strip()) + lines + " …" * bool(text[end:].strip())
+
+
+def _whole_sentences(text: str, start: int, end: int, sought: Collection[str]) -> tuple[int, int]:
+    """The span, moved to the ends of its sentences if those are near."""
+    low = max(start - _NEAR_CHARS, 0)
+    spans = [(low + a, low + b) for a, b in sentence_spans(text[low : end + _NEAR_CHARS])]
+    spans = spans[bool(low) : len(spans) - (end + _NEAR_CHARS < len(text))]  # Those may be cut.
+    touched = [(a, b) for a, b in spans if a < end and start < b]
+    holding = [(a, b) for a, b in touched if _held(text[a:b], sought)]
+    if not touched or (not holding and _held(text[start:end], sought)):
+        return start, end
+    kept = holding + [(a, b) for a, b in touched if start <= a and b <= end] or touched[:1]
+    return min(kept)[0], max(kept)[1]
 
 
 def with_status(found: list[Hit], window: Window) -> list[Hit]:

@@ -18,6 +18,10 @@ class Question:
     said: list[str]
     weights: dict[str, float]
     """The words to look for, and how much each counts."""
+    topic: frozenset[str]
+    """Those of them that are no date, and do not just frame the question."""
+    guessed: frozenset[str]
+    """The keywords."""
     spans: list[Span]
     asks_when: bool
     only_a_day: bool
@@ -28,8 +32,13 @@ class Question:
     """The time that a question without a topic asks about."""
     asks_last_call: bool
 
+    @property
+    def sounds_english(self) -> bool:
+        return 4 * sum(word in STOP_WORDS for word in self.said) > len(self.said)
 
-def parse_question(query: str, now: datetime) -> Question:
+
+def parse_question(query: str, now: datetime, keywords: str = "") -> Question:
+    """`keywords` are further words to look for. No time is read from them."""
     said = words(query)
     spans: list[Span] = []
     date_words: set[str] = set()
@@ -43,16 +52,19 @@ def parse_question(query: str, now: datetime) -> Question:
             recap_of = spans[-len(time.spans)]
     last_call = re.search(LAST_CALL, text)
     frame = date_words.union(last_call[0].split() if last_call else ())
-    has_topic = any(not (w in STOP_WORDS or w in RECAPPING or w in frame) for w in said)
+    guessed = words(keywords)
+    has_topic = any(not (w in STOP_WORDS or w in RECAPPING or w in frame) for w in said + guessed)
     # Only stop words? Then they are what is looked for: "to be or not to be".
-    kept = [word for word in said if word not in STOP_WORDS] or said
+    kept = [word for word in said + guessed if word not in STOP_WORDS] or said + guessed
     weights = {word: _MINOR if word in date_words or _is_minor(word) else 1.0 for word in kept}
     best = sorted(weights, key=lambda word: (-weights[word], -len(word)))[:_MOST_WORDS]
     asks_when = "when" in said[:3] or "how long" in text
     return Question(
-        text=query,
-        said=said,
+        text=f"{query} {keywords}".strip(),
+        said=said + guessed,
         weights={word: weights[word] for word in best},
+        topic=frozenset(word for word in best if weights[word] == 1),
+        guessed=frozenset(guessed),
         spans=spans,
         asks_when=asks_when,
         only_a_day=bool(spans) and 1 not in weights.values() and not date_words.issuperset(said),

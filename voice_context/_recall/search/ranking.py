@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from voice_context._journal.search import Document, Filters, SearchIndex, is_talk, thread_of
 from voice_context._language import english
@@ -12,6 +13,8 @@ from voice_context._recall.semantic import COSINE_FLOOR
 
 _SEEDS = 20  # The best by their own words, which bring in the turns around them.
 _FINALISTS = 30
+_FIRST_USES = 2  # Of the rarest word. What was later asked about it must not bury the fact.
+_SAYS_NOTHING = english.STOP_WORDS | english.SMALL_TALK | english.FRAMING_WORDS | english.FILLERS
 
 # Shares of a score, added to it.
 _NEARBY = ((-2, 0.25), (-1, 0.4), (2, 0.4), (1, 0.6))  # A word's worth so many turns on; ascending.
@@ -34,6 +37,11 @@ _AT_ONCE = 2  # Within so many turns, a correction need not name its subject.
 _VALUES = english.NUMERALS - {"one"} | {*english.WEEKDAYS, *english.MONTHS} - {"may"}
 
 
+class Ranked(NamedTuple):
+    document: Document
+    score: float
+
+
 def rank(
     index: SearchIndex,
     question: Question,
@@ -41,10 +49,12 @@ def rank(
     cosines: Mapping[int, float],
     filters: Filters,
     limit: int,
-) -> list[Document]:
+) -> list[Ranked]:
     """Best first, and one document for each record."""
     wanted = max(_SEEDS, limit)
-    own = _own_scores(evidence, wanted)
+    rarest = max(evidence.terms, key=lambda term: term.weight, default=None)
+    first_uses = list(filter(is_talk, rarest.latest_first[-_FIRST_USES:])) if rarest else []
+    own = _own_scores(evidence, wanted, first_uses)
     top = max(own.values(), default=1.0)
     meaning = {
         key: top * _MEANING * (cosine - COSINE_FLOOR)
@@ -57,13 +67,13 @@ def rank(
     for key in evidence.dated.intersection(own):
         own[key] += for_the_day
     seeds = _best(own, evidence, wanted)
-    scores = _in_context(seeds, evidence, meaning)
+    scores = _in_context(seeds + first_uses, evidence, meaning)
     threads = {thread_of(key): scores[key] for key in sorted(scores, key=scores.__getitem__)}
     for key in scores:
         scores[key] += _THREAD * threads[thread_of(key)] + for_the_day * (key in evidence.dated)
 
     # A seed is never crowded out by neighbours that turn out not to exist or not to fit.
-    finalists = {*_best(scores, evidence, max(_FINALISTS, limit)), *seeds[: 2 * limit]}
+    finalists = {*_best(scores, evidence, max(_FINALISTS, limit)), *seeds[: 2 * limit], *first_uses}
     documents = index.documents(finalists, filters)
     speakers = {document.speaker for document in documents.values()}
     named = {name for name in speakers if name and not evidence.names.isdisjoint(words(name))}
@@ -77,11 +87,23 @@ def rank(
     ranked: dict[str, Document] = {}
     for key in first + order:
         ranked.setdefault(documents[key].record, documents[key])
-    found = list(ranked.values())
+    said = index.words_of([document.key for document in ranked.values()])
+    found = _repeats_last(list(ranked.values()), said)
     if question.spans:
-        return found[:limit]
-    found = _correction_first(index, found, scores, evidence)
-    return [_current(index, one, evidence, filters) for one in found[:limit]]
+        return [Ranked(one, scores[one.key]) for one in found[:limit]]
+    found = _correction_first(found, said, scores, evidence)
+    return [
+        Ranked(_current(index, one, evidence, filters), scores[one.key]) for one in found[:limit]
+    ]
+
+
+def _repeats_last(ranked: list[Document], said: Mapping[int, list[str]]) -> list[Document]:
+    """A turn that says what a better one says comes after all that say something else."""
+    firsts: dict[object, Document] = {}
+    for each in ranked:
+        gist = each.record if each.version else frozenset(said[each.key]) - _SAYS_NOTHING
+        firsts.setdefault(gist or each.record, each)
+    return list(dict.fromkeys([*firsts.values(), *ranked]))
 
 
 def _current(
@@ -103,12 +125,16 @@ def _in_context(
     talk = {key + step for key in filter(is_talk, seeds) for step in (-2, -1, 0, 1, 2)}
     reach = talk.union([key + 2 for key in talk], [key - 2 for key in talk])
     scores = dict.fromkeys(talk.union(seeds), 0.0)
+    by_word: dict[object, dict[int, float]] = {}  # Its other spellings are the same word.
     for term in evidence.terms:
         holders = term.keys & reach
         nearest = {key + step: share for step, share in _NEARBY for key in holders}
         nearest.update(dict.fromkeys(term.keys.intersection(scores), 1.0))
+        counted = by_word.setdefault(term.word or id(term), {})
         for key in nearest.keys() & scores.keys():
-            scores[key] += term.weight * nearest[key]
+            if (more := term.weight * nearest[key] - counted.get(key, 0)) > 0:
+                scores[key] += more
+                counted[key] = term.weight * nearest[key]
     for key in scores if meaning else ():
         here = meaning.get(key, 0)
         scores[key] += max(here, (here + meaning.get(key - 1, 0)) / 2)
@@ -128,10 +154,10 @@ def _fit(document: Document, question: Question) -> float:
     return fit
 
 
-def _own_scores(evidence: Evidence, wanted: int) -> dict[int, float]:
+def _own_scores(evidence: Evidence, wanted: int, also: list[int]) -> dict[int, float]:
     """The weight of the question's words in each document that could be among the best."""
     hinted = evidence.spoken | evidence.dated
-    promising = set(_last(evidence.dated, wanted))
+    promising = {*_last(evidence.dated, wanted), *also}
     seen: set[int] = set()
     for term in evidence.terms:
         promising |= term.keys & seen
@@ -178,7 +204,10 @@ def _first(keys: list[int], count: int) -> list[int]:
 
 
 def _correction_first(
-    index: SearchIndex, ranked: list[Document], scores: Mapping[int, float], evidence: Evidence
+    ranked: list[Document],
+    said: Mapping[int, list[str]],
+    scores: Mapping[int, float],
+    evidence: Evidence,
 ) -> list[Document]:
     """What was said later about the same thing goes before what it corrects."""
     if not ranked or (first := ranked[0]).version is not None or first.asks:
@@ -194,7 +223,6 @@ def _correction_first(
     next_said = [each for each in later if 0 < each.key - first.key <= _AT_ONCE]
     if not same and not next_said:
         return ranked
-    said = index.words_of([each.key for each in (first, *same, *next_said)])
     values = _values(said[first.key])
 
     def corrects(document: Document) -> bool:

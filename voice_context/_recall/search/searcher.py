@@ -3,20 +3,24 @@
 import math
 import threading
 from collections import Counter
+from collections.abc import Set
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 
 from voice_context._base.records import Hit
 from voice_context._base.times import from_epoch
+from voice_context._journal.journal import Journal
 from voice_context._journal.search import SPEAKER, Document, Filters, SearchIndex
 from voice_context._language import english
 from voice_context._language.spoken_time import Span
 from voice_context._language.words import is_unspaced, words
 from voice_context._memory.memory import Memory
 from voice_context._recall.search import hits
-from voice_context._recall.search.evidence import gather
+from voice_context._recall.search.evidence import Evidence, gather
+from voice_context._recall.search.lexicon import Lexicon
 from voice_context._recall.search.question import Question, parse_question
-from voice_context._recall.search.ranking import rank
+from voice_context._recall.search.ranking import Ranked, rank
 from voice_context._recall.semantic import Semantic
 
 _NEAREST = 200
@@ -34,7 +38,7 @@ class Searcher:
     """One for each context; safe across threads."""
 
     def __init__(self, memory: Memory, semantic: Semantic | None) -> None:
-        self._memory = memory
+        self._memory, self._lexicon = memory, Lexicon()
         self._vectors = DocumentVectors(memory, semantic) if semantic else None
 
     def search(
@@ -43,13 +47,14 @@ class Searcher:
         limit: int,
         filters: Filters,
         *,
+        keywords: str = "",
         asking: str | None = None,
         last_call: bool = False,
         recap: bool = False,
         wait_for_model: bool,
     ) -> list[Hit]:
         """`asking` is the session that asks. With `recap`, no topic means the most telling."""
-        question = parse_question(query, self._memory.now())
+        question = parse_question(query, self._memory.now(), keywords)
         if last_call or (question.asks_last_call and filters.session is None):
             with self._memory.store.snapshot() as journal:
                 if (call := journal.search.last_call(filters, asking)) is None:
@@ -68,20 +73,54 @@ class Searcher:
             return []
         return self._best(question, limit, filters, wait_for_model)
 
+    def cosines(
+        self, question: Question, filters: Filters, wait_for_model: bool
+    ) -> dict[int, float]:
+        """Ask outside a snapshot, as this may wait for the model."""
+        if not (self._vectors and question.weights):
+            return {}
+        return self._vectors.nearest(question.text, filters, wait_for_model=wait_for_model)
+
+    def ranked(
+        self,
+        journal: Journal,
+        question: Question,
+        cosines: dict[int, float],
+        filters: Filters,
+        limit: int,
+        *,
+        skipped: Set[int] = frozenset(),
+        per_word: int | None = None,
+    ) -> tuple[list[Ranked], Evidence]:
+        """Turns, notes and other items together, best first."""
+        index = journal.search
+
+        @cache
+        def lexicon() -> Lexicon:
+            self._lexicon.catch_up(index, journal.state.generation, index.last_seq())
+            return self._lexicon
+
+        def forms_of(word: str) -> list[str]:
+            return lexicon().forms_of(word)
+
+        evidence = gather(
+            index, question, filters, limit, forms_of, skipped=skipped, per_word=per_word
+        )
+        cosines = {key: cosine for key, cosine in cosines.items() if key not in skipped}
+        return rank(index, question, evidence, cosines, filters, limit), evidence
+
     def _best(
         self, question: Question, limit: int, filters: Filters, wait_for_model: bool
     ) -> list[Hit]:
-        cosines = {}
-        if self._vectors and question.weights:
-            cosines = self._vectors.nearest(question.text, filters, wait_for_model=wait_for_model)
+        cosines = self.cosines(question, filters, wait_for_model)
         window, sought = self._memory.window(), set(question.weights)
         with self._memory.store.snapshot() as journal:
             documents = []
             if question.weights:
-                evidence = gather(journal.search, question, filters, limit)
-                documents = rank(journal.search, question, evidence, cosines, filters, limit)
+                ranked, evidence = self.ranked(journal, question, cosines, filters, limit)
+                documents = [each.document for each in ranked]
                 sought |= evidence.respelt
-            if not documents and not question.spans and 1 not in question.weights.values():
+            if not documents and not question.spans and not question.topic:
                 documents = _newest(journal.search, filters, limit)  # "What did I just say?"
             found = hits.with_remarked(journal, hits.hits_of(journal, documents, sought), filters)
             shown = filter(filters.admit, window.items)

@@ -32,6 +32,7 @@ _MOST_SPELLINGS = 12  # Of each kind.
 _PER_SPELLING = 100  # The most texts read to check one.
 _FEW = 5
 _LOOSE = 0.6  # The worth of a word that is only like the one asked for.
+_FORM = 0.8  # And of one that seems to be the same word in another form.
 _PER_COMPOUND = 500
 
 
@@ -48,14 +49,21 @@ class Respelt(NamedTuple):
     share: float
     uses: int
     """Of the commonest spelling."""
+    word: str
 
 
 class Respeller:
     """Finds the documents that have the question's words in another spelling."""
 
     def __init__(
-        self, index: SearchIndex, question: Question, filters: Filters, exact: dict[str, set[int]]
+        self,
+        index: SearchIndex,
+        question: Question,
+        filters: Filters,
+        exact: dict[str, set[int]],
+        forms_of: Callable[[str], list[str]],
     ) -> None:
+        self._forms_of = forms_of
         self._index, self._question, self._filters, self._exact = index, question, filters, exact
         self.terms: list[Respelt] = []
         self.found: set[str] = set()
@@ -63,7 +71,7 @@ class Respeller:
 
     def add_all(self, names: set[str]) -> None:
         text, said, weights = self._question.text, self._question.said, self._question.weights
-        topic = {word for word, share in weights.items() if share == 1 and word not in names}
+        topic = self._question.topic - names
         is_english = self._is_english(topic)
         pairs = [pair for pair in pairwise(said) if topic.issuperset(pair)][:_MOST_SPELLINGS]
         whole = list(islice(_compounds(text), _MOST_SPELLINGS))
@@ -71,7 +79,7 @@ class Respeller:
             together = [(a, b) for a, b in pairs if len(self._keys(a) & self._keys(b)) > 1]
             whole = [_in_a_row(pair, "-_./") for pair in together]
         for spelling in whole:  # On top of what its parts count.
-            self._add(self._matching([spelling], _PER_COMPOUND), 1)
+            self._add(self._matching([spelling], _PER_COMPOUND), 1, "")
         if pairs and self._index.holding([[a + b for a, b in pairs]], self._filters, 1):
             for pair in pairs:
                 self._stand_in([Spelling(pair, [["".join(pair)]], lambda _: " ")], 1)
@@ -79,22 +87,33 @@ class Respeller:
             ways = list(islice(_numbers(text, said, is_english=is_english), 24))
             for meant in dict.fromkeys(tuple(way.stands_for) for way in ways):
                 self._stand_in([way for way in ways if tuple(way.stands_for) == meant], 1)
+        for word in islice(filter(topic.__contains__, weights), 2 * _MOST_SPELLINGS):
+            if word.isdecimal():
+                self._add_forms(word, 1)
+            elif len(word) > 2 and not (is_unspaced(word) or (is_english and word.isascii())):
+                self._add_forms(word, _FORM)
         for token, word in islice(self._doubtful(topic, is_english), _MOST_SPELLINGS):
             ways = [*_inflected(token)]
             if len(self._keys(word)) < _FEW:
                 ways += [*_split(word), *_sounding_like(word)]
             self._stand_in(ways, _LOOSE)
 
-    def _is_english(self, topic: set[str]) -> bool:
+    def _add_forms(self, word: str, share: float) -> None:
+        if forms := self._forms_of(word):
+            own = self._keys(word)
+            keys = set(self._index.holding([forms], self._filters, _PER_COMPOUND))
+            self._add(keys - own, share * self._question.weights[word], word, len(keys | own))
+            self.found.update(forms)
+
+    def _is_english(self, topic: frozenset[str]) -> bool:
         """Bare keywords are taken to be in the language of the texts that hold them."""
-        said = self._question.said
-        if 4 * sum(word in english.STOP_WORDS for word in said) > len(said):
+        if self._question.sounds_english:
             return True
         if not (topic and self._question.text.isascii()):
             return False
         return bool(self._index.holding([list(topic), english.ONLY_ENGLISH], self._filters, 1))
 
-    def _doubtful(self, topic: set[str], is_english: bool) -> Iterator[tuple[str, str]]:
+    def _doubtful(self, topic: frozenset[str], is_english: bool) -> Iterator[tuple[str, str]]:
         """Each as it was written and as it is indexed. The index knows English words' forms."""
         for token in dict.fromkeys(re.findall(_TOKEN, self._question.text)):
             word = token.lower() if token.isascii() else "".join(words(token))
@@ -115,13 +134,14 @@ class Respeller:
         if not meant:
             return
         exact = set.intersection(*map(self._keys, meant))
-        if keys := self._matching(ways, _PER_SPELLING, exact):
+        found = exact.union(*(term.keys for term in self.terms if [term.word] == meant))
+        if keys := self._matching(ways, _PER_SPELLING, found):
             for word in dict.fromkeys(meant):
                 own = self._keys(word)
-                self._add(keys - own, share * weights[word], len(own))
+                self._add(keys - own, share * weights[word], word, len(own))
             if len(meant) > 1:  # Both spellings go before a text that has the words scattered.
                 as_asked = self._matching([_in_a_row(meant, " -")], _PER_SPELLING)
-                self._add(keys | as_asked, 1)
+                self._add(keys | as_asked, 1, "")
 
     def _matching(self, ways: list[Spelling], cap: int, known: Collection[int] = ()) -> set[int]:
         matching = set()
@@ -134,9 +154,11 @@ class Respeller:
                         self.found.update(words(part))
         return matching
 
-    def _add(self, keys: set[int], share: float, others: int = 0) -> None:
+    def _add(self, keys: set[int], share: float, word: str, others: int = 0) -> None:
+        """A document counts once for a word, however many ways it is found."""
+        keys = keys.difference(*(term.keys for term in self.terms if word and term.word == word))
         if keys:
-            self.terms.append(Respelt(keys, share, max(len(keys), others)))
+            self.terms.append(Respelt(keys, share, max(len(keys), others), word))
 
 
 def _compounds(query: str) -> Iterator[Spelling]:

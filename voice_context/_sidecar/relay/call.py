@@ -70,6 +70,8 @@ class Call:
         self._greeted = asyncio.Event()
         self._memory = memory = LiveCall(context, source=protocol.dialect)
         memory._is_receptive = lambda: time.monotonic() - self._asked_at < 2 * _TICK_SECONDS
+        if protocol.waits_for_silence:
+            memory._tell_ahead()
         port = MemoryPort(
             declarations=memory.declarations(protocol.dialect),
             now=lambda: memory._clock().timestamp(),

@@ -204,8 +204,10 @@ class Client:
         return self._offer(session, self._session(session).injector.next_injection())
 
     @_method()
-    def current_block(self, session: str, about: str | None = None) -> Json | None:
-        return self._offer(session, self._session(session).injector.current_block(about))
+    def current_block(
+        self, session: str, about: str | None = None, prompt: list[str] | None = None
+    ) -> Json | None:
+        return self._offer(session, self._session(session).injector.current_block(about, prompt))
 
     def _offer(self, session: str, injection: Injection | None) -> Json | None:
         """The injection as the client sees it, with the id that confirms it."""
@@ -236,6 +238,10 @@ class Client:
     @_method()
     def _hand_over(self, session: str) -> None:
         self._session(session).injector._hand_over()
+
+    @_method()
+    def _tell_ahead(self, session: str) -> None:
+        self._session(session).injector._tell_ahead()
 
     @_method(needs_write=True)
     def _report(self, session: str, message: str) -> None:

@@ -1,0 +1,20 @@
+"""Which talk a model may be shown, and which it has already."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scope:
+    session: str | None = None
+    """The call that asks."""
+    others: frozenset[str] = frozenset()
+    """The other live calls, whose talk it is not shown. `Recall.bearing` fills this in."""
+    held_turns: int = 0
+    """How many of that call's last turns the model has,"""
+    held_since: datetime | None = None
+    """as far as they were said from this time on."""
+    held_texts: frozenset[str] = frozenset()
+    """Whatever else is in its prompt."""
+    is_unasked: bool = False
+    """For an injection, which keeps to a reset and to `handover_seconds`."""

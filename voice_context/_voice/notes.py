@@ -1,0 +1,48 @@
+"""The standing notes as lines, within a number of tokens. No I/O."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from voice_context._base.records import VOICE, Item, Window
+from voice_context._base.times import day_of
+from voice_context._voice.sentences import WIDTHS, label, said, standing_note, tokens_in
+
+ALL_NOTES = "notes"
+"""The id under which `expand_history` lists them."""
+
+_FULL_LINE_TOKENS = 14  # The least that a note takes with its time.
+
+
+def fitted_notes(window: Window, now: datetime, room: int) -> tuple[list[str], Sequence[Item]]:
+    """The lines, and the notes in them: all, if need be under one date a day; else the newest."""
+    notes = [note for note in window.notes if said(note.title, 2 * WIDTHS[0])]
+
+    def cue(count: int) -> list[str]:
+        left = window.note_count - count
+        return [f"{left:,} more notes not listed: call expand_history with id {ALL_NOTES}."] * (
+            left > 0
+        )
+
+    if len(notes) * _FULL_LINE_TOKENS <= room:
+        lines = [standing_note(note, now, WIDTHS[0]) for note in notes] + cue(len(notes))
+        if tokens_in(lines) <= room:
+            return lines, notes
+    kept: list[Item] = []
+    spare = room - tokens_in(cue(0))
+    for note in reversed(notes):
+        is_new_day = not kept or day_of(kept[0].at, now) != day_of(note.at, now)
+        if (cost := tokens_in(_by_day([note], now)[not is_new_day :])) <= spare:
+            kept, spare = [note, *kept], spare - cost
+        elif spare < _FULL_LINE_TOKENS:
+            break
+    return (_by_day(kept, now) + cue(len(kept)) if spare >= 0 else []), kept
+
+
+def _by_day(notes: Sequence[Item], now: datetime) -> list[str]:
+    lines, day = [], ""
+    for note in notes:
+        if day != (day := day_of(note.at, now)):
+            lines.append(f"Notes of {day}:")
+        topic, heard = label(note.fields.get("topic")), " (heard by voice)" * (note.source == VOICE)
+        lines.append(f"{topic and f'{topic}: '}{said(note.title, 2 * WIDTHS[0])}{heard}")
+    return lines
