@@ -36,7 +36,8 @@ def extended(block: str, lines: list[str]) -> str:
 
 def quoted(text: str) -> str:
     """One quoted line that cannot end the quotation, close the frame or pose as a tag."""
-    line = _END.sub("(end marker)", _START.sub("(start marker)", printable(text)))
+    if "notes" in (line := printable(text)).casefold():  # Most lines are spared two searches.
+        line = _END.sub("(end marker)", _START.sub("(start marker)", line))
     return f'"{line.translate(_TAME)}"'
 
 

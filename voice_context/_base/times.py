@@ -43,7 +43,7 @@ def day_of(moment: datetime, now: datetime) -> str:
     """Such as "Tue 12 May", in the person's zone."""
     there = local(moment, now)
     year = f" {there.year}" if abs((now - moment).days) > 300 else ""
-    return f"{there:%a} {there.day} {there:%b}{year}"
+    return there.strftime(f"%a {there.day} %b{year}")
 
 
 def day_and_time(moment: datetime, now: datetime) -> str:

@@ -84,7 +84,8 @@ def _in_line(line: str) -> int:
     is_english = 4 * sum(map(STOP_WORDS.__contains__, said)) >= len(said)
     total: float = len(re.findall(_MARKS, line))
     for pattern, english, other in _LATIN:
-        total += len(re.findall(pattern, line)) * (english if is_english else other)
+        if weight := english if is_english else other:
+            total += len(re.findall(pattern, line)) * weight
     if not line.isascii():
         total += sum(map(_COSTS.__getitem__, line))
         total += len(re.findall(_SPACED_WORD, line)) * _SPACED_WORD_TOKENS

@@ -4,7 +4,7 @@ migration."""
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from voice_context._base.text import normalised
@@ -105,6 +105,15 @@ def stem(word: str, algorithm: str = "english") -> str:
     import Stemmer  # type: ignore[import-not-found]
 
     return str(Stemmer.Stemmer(algorithm, 0).stemWord(word))  # One is not safe to share.
+
+
+@cache
+def number_words() -> frozenset[str]:
+    """In every language that the number parser knows."""
+    from text_to_num.lang import LANG
+
+    spelt = (each for language in LANG.values() for each in (*language.NUMBERS, *language.ZERO))
+    return frozenset(word for each in spelt for word in words(each) if len(word) > 1) - {"et"}
 
 
 def joined(first: str, second: str) -> str:

@@ -1,5 +1,6 @@
 """What bears on some words: items, notes and talk, ranked together."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -19,13 +20,14 @@ from voice_context._recall.search.question import Question, forms
 from voice_context._recall.search.ranking import Ranked
 from voice_context._recall.search.searcher import Searcher
 
-_HITS = 14
+_TOKENS_A_STRENGTH = 160  # A word or two in common is often chance, and earns little room.
+_HITS, _TOKENS_A_HIT = (6, 12), 28  # No more are ranked than could be shown.
+_AT_A_TIME = 3
 _OF_THE_BEST = 0.3  # The share of the best score that a hit needs.
 _RIVAL = 0.45  # And that the latest needs, to come second.
-_FOLLOWED_UP = 3  # Hits whose later changes are sought.
-_WEAKEST = 0.4  # The strength below which nothing is found.
+_FOLLOWED_UP = 2  # Hits whose later changes are sought.
+_WEAKEST, _WORTH_TELLING, _CLEAR = 0.4, 0.65, 1.2  # Strengths: for a reply, a block and an update.
 _PARTICULAR = 1.5  # A hit on an item, a name or a number is less often chance.
-_PER_WORD = 400  # Fewer than a search reads: this is on a turn's path, however long the history.
 _OTHERS_TURNS = 200  # Of another live call, kept out of the ranking. The rest are dropped after it.
 _SMALL_HISTORY = 100  # A history counts as at least this long, or all its words would seem common.
 _MEANT = 0.45  # The cosine from which the embedding model alone makes a hit.
@@ -50,6 +52,15 @@ class Bearing:
     strength: float
     """How well the best fit: about 1 for each rare word that they share with what was said."""
 
+    def room(self, most: int) -> int:
+        """How many tokens the finds are worth."""
+        is_worth_telling = self.strength >= _WORTH_TELLING
+        return min(most, int(_TOKENS_A_STRENGTH * self.strength)) * is_worth_telling
+
+    @property
+    def is_clear(self) -> bool:
+        return self.strength >= _CLEAR
+
     @property
     def meant(self) -> list[Item]:
         """What a model may be told that the words mean."""
@@ -62,94 +73,115 @@ def finds_for(
     searcher: Searcher,
     day: Day,
     scope: Scope,
+    tokens: int,
     *,
     wait_for_model: bool,
 ) -> tuple[list[Find], float]:
-    """Best first, and their strength."""
-    if _PLAIN.issuperset(question.weights) or not day.window.from_journal:
+    """Best first, until they are more than fit in `tokens`; and their strength."""
+    if not (weights := _spoken_weights(question)) or not day.window.from_journal:
         return [], 0
-    question = replace(question, weights=_spoken_weights(question))
+    question = replace(question, weights=weights, topic=question.topic & weights.keys())
+    limit = min(max(tokens // _TOKENS_A_HIT, _HITS[0]), _HITS[1])
     filters = Filters(since=day.reset_at if scope.is_unasked else None)
     cosines = searcher.cosines(question, Filters(), wait_for_model)
     with memory.store.snapshot() as journal:
-        if scope.session:
+        if scope.others is None and scope.session:
             others = memory.activity.live_sessions(journal) - {scope.session}
             scope = replace(scope, others=frozenset(others))
         skipped = _out_of_scope(journal, scope)
         ranked, evidence = searcher.ranked(
-            journal, question, cosines, filters, _HITS, skipped=skipped, per_word=_PER_WORD
+            journal, question, cosines, filters, limit, skipped=skipped, is_hurried=True
         )
         top = max((each.score for each in ranked), default=0)
         ranked = [each for each in ranked if each.score >= _OF_THE_BEST * top]
-        sought = {stem(each) for word in question.weights.keys() - _PLAIN for each in forms(word)}
-        talk = Exchanges(
-            journal, memory.now(), scope, sought | {*map(stem, evidence.respelt)}, skipped
-        )
+        sought = {stem(each) for word in question.weights for each in forms(word)}
+        sought.update(map(stem, evidence.respelt))
+        holders = defaultdict[str, set[int]](set)
+        for term in evidence.terms:
+            if _is_topic(term.word, evidence):
+                holders[stem(term.word)] |= term.keys
+        talk = Exchanges(journal, memory.now(), scope, sought, holders, skipped)
         if memory.settings.handover_seconds or not scope.is_unasked:
-            talk.load_around(each.document.key for each in ranked)
+            talk.load([each.document.key for each in ranked], around=_AT_A_TIME)
         items = _items(journal, ranked, day, scope)
         ranked = [r for r in ranked if r.document.record in items or r.document.key in talk.lines]
         fits = (_strength(each.document.key, question, evidence, cosines) for each in ranked[:5])
         if (strength := max(fits, default=0)) < _WEAKEST:
             return [], 0
-        finds = _finds(ranked, items, talk)
+        finds = _finds(
+            ranked, items, talk, min(tokens, strength * _PARTICULAR * _TOKENS_A_STRENGTH)
+        )
     return finds, strength * (_PARTICULAR if any(each.is_particular for each in finds[:2]) else 1)
 
 
 def _out_of_scope(journal: Journal, scope: Scope) -> set[int]:
-    keys = {key for each in scope.others for key in journal.search.last_of(each, _OTHERS_TURNS)}
+    keys = {
+        key for each in scope.others or () for key in journal.search.last_of(each, _OTHERS_TURNS)
+    }
     if scope.session and scope.held_turns:
         keys.update(journal.search.last_of(scope.session, scope.held_turns, scope.held_since))
     return keys
 
 
-def _finds(ranked: list[Ranked], items: Mapping[str, Item], talk: Exchanges) -> list[Find]:
-    scores = {each.document.key: each.score for each in ranked}
+def _finds(
+    ranked: list[Ranked], items: Mapping[str, Item], talk: Exchanges, tokens: float
+) -> list[Find]:
+    """Reading a turn is the costly part, so only those are read that may be shown."""
     found = {d.key: items[d.record] for d, _ in ranked if d.record in items}
-    exchanges = {
-        key: talk.exchange(key) for key in scores if key not in found and talk.says_something(key)
-    }
-    if not (order := [key for key in scores if key in found or key in exchanges]):
-        return []
     # In any language, the last word on a subject is the likeliest to hold.
-    strong = [k for k in exchanges if talk.bears(k) and scores[k] >= _RIVAL * scores[order[0]]]
-    last = sorted(strong, key=lambda key: (talk.lines[key].at, key))[-1:]
-    order = list(dict.fromkeys([order[0], *last, *order]))
-
-    best = dict.fromkeys(
-        each for key in order for each in sorted(exchanges.get(key, ()), key=lambda k: k != key)
-    )
-    changes = talk.changes_of(list(best)[:_FOLLOWED_UP])
-    finds, said = [], set[str]()
-    for key in order:
+    rivals = [d for d, score in ranked if score >= _RIVAL * ranked[0].score and d.key not in found]
+    last = sorted((d.at, d.key) for d in rivals if talk.bears(d.key))[-1:]
+    keys = [each.document.key for each in ranked]
+    order = list(dict.fromkeys([keys[0], *(key for _, key in last), *keys]))
+    finds, shown, changes = list[Find](), set[str](), dict[int, int | None]()
+    for n, key in enumerate(order):
         if key in found:
             finds.append(Find(found[key]))
             continue
-        keys = exchanges[key]
-        if said.issuperset(texts := [talk.lines[each].text for each in keys]):
+        if tokens < 0:
+            continue
+        if not talk.has_around(key):
+            talk.load(order[n : n + _AT_A_TIME], around=_AT_A_TIME)
+        if not talk.says_something(key):
+            continue
+        exchange = talk.exchange(key)
+        if shown.issuperset(talk.lines[each].text for each in exchange):
             continue  # Such as the same words on another day.
-        said.update(texts)
-        keys = keys.union(*(talk.exchange(changes[each]) for each in keys & changes.keys()))
-        quotes = tuple(filter(None, map(talk.quote, sorted(keys))))
+        for each in sorted(filter(talk.states, exchange), key=lambda each: each != key):
+            if each not in changes and len(changes) < _FOLLOWED_UP:
+                changes[each] = talk.change_of(each)
+        later = (talk.exchange(change) for each in exchange if (change := changes.get(each)))
+        quotes = tuple(filter(None, map(talk.quote, sorted(exchange.union(*later)))))
         if any(quote.place == key for quote in quotes):
-            finds.append(Find(None, quotes, talk.is_particular(exchanges[key])))
+            finds.append(Find(None, quotes, talk.is_particular(exchange)))
+            new = {talk.lines[quote.place].text for quote in quotes} - shown
+            shown, tokens = (
+                shown | new,
+                tokens - sum(min(len(text.encode()) / 4 + 6, 100) for text in new),
+            )
     return finds
+
+
+def _is_topic(word: str, evidence: Evidence) -> bool:
+    return bool(word) and word not in evidence.names
 
 
 def _spoken_weights(question: Question) -> dict[str, float]:
     """Speech is mostly words that say little. Outside English, those are the shortest."""
 
     def substance(word: str) -> float:
-        if word in _PLAIN or word in english.SMALL_TALK:
-            return 0.25 if word in _PLAIN else 0.5
-        if is_unspaced(word):  # Japanese writes its grammar in hiragana.
-            return 0.2 if all("ぁ" <= each <= "ゖ" for each in word) else 0.7
+        if word in english.SMALL_TALK:
+            return 0.5
+        if is_unspaced(word):  # Japanese writes its grammar in hiragana, and no kana is a word.
+            is_kana = len(word) == 1 and "ぁ" <= word <= "ー"
+            return 0 if is_kana or all("ぁ" <= each <= "ゖ" for each in word) else 0.7
         if question.sounds_english or word.isdecimal() or word in question.guessed:
             return 1
         letters = len(word) + 2 * is_abjad(word)
         return min(max(letters - 2, 0.5) / 4, 1)
 
-    return {word: weight * substance(word) for word, weight in question.weights.items()}
+    weights = {word: weight * substance(word) for word, weight in question.weights.items()}
+    return {word: weight for word, weight in weights.items() if weight and word not in _PLAIN}
 
 
 def _strength(key: int, question: Question, evidence: Evidence, cosines: dict[int, float]) -> float:
@@ -157,9 +189,7 @@ def _strength(key: int, question: Question, evidence: Evidence, cosines: dict[in
     near = (key - 1, key, key + 1) if is_talk(key) else (key,)
     held: dict[str, float] = {}
     for term in evidence.terms:
-        word = term.word
-        is_topic = word and word not in _PLAIN and word not in evidence.names
-        if is_topic and not term.keys.isdisjoint(near):
+        if _is_topic(word := term.word, evidence) and not term.keys.isdisjoint(near):
             worth = question.weights[word] * (1 if key in term.keys else 0.5)
             held[word] = max(held.get(word, 0), worth * rarity(term.uses, total) / rarity(1, total))
     asked = sum(n for word, n in question.weights.items() if word not in evidence.names)

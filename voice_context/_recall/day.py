@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from voice_context._base.errors import StoreError
 from voice_context._base.records import Item, Turn, Window
@@ -44,7 +45,7 @@ class Day:
     window: Window
     reset_at: datetime | None = None
 
-    @property
+    @cached_property
     def is_whole_journal(self) -> bool:
         return len(self.entries) < ITEMS and all(
             len(entry.earlier) == entry.item.version - 1 for entry in self.entries

@@ -1,14 +1,15 @@
 """A turn that was found, with the turns that it would mislead without."""
 
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 from voice_context._base.text import is_question
 from voice_context._journal.journal import Journal
 from voice_context._journal.search import is_talk
-from voice_context._language.speech import quotable_spans
+from voice_context._language import english
 from voice_context._language.words import stem, words
 from voice_context._recall.scope import Scope
 from voice_context._summaries.lines import Line, line_of
@@ -16,9 +17,12 @@ from voice_context._summaries.particulars import Reading, differ, read, substanc
 
 _WHOLE_CHARS = 450  # Of a longer turn, only the sentences that matter are quoted.
 _CURT_CHARS = 12  # "Yes." is in many prompts, and answers something else each time.
-_RARE_WORDS, _RARE_USES = 10, 6  # A turn's words that are followed up, if so few turns have them.
-_TAKERS = 6
+_RARE_WORDS, _RARE_USES = 3, 6  # A turn's words that are followed up, if so few turns have them.
+_TAKERS = 4
+_AROUND = (-1, 1, 2)
 _ALIKE = 1.2  # What a later turn must share with the one that it may overrule.
+_AS_WORDS = str.maketrans(dict.fromkeys("'’,.!?;:—", " "))
+_CORRECTING = {cue.strip("^$,_") for cue in english.CHANGES | english.CONTRASTS} - {"so"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,35 +39,51 @@ class Exchanges:
     """For one question. Turns go by their keys in the search index."""
 
     def __init__(
-        self, journal: Journal, now: datetime, scope: Scope, sought: Set[str], skipped: Set[int]
+        self,
+        journal: Journal,
+        now: datetime,
+        scope: Scope,
+        sought: Set[str],
+        holders: Mapping[str, Set[int]],
+        skipped: Set[int],
     ) -> None:
-        """`sought` has the stems of the question's words."""
+        """`sought` has the stems of the question's words, and `holders` the turns with each."""
         self._journal, self._now, self._scope = journal, now, scope
-        self._sought, self._tried = sought, set(skipped)
+        self._sought, self._holders, self._tried = sought, holders, set(skipped)
         self.lines: dict[int, Line] = {}
         """Those that are loaded, and that the scope admits."""
 
-    def load_around(self, keys: Iterable[int]) -> None:
-        near = {key + step for key in filter(is_talk, keys) for step in (-1, 0, 1, 2)}
-        if not (wanted := set(filter(is_talk, near)) - self._tried):
+    def has_around(self, key: int) -> bool:
+        return self._tried.issuperset(key + step for step in _AROUND if is_talk(key + step))
+
+    def load(self, keys: Sequence[int], around: int = 0) -> None:
+        """These turns, and those `around` the first so many."""
+        near = {*keys, *(key + step for key in keys[:around] if is_talk(key) for step in _AROUND)}
+        if not (wanted := {key for key in near if is_talk(key)} - self._tried):
             return
         self._tried |= wanted
         scope = self._scope
         floor = self._journal.state.talk_floor if scope.is_unasked else 0
         for key, turn in self._journal.turns.indexed(wanted, floor).items():
             is_held = len(turn.text) > _CURT_CHARS and turn.text in scope.held_texts
-            if not is_held and turn.session not in scope.others:
+            if not is_held and turn.session not in (scope.others or ()):
                 self.lines[key] = line_of(turn, self._now)
 
     def bears(self, key: int) -> bool:
         """Whether it has a word of the question itself, and is not just near one that has."""
-        return any(map(self._has_sought, read(self.lines[key].text)))
+        return any(key in keys for keys in self._holders.values())
 
     def says_something(self, key: int) -> bool:
+        if self.bears(key) or self._answers(key):
+            return True
         said = read(self.lines[key].text)
-        return (
-            self.bears(key) or self._answers(key) or len(_subjects(said)) > 1 or bool(_values(said))
-        )
+        return len(_subjects(said)) > 1 or bool(_values(said))
+
+    def states(self, key: int) -> bool:
+        """Whether it says anything that could change: an assistant's routine does not."""
+        said = read(self.lines[key].text)
+        is_statement = self.lines[key].is_persons and not all(each.asks for each in said)
+        return is_statement or bool(_values(said))
 
     def is_particular(self, keys: Iterable[int]) -> bool:
         """Whether these turns have a name or a number."""
@@ -88,37 +108,24 @@ class Exchanges:
                 keys.add(key - 1)
         elif before and (self._answers(key) or self.bears(key - 1)):
             keys.add(key - 1)
-        if reply := self.lines.get(key + 1):
-            # "I can do the fifth. Does that suit you?" may have been refused.
-            is_offer = len(said[-1].subjects) <= 2 and (_values(telling) or not line.is_persons)
-            asks = any(each.asks for each in said[-2:] if each in telling) or (
-                said[-1].asks and is_offer
-            )
-            # "The second one" follows a choice, even one that was not put as a question.
-            opening = read(reply.text)[:1]
-            if asks or (
-                reply.is_persons
-                and said[-1] in telling
-                and not _subjects(opening) - _values(opening)
-                and opening
-            ):
-                keys.add(key + 1)
+        if (reply := self.lines.get(key + 1)) and _awaits(reply, line, said, telling):
+            keys.add(key + 1)
         for after in (key + 1, key + 2):
-            if after in self.lines and any(map(_corrects, read(self.lines[after].text)[:2])):
+            later = self.lines.get(after)
+            if later and _may_correct(later.text) and any(map(_corrects, read(later.text)[:2])):
                 keys.add(after)
         return keys
 
-    def changes_of(self, keys: list[int]) -> dict[int, int]:
-        """For each of these turns, a later one that may have overruled it: one that takes up its
-        rare words again, and takes something back or has another name or number."""
-        likeness = {key: self._takers(key) for key in keys}
-        self.load_around(key for each in likeness.values() for key, _ in each.most_common(_TAKERS))
-        changes = {}
-        for key, takers in likeness.items():
-            worth = {other: n * self._overrules(other, key) for other, n in takers.items()}
-            if worth and (most := max(worth.values())) >= _ALIKE:
-                changes[key] = max(other for other, n in worth.items() if n >= 0.7 * most)
-        return changes
+    def change_of(self, key: int) -> int | None:
+        """A later turn that may have overruled this one: it takes up its rare words again, and
+        takes something back or has another name or number."""
+        takers = [each for each in self._takers(key).most_common(_TAKERS) if each[1] >= _ALIKE / 2]
+        self.load([other for other, _ in takers])
+        worth = {other: n * self._overrules(other, key, n) for other, n in takers}
+        if (most := max(worth.values(), default=0)) < _ALIKE:
+            return None
+        self.load([change := max(other for other, n in worth.items() if n >= 0.7 * most)], around=1)
+        return change
 
     def quote(self, key: int) -> Quote | None:
         line = self.lines[key]
@@ -126,7 +133,7 @@ class Exchanges:
         places = [n for n, each in enumerate(said) if self._has_sought(each) or each.changes]
         if len(line.text) <= _WHOLE_CHARS:
             gist = [each for n, each in enumerate(said) if n in places or _values([each])]
-            spans = quotable_spans(line.text)
+            spans = [(each.start, each.end) for each in said]
         else:
             best = sorted(places, key=lambda n: (len(self._sought & said[n].subjects), n))[-2:]
             kept = {n + step for n in best for step in (0, 1)} or {0, len(said) - 1}
@@ -146,25 +153,54 @@ class Exchanges:
     def _takers(self, key: int) -> Counter[int]:
         """The later turns that have this one's rare words, by how much they share."""
         text = self.lines[key].text[: 2 * _WHOLE_CHARS]
-        spelt, said = {stem(word): word for word in words(text)}, read(text)
-        first = self._sought | _values(said)
-        chosen = sorted(_subjects(said) & spelt.keys(), key=lambda w: (w not in first, -len(w), w))
+        said = read(text)
+        found = {word: keys for word, keys in self._holders.items() if key in keys}
+        telling = found.keys() | _values(said)
+        if values := _values(each for each in said if not each.chat):  # "Wow, Mel!" has none.
+            rare = sorted(_subjects(said) - telling, key=lambda word: (-len(word), word))
+            spelt = {stem(word): word for word in words(text)}
+            unsought = [w for w in (*sorted(values), *rare) if w in spelt and w not in found]
+            for word in unsought[:_RARE_WORDS]:
+                keys = self._journal.search.holding_among([spelt[word]], _RARE_USES + 1, talk=True)
+                found[word] = set(keys if len(keys) <= _RARE_USES else ())
         takers = Counter[int]()
-        for word in chosen[:_RARE_WORDS]:
-            keys = self._journal.search.holding_among([spelt[word]], _RARE_USES + 1, talk=True)
-            if keys and (len(keys) <= _RARE_USES or word in self._sought):
-                worth = (2 if word in first else substance(word)) / len(keys) ** 0.5
-                takers.update({other: worth for other in keys if other > key})
+        for word, held in found.items():
+            worth = (2 if word in telling else substance(word)) / min(
+                len(held) or 1, _RARE_USES
+            ) ** 0.5
+            takers.update(
+                dict.fromkeys(
+                    sorted(k for k in held if k > key and is_talk(k))[-_RARE_USES:], worth
+                )
+            )
         return takers
 
-    def _overrules(self, later: int, key: int) -> float:
+    def _overrules(self, later: int, key: int, alike: float) -> float:
         old, new = self.lines[key], self.lines.get(later)
-        if new is None or new.at < old.at:
+        if new is None or new.at < old.at or not (alike >= _ALIKE or _may_correct(new.text)):
             return 0
         if takes_back(new.text):
             return 2
         stated = [each for each in read(new.text) if not each.asks]
         return any(differ(one, other) for one in read(old.text) for other in stated)
+
+
+def _awaits(reply: Line, line: Line, said: Sequence[Reading], telling: Sequence[Reading]) -> bool:
+    """Whether what is `telling` in a line is settled only by the reply."""
+    if any(each.asks for each in said[-2:] if each in telling):
+        return True
+    if said[-1].asks:  # "I can do the fifth. Does that suit you?" may have been refused.
+        return len(said[-1].subjects) <= 2 and bool(_values(telling) or not line.is_persons)
+    if not (reply.is_persons and said[-1] in telling and (opening := read(reply.text)[:1])):
+        return False
+    return _subjects(opening) <= _values(opening)  # "The second one", though nobody asked.
+
+
+def _may_correct(text: str) -> bool:
+    """A quick look, which spares most turns being read."""
+    found = text[:_WHOLE_CHARS].lower().translate(_AS_WORDS).split()
+    cues = [*found, *map("_".join, pairwise(found))]
+    return not _CORRECTING.isdisjoint(cues)
 
 
 def _subjects(said: Iterable[Reading]) -> frozenset[str]:

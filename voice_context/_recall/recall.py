@@ -56,7 +56,7 @@ class Recall:
 
     def _load(self, _: list[None]) -> None:
         with self.memory.activity.tolerating("The search indexes were not loaded"):
-            self.bearing("warm up", scope=Scope(), wait_for_model=False)
+            self.bearing("warm up", scope=Scope(), tokens=0, wait_for_model=False)
 
     def stop(self) -> None:
         self._loading.cancel()
@@ -67,6 +67,7 @@ class Recall:
         keywords: object = "",
         *,
         scope: Scope,
+        tokens: int,
         day: Day | None = None,
         wait_for_model: bool,
     ) -> "Bearing":
@@ -74,23 +75,25 @@ class Recall:
         from voice_context._recall.bearing import Bearing, finds_for
         from voice_context._recall.search.question import parse_question
 
-        about, guesses = self._words("about", said), self._words("keywords", keywords)
+        about, guessed = self._words("about", said), self._words("keywords", keywords)
         day = day or self.day()
-        match = self._resolver.resolve(day, about, guesses, wait_for_model=wait_for_model)
-        question = parse_question(about, self.memory.now(), guesses)
+        match = self._resolver.resolve(
+            day, about, guessed, wait_for_model=wait_for_model, guesses=not scope.is_unasked
+        )
+        question = parse_question(about, self.memory.now(), guessed)
         # The same words, said before, answer nothing.
         scope = replace(scope, held_texts=scope.held_texts | {about.strip()})
         finds, strength = finds_for(
-            question, self.memory, self._searcher, day, scope, wait_for_model=wait_for_model
+            question, self.memory, self._searcher, day, scope, tokens, wait_for_model=wait_for_model
         )
         return Bearing(match, finds, strength)
 
     def resolve(
         self, phrase: object, keywords: object = "", *, day: Day | None = None, wait_for_model: bool
     ) -> "Match":
-        about, guesses = self._words("about", phrase), self._words("keywords", keywords)
+        about, guessed = self._words("about", phrase), self._words("keywords", keywords)
         return self._resolver.resolve(
-            day or self.day(), about, guesses, wait_for_model=wait_for_model
+            day or self.day(), about, guessed, wait_for_model=wait_for_model
         )
 
     def search(

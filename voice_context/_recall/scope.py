@@ -8,8 +8,8 @@ from datetime import datetime
 class Scope:
     session: str | None = None
     """The call that asks."""
-    others: frozenset[str] = frozenset()
-    """The other live calls, whose talk it is not shown. `Recall.bearing` fills this in."""
+    others: frozenset[str] | None = None
+    """The other live calls, whose talk it is not shown. None has them looked up."""
     held_turns: int = 0
     """How many of that call's last turns the model has,"""
     held_since: datetime | None = None

@@ -9,13 +9,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 
 from voice_context._base.text import is_question
 from voice_context._language import english
 from voice_context._language.speech import quotable_spans
-from voice_context._language.words import is_unspaced, stem, words
+from voice_context._language.words import is_unspaced, number_words, stem, words
 
 # What each sign adds to a sentence's worth, in log odds. Tuned on the callers, decisions and QMSum
 # benchmarks together.
@@ -161,22 +161,14 @@ def _numbers(found: list[str]) -> frozenset[str]:
     numbers = {word for word in found if not word.isalpha() and re.search(r"\d", word)}
     numbers.update(word for word in found if len(word) == 2 and word.isnumeric())  # As in 十八.
     run: list[str] = []
-    for word in [*found, ""] if not _number_words().isdisjoint(found) else ():
-        if word in _number_words():
+    for word in [*found, ""] if not number_words().isdisjoint(found) else ():
+        if word in number_words():
             run.append(word)
             continue
         if len(word) != 1:  # As in "treinta y cuatro".
             numbers.update([" ".join(run)] if len(run) >= _DIGITS_IN_A_ROW else [])
             run = []
     return frozenset(numbers)
-
-
-@cache
-def _number_words() -> frozenset[str]:
-    from text_to_num.lang import LANG
-
-    spelt = (each for language in LANG.values() for each in (*language.NUMBERS, *language.ZERO))
-    return frozenset(word for each in spelt for word in words(each) if len(word) > 1) - {"et"}
 
 
 def _is_fragment(text: str, found: list[str]) -> bool:

@@ -51,6 +51,7 @@ class Briefer:
         self._others = self._awaited = set[str]()
         """The other live sessions, as of the last that was composed and the last that was sent."""
         self._talk: tuple[object, list[str], frozenset[str]] | None = None
+        self._steady: tuple[object, Composed] | None = None
         self._preloaded: frozenset[str] | None = None
         """What the host's first prompt held, such as an earlier call."""
 
@@ -75,11 +76,15 @@ class Briefer:
     def _with_recalled(
         self, steady: Composed, day: Day, now: datetime, about: str, scope: Scope, room: int
     ) -> Composed:
-        bearing = self._recall.bearing(about, scope=scope, day=day, wait_for_model=False)
+        room = min(room, self._block_tokens * 3 // 5)
+        scope = replace(scope, others=frozenset(self._others))
+        bearing = self._recall.bearing(
+            about, scope=scope, tokens=room, day=day, wait_for_model=False
+        )
         meant, clock = bearing.meant, [] if steady.lines[-1:] == [_clock(now)] else [_clock(now)]
         room -= tokens_in(clock)
         hint = sentences.meant(meant, now, min(room, 2 * _HINT_TOKENS)) if meant else []
-        room = recalled.room_for(bearing, min(room - tokens_in(hint), self._block_tokens * 3 // 5))
+        room = bearing.room(room - tokens_in(hint))
         known = steady.shown | {item.id for item in meant}
         closing = recalled.fitted(bearing.finds, now, room, known).lines(now) + hint
         return replace(steady, lines=steady.lines + clock + closing) if closing else steady
@@ -104,17 +109,32 @@ class Briefer:
     def _compose(
         self, kind: str, day: Day, now: datetime, room: int, endings: Sequence[str] = ()
     ) -> Composed:
-        whole, least, most = (
-            room,
-            *(int(room * share) * (kind == "block") for share in _RECALL_SHARES),
-        )
-        lead = _pending(day, now, room, steady=kind == "block")
-        for ending in reversed(endings[:6]):
-            lead = [ending, *lead] if tokens_in([ending, *lead]) <= room * 2 // 3 else lead
         with self._memory.store.snapshot() as journal:
             self._others = self._memory.activity.live_sessions(journal) - {self._session}
             unseen = self._others | ({self._session} if kind == "block" else set())
             talk_version = (journal.state.generation, journal.turns.last_row(unseen), self._others)
+        # Nothing in a block's first part is finer than a minute, and it is asked for on every turn.
+        key = (day, now.replace(second=0, microsecond=0), self.connected_at, talk_version)
+        if kind != "block":
+            return self._fitted(kind, day, now, room, talk_version, endings)
+        if self._steady is None or self._steady[0] != key:
+            self._steady = key, self._fitted(kind, day, now, room, talk_version, endings)
+        return self._steady[1]
+
+    def _fitted(
+        self,
+        kind: str,
+        day: Day,
+        now: datetime,
+        room: int,
+        talk_version: object,
+        endings: Sequence[str],
+    ) -> Composed:
+        shares = _RECALL_SHARES if kind == "block" else (0, 0)
+        whole, least, most = room, int(room * shares[0]), int(room * shares[1])
+        lead = _pending(day, now, room, steady=kind == "block")
+        for ending in reversed(endings[:6]):
+            lead = [ending, *lead] if tokens_in([ending, *lead]) <= room * 2 // 3 else lead
         roster, pending = self._roster_of(day, now), day.window.pending
         if not pending and (roster.tokens(Detail.NAME, 1) or day.window.notes):
             lead.append("Nothing is pending.")

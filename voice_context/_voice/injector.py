@@ -232,7 +232,9 @@ class Injector:
         for said, at in reversed(list(self._heard.items())):
             if room > 0 and (now - at).total_seconds() < _HEARD_SECONDS:
                 day = self._recall.day(window)
-                bearing = self._recall.bearing(said, scope=scope, day=day, wait_for_model=False)
+                bearing = self._recall.bearing(
+                    said, scope=scope, tokens=room, day=day, wait_for_model=False
+                )
                 untold = recalled.untold(bearing, now, room, self._shown)
                 shows = sentences_in(untold.talk) | {item.id for item in untold.items}
                 if update := self._injection("update", untold.lines(now), self._told, shows):

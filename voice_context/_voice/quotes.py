@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import groupby
 
 from voice_context._base.frame import quoted
 from voice_context._base.records import Turn
 from voice_context._base.text import is_question, printable, sentence_spans, sentences
-from voice_context._base.times import day_and_time, day_of, local
+from voice_context._base.times import day_and_time, day_of
 from voice_context._language.speech import quotable_spans
 from voice_context._summaries.lines import Line
 
@@ -18,13 +19,18 @@ _TIMED = timedelta(days=2)  # For older talk, the day is enough.
 
 def speaker_of(turn: Turn) -> str:
     """The role comes first, so that no name can pose as another."""
+    return _speaker(turn.role, turn.speaker, turn.interrupted)
+
+
+@lru_cache(maxsize=200)
+def _speaker(role: str, name: str | None, interrupted: bool) -> str:
     details = []
-    if name := turn.speaker:
+    if name:
         # A transport's id for someone need only tell them from the others.
         name = name if len(name) <= _NAME_CHARS else f"{name[:4]}…{name[-4:]}"
         details.append(quoted(name)[1:-1].translate(str.maketrans("():", "   ")).strip())
-    details += ["interrupted"] * turn.interrupted
-    return f"{turn.role} ({', '.join(details)})" if details else turn.role
+    details += ["interrupted"] * interrupted
+    return f"{role} ({', '.join(details)})" if details else role
 
 
 def quotable(text: str, width: int, holds: Callable[[str], bool] = bool) -> list[str]:
@@ -36,16 +42,16 @@ def quotable(text: str, width: int, holds: Callable[[str], bool] = bool) -> list
 
 
 def _date_line(at: datetime, now: datetime) -> str:
-    return day_of(at, now) + (f", from {local(at, now):%H:%M}:" if now - at < _TIMED else ":")
+    return day_of(at, now) + (f", from {at:%H:%M}:" if now - at < _TIMED else ":")
 
 
 def _is_same_stretch(start: datetime, at: datetime, now: datetime) -> bool:
-    is_near = at - start <= _STRETCH or now - at >= _TIMED
-    return is_near and local(at, now).date() == local(start, now).date()
+    return at.date() == start.date() and (at - start <= _STRETCH or now - at >= _TIMED)
 
 
 def worded(lines: Sequence[Line], now: datetime) -> list[str]:
-    """Lines of turns, in spoken order. What was not said in a row has quotes of its own."""
+    """Lines of turns, in spoken order and the person's zone. What was not said in a row has quotes
+    of its own."""
     shown: list[str] = []
     start, asked = None, False
     for turn, group in groupby(lines, lambda line: line.turn):

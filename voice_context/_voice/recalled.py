@@ -1,7 +1,7 @@
 """What bears on the person's words, as far as it fits: dated, oldest first. No I/O."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -14,12 +14,10 @@ if TYPE_CHECKING:
     from voice_context._recall.bearing import Bearing, Find
     from voice_context._recall.exchanges import Quote
 
-_WORTH_TELLING, _CLEAR = 0.65, 1.2  # Strengths: for a block or a reply, and for an update.
-_TOKENS_A_STRENGTH = 160
 _HEADING = "May bear on the user's last words; later lines overrule earlier ones:"
 _ITEMS = 3
 _CLEAR_FINDS, _UPDATE_FINDS = 2, 4
-_MISSES = 3  # Finds that may fail to fit before the rest are given up.
+_MISSES = 2  # Finds that may fail to fit before the rest are given up.
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Recalled:
     def talk(self) -> list[Line]:
         places = [quote.place for quote in self.quotes]
         return [
-            replace(line, follows=quote.place - 1 == before)
+            Line(line.speaker, line.text, line.at, line.turn, quote.place - 1 == before)
             for before, quote in zip([0, *places], self.quotes, strict=False)
             for line in quote.lines
         ]
@@ -53,19 +51,12 @@ class Recalled:
         return [_HEADING, *shown] if shown else []
 
 
-def room_for(bearing: "Bearing", most: int) -> int:
-    """A word or two in common is often chance, as in small talk."""
-    if bearing.strength < _WORTH_TELLING:
-        return 0
-    return min(most, int(_TOKENS_A_STRENGTH * bearing.strength))
-
-
 def untold(bearing: "Bearing", now: datetime, room: int, shown: frozenset[str]) -> Recalled:
     """Nothing unless the hit is clear, and the model lacks some of it."""
     from voice_context._recall.bearing import Find
 
     finds = [Find(item) for item in bearing.meant]
-    finds += bearing.finds[:_UPDATE_FINDS] if bearing.strength >= _CLEAR else []
+    finds += bearing.finds[:_UPDATE_FINDS] if bearing.is_clear else []
     # What it has been told comes again beside what is new, so that the later stays the later.
     is_new = (
         find.item.id not in shown if find.item else any(q.gist - shown for q in find.quotes)

@@ -73,7 +73,9 @@ def recent_context(
             scope = Scope(
                 session=session, held_turns=_JUST_SAID, held_since=memory.clock() - _A_MOMENT
             )
-            bearing = recall.bearing(about, keywords, scope=scope, wait_for_model=session is None)
+            bearing = recall.bearing(
+                about, keywords, scope=scope, tokens=_TALK_TOKENS, wait_for_model=session is None
+            )
             reply |= _about(bearing, memory.window(), memory.now())
             if not bearing.match.chosen:
                 reply |= _background(memory, reply)
@@ -108,9 +110,7 @@ def _about(bearing: "Bearing", window: Window, now: datetime) -> Json:
 
     room = _TALK_AMONG_ITEMS_TOKENS if match.chosen or len(lines) > _FEW else _TALK_TOKENS
     finds = [find for find in bearing.finds if find.quotes]
-    talk = recalled.fitted(
-        finds, now, recalled.room_for(bearing, room) or _TALK_AMONG_ITEMS_TOKENS // 2, ()
-    ).talk
+    talk = recalled.fitted(finds, now, bearing.room(room) or _TALK_AMONG_ITEMS_TOKENS // 2, ()).talk
     quoted = {line.turn: line.text for line in talk}
     items = []
     for entry in match.entries:

@@ -56,17 +56,22 @@ class Resolver:
         self._embedded: set[str] = set()
         self._adding = fork_safe_lock()
 
-    def resolve(self, day: Day, phrase: str, keywords: str, *, wait_for_model: bool) -> Match:
-        """With `wait_for_model` off, the embedding model is used only as far as it is ready."""
+    def resolve(
+        self, day: Day, phrase: str, keywords: str, *, wait_for_model: bool, guesses: bool = True
+    ) -> Match:
+        """With `wait_for_model` off, the embedding model is used only as far as it is ready.
+
+        Without `guesses`, the match has only the items that it claims.
+        """
         index, now, phrase = self._index(day), self._memory.now(), phrase or keywords
         request = parse_phrase(phrase, now, index.knows)
-        # The window reports a fault of the store.
-        with suppress(StoreError), self._memory.store.snapshot() as journal:
-            if not day.is_whole_journal and (older := _older(journal, day, request, keywords)):
-                index = index.with_older(older)
-                request = parse_phrase(phrase, now, index.knows)
+        if not day.is_whole_journal:  # The window reports a fault of the store.
+            with suppress(StoreError), self._memory.store.snapshot() as journal:
+                if older := _older(journal, day, request, keywords):
+                    index = index.with_older(older)
+                    request = parse_phrase(phrase, now, index.knows)
         similar = self._similar(day, phrase, wait_for_model) if request.describes else {}
-        return Choice(request, index, similar).match(keywords)
+        return Choice(request, index, similar).match(keywords, guesses=guesses)
 
     def _similar(self, day: Day, phrase: str, wait_for_model: bool) -> dict[str, float]:
         """The cosine of each item of the day, by id."""
@@ -127,15 +132,10 @@ class Choice:
         fits = self.scorer.fits(self.similar)
         self.fits = [fit for fit in fits if fit.candidate not in self.excluded]
 
-    def match(self, keywords: str) -> Match:
-        chosen, ranks = self.chosen()[:_NAMED], self.scorer.ranks(keywords)
-        for each in self.index.day if self.similar else ():
-            ranks[each] += _MEANING * max(self.similar.get(each.item.id, 0) - COSINE_FLOOR, 0)
-        guesses = sorted(ranks.keys() - self.excluded, key=lambda c: (-ranks[c], -c.order))
-        ranked = list(dict.fromkeys(chosen + [each for each in guesses if ranks[each]]))
-        if self.request.type:  # "The draft we picked" is some draft, whatever else it says.
-            ranked = list(dict.fromkeys(ranked + self._of_sort()[::-1][:_NAMED]))
-        others = dict.fromkeys(ranked + self.index.day[::-1])
+    def match(self, keywords: str, *, guesses: bool = True) -> Match:
+        chosen = self.chosen()[:_NAMED]
+        ranked = self._ranked(chosen, keywords) if guesses else chosen
+        others = dict.fromkeys(ranked + self.index.day[::-1] if guesses else [])
         named = ranked[:_NAMED]
         return Match(
             "ambiguous" if len(chosen) > 1 else "match" if chosen else "none",
@@ -143,6 +143,16 @@ class Choice:
             len(chosen),
             [each.entry for each in others if each not in named],
         )
+
+    def _ranked(self, chosen: list[Candidate], keywords: str) -> list[Candidate]:
+        ranks = self.scorer.ranks(keywords)
+        for each in self.index.day if self.similar else ():
+            ranks[each] += _MEANING * max(self.similar.get(each.item.id, 0) - COSINE_FLOOR, 0)
+        guesses = sorted(ranks.keys() - self.excluded, key=lambda c: (-ranks[c], -c.order))
+        ranked = list(dict.fromkeys(chosen + [each for each in guesses if ranks[each]]))
+        if self.request.type:  # "The draft we picked" is some draft, whatever else it says.
+            ranked = list(dict.fromkeys(ranked + self._of_sort()[::-1][:_NAMED]))
+        return ranked
 
     def chosen(self) -> list[Candidate]:
         """One item, several that fit equally, or none."""

@@ -81,9 +81,15 @@ class Scorer:
         ranks: dict[Candidate, float] = defaultdict(float)
         words = [(term.word, self.readings[term.place]) for term in self.request.terms]
         words += [(word, self.index.readings(word)) for word in list(guessed)[:_MOST_KEYWORDS]]
+        sought = {each for _, readings in words for each in readings}
+        holders = [
+            each
+            for each in self.index.all
+            if not (sought.isdisjoint(each.words) and sought.isdisjoint(each.remarked))
+        ]
         for word, readings in words:
             worth = {each: n * self.index.rarity(each) for each, n in readings.items()}
-            for candidate in self.index.all:
+            for candidate in holders:
                 if held := worth.keys() & candidate.words:
                     ranks[candidate] += _substance(word) * max(map(worth.__getitem__, held))
                 elif held := worth.keys() & candidate.remarked:
@@ -119,8 +125,9 @@ class Scorer:
     def _nicknames(self, candidate: Candidate) -> frozenset[str]:
         """Only a remark that names can claim a match: most are about something else, and in a
         call the phrase itself is one."""
-        turns = candidate.entry.remarks if self._sought & candidate.remarked else ()
-        said = stems_of(turn.text for turn in turns if gives_a_name(turn.text))
+        if self._sought.isdisjoint(candidate.remarked):
+            return frozenset()
+        said = stems_of(turn.text for turn in candidate.entry.remarks if gives_a_name(turn.text))
         return frozenset(word for word in said if not self.index.knows(word))
 
     def _fit(self, candidate: Candidate, similarity: float | None, usual: float) -> Fit:

@@ -9,6 +9,7 @@ from voice_context._recall.search.question import Question, forms
 from voice_context._recall.search.spellings import Respeller, sound_alikes
 
 _PER_WORD = 4_000  # The most documents fetched for one word.
+_PER_WORD_HURRIED = 400  # So that a turn takes no longer as the history grows.
 _HINTS = 4  # A speaker, a date or a pair of words gets this many times fewer.
 _MOST_SPANS = 10
 _NAME = 0.1  # A speaker's name in a text is mostly a greeting.
@@ -47,14 +48,15 @@ def gather(
     forms_of: Callable[[str], list[str]],
     *,
     skipped: Set[int] = frozenset(),
-    per_word: int | None = None,
+    is_hurried: bool = False,
 ) -> Evidence:
     """The `skipped` documents count as not being there."""
-    per_word = per_word or _PER_WORD
+    per_word = _PER_WORD_HURRIED if is_hurried else _PER_WORD
     per_hint = per_word // _HINTS
     names: set[str] = set()
     spoken: set[int] = set()
-    for word in question.weights:
+    as_speakers = [SPEAKER + word for word in question.weights]  # Most questions name nobody.
+    for word in question.weights if index.holding([as_speakers], filters, 1) else ():
         if keys := index.holding([[SPEAKER + word]], filters, per_hint):
             names.add(word)
             if len(keys) < per_hint or names == question.weights.keys():
@@ -63,10 +65,11 @@ def gather(
     for start, end in question.spans[:_MOST_SPANS]:
         dated.update(index.between(start, end, filters, per_hint))
     total = index.last_seq()
-    terms = _terms(index, question, names, filters, limit, total, skipped, per_word)
+    sought = {w: n for w, n in question.weights.items() if not (is_hurried and w in names)}
+    terms = _terms(index, sought, names, filters, limit, total, skipped, per_word)
     exact = {word: term.keys for word, term in terms.items()}
     respeller = Respeller(index, question, filters, exact, forms_of)
-    respeller.add_all(names)
+    respeller.add_all(names, is_hurried=is_hurried)
     for word in respeller.unknown:
         if alike := sound_alikes(word):
             keys = index.holding([[SPEAKER + each for each in alike]], filters, per_hint)
@@ -86,7 +89,7 @@ def rarity(count: float, total: int) -> float:
 
 def _terms(
     index: SearchIndex,
-    question: Question,
+    weights: dict[str, float],
     names: set[str],
     filters: Filters,
     limit: int,
@@ -96,7 +99,7 @@ def _terms(
 ) -> dict[str, Postings]:
     terms: dict[str, Postings] = {}
     cut = []
-    for word, share in question.weights.items():
+    for word, share in weights.items():
         share = _NAME if word in names else share
         cap = max(int(per_word * share), limit) + len(skipped)
         held = index.holding([forms(word)], filters, cap)

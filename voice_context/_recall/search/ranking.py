@@ -49,9 +49,14 @@ def rank(
     cosines: Mapping[int, float],
     filters: Filters,
     limit: int,
+    *,
+    is_hurried: bool = False,
 ) -> list[Ranked]:
-    """Best first, and one document for each record."""
-    wanted = max(_SEEDS, limit)
+    """Best first, and one document for each record.
+
+    In a hurry fewer are scored, and later versions and corrections are left to the caller.
+    """
+    wanted = limit if is_hurried else max(_SEEDS, limit)
     rarest = max(evidence.terms, key=lambda term: term.weight, default=None)
     first_uses = list(filter(is_talk, rarest.latest_first[-_FIRST_USES:])) if rarest else []
     own = _own_scores(evidence, wanted, first_uses)
@@ -73,7 +78,8 @@ def rank(
         scores[key] += _THREAD * threads[thread_of(key)] + for_the_day * (key in evidence.dated)
 
     # A seed is never crowded out by neighbours that turn out not to exist or not to fit.
-    finalists = {*_best(scores, evidence, max(_FINALISTS, limit)), *seeds[: 2 * limit], *first_uses}
+    count = limit * 3 // 2 if is_hurried else max(_FINALISTS, limit)
+    finalists = {*_best(scores, evidence, count), *seeds[: 2 * limit], *first_uses}
     documents = index.documents(finalists, filters)
     speakers = {document.speaker for document in documents.values()}
     named = {name for name in speakers if name and not evidence.names.isdisjoint(words(name))}
@@ -89,7 +95,7 @@ def rank(
         ranked.setdefault(documents[key].record, documents[key])
     said = index.words_of([document.key for document in ranked.values()])
     found = _repeats_last(list(ranked.values()), said)
-    if question.spans:
+    if question.spans or is_hurried:
         return [Ranked(one, scores[one.key]) for one in found[:limit]]
     found = _correction_first(found, said, scores, evidence)
     return [

@@ -90,9 +90,9 @@ class Searcher:
         limit: int,
         *,
         skipped: Set[int] = frozenset(),
-        per_word: int | None = None,
+        is_hurried: bool = False,
     ) -> tuple[list[Ranked], Evidence]:
-        """Turns, notes and other items together, best first."""
+        """Turns, notes and other items together, best first. A turn that waits `is_hurried`."""
         index = journal.search
 
         @cache
@@ -104,10 +104,12 @@ class Searcher:
             return lexicon().forms_of(word)
 
         evidence = gather(
-            index, question, filters, limit, forms_of, skipped=skipped, per_word=per_word
+            index, question, filters, limit, forms_of, skipped=skipped, is_hurried=is_hurried
         )
         cosines = {key: cosine for key, cosine in cosines.items() if key not in skipped}
-        return rank(index, question, evidence, cosines, filters, limit), evidence
+        return rank(
+            index, question, evidence, cosines, filters, limit, is_hurried=is_hurried
+        ), evidence
 
     def _best(
         self, question: Question, limit: int, filters: Filters, wait_for_model: bool

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from voice_context._journal.search import Filters, SearchIndex
 from voice_context._language import english
-from voice_context._language.words import is_unspaced, stem, with_digits, words
+from voice_context._language.words import is_unspaced, number_words, stem, with_digits, words
 from voice_context._recall.search.question import Question
 
 _TOKEN = r"[^\s!-/:-@\[-`{-~’“”„«»¿¡…।،]+"  # `\w` would split a word at an Indic vowel sign.
@@ -69,7 +69,8 @@ class Respeller:
         self.found: set[str] = set()
         self.unknown: list[str] = []
 
-    def add_all(self, names: set[str]) -> None:
+    def add_all(self, names: set[str], *, is_hurried: bool) -> None:
+        """In a hurry, stemmers are left out, and only what may be a name is sounded out."""
         text, said, weights = self._question.text, self._question.said, self._question.weights
         topic = self._question.topic - names
         is_english = self._is_english(topic)
@@ -84,7 +85,9 @@ class Respeller:
             for pair in pairs:
                 self._stand_in([Spelling(pair, [["".join(pair)]], lambda _: " ")], 1)
         if not self._question.spans or not is_english or len(topic) < 3:
-            ways = list(islice(_numbers(text, said, is_english=is_english), 24))
+            # Reading number words in every language is slow.
+            only_english = is_english or (is_hurried and number_words().isdisjoint(said))
+            ways = list(islice(_numbers(text, said, is_english=only_english), 24))
             for meant in dict.fromkeys(tuple(way.stands_for) for way in ways):
                 self._stand_in([way for way in ways if tuple(way.stands_for) == meant], 1)
         for word in islice(filter(topic.__contains__, weights), 2 * _MOST_SPELLINGS):
@@ -93,8 +96,8 @@ class Respeller:
             elif len(word) > 2 and not (is_unspaced(word) or (is_english and word.isascii())):
                 self._add_forms(word, _FORM)
         for token, word in islice(self._doubtful(topic, is_english), _MOST_SPELLINGS):
-            ways = [*_inflected(token)]
-            if len(self._keys(word)) < _FEW:
+            ways = [] if is_hurried else [*_inflected(token)]
+            if word in self.unknown if is_hurried else len(self._keys(word)) < _FEW:
                 ways += [*_split(word), *_sounding_like(word)]
             self._stand_in(ways, _LOOSE)
 
