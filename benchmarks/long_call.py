@@ -292,7 +292,7 @@ async def main():
     arguments = parser.parse_args()
     arms = [arm for arm in ARMS if arm.name in (arguments.arm or names)]
     print(__doc__.splitlines()[0])
-    print("Within reach: the start of every target is in the window or the tool's reply.")
+    print("Within reach: the whole title of every target is in the window or the tool's reply.")
     print("Afresh: the same, without the replies to earlier references that the window holds.")
     print(f"In silence: tokens injected in the worst call; idle is from {IDLE_MINUTES} minutes on.")
     print("Tokens are o200k.")

@@ -52,9 +52,9 @@ _CHARACTERS = (
     (0x20CF, 1),  # Punctuation and currencies.
     (0x2FFF, 2),
     (0x303F, 1),
-    (0x30FF, 0.7),  # Kana.
+    (0x30FF, 0.75),  # Kana.
     (0x4DFF, _RARE_SCRIPT),
-    (0x9FFF, 0.92),  # Han.
+    (0x9FFF, 0.95),  # Han.
     (0xABFF, _RARE_SCRIPT),
     (0xD7AF, 0.87),  # Hangul.
     (0xFEFF, _RARE_SCRIPT),

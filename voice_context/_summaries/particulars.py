@@ -27,7 +27,7 @@ WEIGHTS = {
     "long turn": 1.5,
     "question": -0.3,
     "greeting": -1.6,  # An assistant's first turn.
-    "recent": 0.5,
+    "recent": 1.2,  # It keeps an old value from being shown without the new.
     "change": 2.8,
     "commitment": 1.4,
     "spelt figure": 0.6,
