@@ -36,12 +36,12 @@ NOTHING_YET = "no context recorded yet; ask the user what they mean rather than 
 _CANDIDATE_TOKENS = 480  # With the window and the match, about what a roster takes.
 _SURE_TOKENS = 150
 _TALK_TOKENS, _TALK_AMONG_ITEMS_TOKENS = 400, 170
-_BACKGROUND_TOKENS, _REPLY_TOKENS = 400, 780
+_BACKGROUND_TOKENS, _REPLY_TOKENS = 450, 850
 _FEW = 5  # Candidates. With more, the items take the room.
 _JUST_SAID = 2  # The words that the model asks about, and its "one moment".
 _A_MOMENT = timedelta(minutes=1)
 _NOTES, _LAST_TURNS = 12, 4
-_ONLY_TALK = "There are no drafts or results, but there is earlier talk: pass `about` to find it."
+_ONLY_TALK = "There are no drafts or results, but there is earlier talk: search_history finds it."
 _ALL_NOTES = f"expand_history with id {ALL_NOTES} lists every note."
 _STALE = "This context was last updated {}. Say how old it is, or confirm it, before acting on it."
 _UNKNOWN = "It is not known when this context was written. Confirm it before acting on it."
@@ -65,9 +65,8 @@ def recent_context(
             reply["last_talk"] = talk
     about, keywords = as_words(about), as_words(keywords)
     if about or keywords:
-        if reply.get("note") == _ONLY_TALK:  # What bears on the words takes the place of this.
-            del reply["note"]
-        reply.pop("last_talk", None)
+        if "last_talk" in reply:  # What bears on the words needs the room more.
+            reply["last_talk"] = reply["last_talk"][-2:]
         reply["match"] = {"status": "none", "items": [], "note": "History could not be read."}
         with memory.activity.tolerating("A reference was not resolved"):
             scope = Scope(
