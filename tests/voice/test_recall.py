@@ -1,26 +1,16 @@
 """What was said comes back when it bears on the person's words."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 
+from tests.helpers import dated
 from voice_context import VoiceContext
 
 RECALLED = "May bear on the user's last words"
 SEAT = "I've put you in seat 23C."
 
-
-@pytest.fixture
-def clock(clock):
-    clock.now = datetime(2026, 3, 2, 10, tzinfo=UTC)
-    return clock
-
-
-@pytest.fixture
-def ctx(state, clock):
-    with VoiceContext(state, clock=clock, timezone="UTC") as context:
-        yield context
+clock, ctx = dated.clock, dated.ctx
 
 
 def called(ctx, clock, *texts):

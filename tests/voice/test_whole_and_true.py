@@ -2,10 +2,10 @@
 
 import random
 import re
-from datetime import UTC, datetime
 
 import pytest
 
+from tests.helpers import dated
 from tests.helpers.coding_agent import Agent
 from voice_context import VoiceContext
 from voice_context._base.text import sentences
@@ -27,17 +27,7 @@ SENTENCES = [
     "It costs {n}.50, give or take, and that covers the parts but not the labour or the towing.",
 ]
 
-
-@pytest.fixture
-def clock(clock):
-    clock.now = datetime(2026, 3, 2, 10, tzinfo=UTC)
-    return clock
-
-
-@pytest.fixture
-def ctx(state, clock):
-    with VoiceContext(state, clock=clock, timezone="UTC") as context:
-        yield context
+clock, ctx = dated.clock, dated.ctx
 
 
 def briefing(ctx):
@@ -49,8 +39,8 @@ def quotes_in(text):
     """The day, speaker and words of each quote of talk."""
     day = None
     for line in text.splitlines():
-        if dated := re.fullmatch(r"(\w{3} \d+ \w{3})(?:, from \d\d:\d\d)?:", line):
-            day = dated[1]
+        if heading := re.fullmatch(r"(\w{3} \d+ \w{3})(?:, from \d\d:\d\d)?:", line):
+            day = heading[1]
         elif spoken := re.fullmatch(r'((?:user|assistant)[^:]*): (".*")', line):
             yield from ((day, spoken[1], words) for words in re.findall('"(.*?)"', spoken[2]))
         else:

@@ -49,12 +49,12 @@ class AgentMemory:
         turns = self._turns(now) if self._shares_talk(window) else []
         lines = _items(window, now) + _paths(window)
         if len(turns) > _TURNS:
-            from voice_context._summaries.lines import EarlierTalk
+            from voice_context._summaries.lines import EarlierTalk, only
             from voice_context._voice.handover import earlier_talk
 
             past, summaries = EarlierTalk(memory).for_briefing(())
             shown = {turn.id for turn in turns[1:]}
-            past = [line for line in past if line.turn and line.turn.id not in shown]
+            past = only(past, lambda turn: turn.id not in shown)
             lines += earlier_talk(past, summaries, (), now, _PAST_TOKENS)[0]
         lines += _talk(turns, now)
         return framed(lines) if lines else None, _ids(window, turns)

@@ -9,7 +9,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from voice_context._language.tokens import count_tokens
@@ -296,4 +296,8 @@ def _runs(groups: list[set[_Sentence]], lines: Sequence[Line]) -> list[Line]:
     spans = defaultdict(list)
     for this in sorted(set().union(*groups), key=lambda each: (each.line, each.said.start)):
         spans[this.line].append((this.said.start, this.said.end))
-    return [run for n, kept in spans.items() for run in lines[n].runs(kept)]
+    return [
+        run
+        for n, kept in spans.items()
+        for run in replace(lines[n], follows=lines[n].follows and n - 1 in spans).runs(kept)
+    ]

@@ -1,7 +1,7 @@
 """The lines that summaries are made of and from, and all earlier talk as such lines."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby
@@ -59,6 +59,16 @@ class Line:
             goes_on = runs and not self.text[runs[-1][1] : start].strip()
             runs.append((runs.pop()[0] if goes_on else start, end))
         return [replace(self, text=self.text[start:end]) for start, end in runs]
+
+
+def only(lines: Sequence[Line], is_kept: Callable[[Turn], bool]) -> list[Line]:
+    """Those of these turns. What comes after a gap no longer `follows`."""
+    kept = [bool(line.turn and is_kept(line.turn)) for line in lines]
+    return [
+        line if n == 0 or kept[n - 1] else replace(line, follows=False)
+        for n, line in enumerate(lines)
+        if kept[n]
+    ]
 
 
 def joined(lines: Iterable[Line]) -> str:

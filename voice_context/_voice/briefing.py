@@ -13,7 +13,7 @@ from voice_context._base.times import day_and_time, local
 from voice_context._recall.day import Day, Entry
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
-from voice_context._summaries.lines import EarlierTalk
+from voice_context._summaries.lines import EarlierTalk, only
 from voice_context._voice import recalled, sentences
 from voice_context._voice.notes import fitted_notes
 from voice_context._voice.quotes import sentences_in
@@ -207,9 +207,9 @@ class Briefer:
             return not is_held and (turn.session != self._session or turn.at < self.connected_at)
 
         if kind == "block":  # A host that builds each prompt has this call's own talk in it.
-            past = [line for line in past if line.turn and is_earlier(line.turn)]
+            past = only(past, is_earlier)
         last = [] if kind == "refresh" else list(filter(is_earlier, last))
-        past = [line for line in past if line.turn and line.turn.id not in nicknames]
+        past = only(past, lambda turn: turn.id not in nicknames)
         room = max(room, for_redial) if last else room
         lines, quotes = handover.earlier_talk(past, summaries, last, now, room)
         self._talk = key, lines, sentences_in(quotes)

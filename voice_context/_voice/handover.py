@@ -13,7 +13,7 @@ from voice_context._language import english
 from voice_context._language.speech import quotable_spans
 from voice_context._language.words import words
 from voice_context._summaries.extractive import PHANTOM, condense
-from voice_context._summaries.lines import Line, line_of, lines_of
+from voice_context._summaries.lines import Line, line_of, lines_of, only
 from voice_context._summaries.particulars import read
 from voice_context._voice.quotes import worded
 from voice_context._voice.sentences import tokens_in
@@ -52,7 +52,7 @@ def last_words(turns: Sequence[Turn], now: datetime) -> list[list[Line]]:
         runs = _shortened(line) if is_answer or not is_noise else []
         kept += [runs] if runs else []
         follows = bool(runs)
-    return kept[-_TURNS:]
+    return kept
 
 
 def _shortened(line: Line) -> list[Line]:
@@ -74,16 +74,10 @@ def earlier_talk(
     turns, in_last = last_words(last, now), {turn.id for turn in last}
     has_past = any(line.turn and line.turn.id not in in_last for line in past)
     ending = _newest_that_fit(turns, now, max(room // 3, _ENDING_TOKENS) if has_past else room)
-    ending = ending if tokens_in([_ENDING, *worded(ending, now)]) <= room else []
     closing = [_ENDING, *worded(ending, now)] if ending else []
-    # What `last_words` passed over as noise must not come back here.
-    gone = (
-        in_last - {runs[0].turn.id for runs in turns if runs[0].turn}
-        if len(turns) < _TURNS
-        else set()
-    )
-    gone |= {line.turn.id for line in ending if line.turn}
-    past = [line for line in past if line.turn and line.turn.id not in gone]
+    # Neither the ending nor what it passed over as noise may come again.
+    others = {runs[0].turn for runs in turns} - {line.turn for line in ending}
+    past = only(past, lambda turn: turn.id not in in_last or turn in others)
     room -= tokens_in([*closing, _EARLIER])
     written = _by_a_model(summaries, now, room // 3)
     kept = condense(past, room - tokens_in(written), lambda lines: tokens_in(worded(lines, now)))
@@ -93,7 +87,7 @@ def earlier_talk(
 
 def _newest_that_fit(turns: list[list[Line]], now: datetime, room: int) -> list[Line]:
     kept: list[Line] = []
-    for runs in reversed(turns):
+    for runs in reversed(turns[-_TURNS:]):
         if tokens_in([_ENDING, *worded(runs + kept, now)]) > room:
             break
         kept = runs + kept

@@ -14,9 +14,10 @@ from voice_context._language.tokens import count_tokens
 from voice_context._recall.day import ITEMS, Day
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
-from voice_context._voice import recalled, sentences
+from voice_context._voice import sentences
 from voice_context._voice.briefing import FRAME_TOKENS, Briefer, Composed
 from voice_context._voice.quotes import sentences_in
+from voice_context._voice.reminders import Reminders
 from voice_context._voice.roster import listed
 
 Kind = Literal["briefing", "update", "refresh", "block"]
@@ -31,9 +32,6 @@ _RESET = "The context was reset: earlier drafts and actions no longer hold."
 
 _HELD_TURNS = 40  # Of its own call, that a host is taken to hold if it does not say.
 _SLACK_TURNS = 4  # A prompt's messages and the stored turns do not quite pair up.
-_HEARD, _HEARD_SECONDS = 3, 60  # The person's last words, and how long they are worth answering.
-# Each update stays in the model's window and is billed again with every reply.
-_RECALL_TOKENS_A_MINUTE, _RECALL_TOKENS_AT_ONCE = 60, 1_200
 _IDLE_TOKENS = 1_500  # In one silence, for a model that must be told ahead.
 
 
@@ -68,8 +66,7 @@ class Injector:
         self._offered = self._confirmed = 0
         self._opened_at = self._memory.clock()
         self._tells_ahead, self._idle_tokens = False, 0
-        self._recall_paid_until = self._opened_at
-        """What was recalled in updates, as the time that it takes to earn those tokens."""
+        self._reminders = Reminders(recall, session)
         self.reset()
 
     def reset(self) -> None:
@@ -79,7 +76,6 @@ class Injector:
             self._told_agents: frozenset[tuple[str, str]] = frozenset()
             self._shown: frozenset[str] = frozenset()
             """Since the last briefing or refresh: the ids of whole items, and sentences of talk."""
-            self._heard: dict[str, datetime] = {}
             self._nothing_new_in: Window | None = None
             self._last_full: datetime | None = None
             self._last_speech = self._briefer.connected_at = self._memory.clock()
@@ -116,7 +112,7 @@ class Injector:
         with self._guard:
             self._turns_since_full += not self._awaits_transcript
             self._last_speech, self._awaits_transcript = self._memory.clock(), False
-            self._heard = dict([*self._heard.items(), (text, self._last_speech)][-_HEARD:])
+            self._reminders.hear(text, self._last_speech)
 
     def next_injection(self) -> Injection | None:
         """What the model should be told now. It is offered again until you `confirm` it."""
@@ -159,9 +155,7 @@ class Injector:
             self._idle_tokens = (self._idle_tokens + injection.tokens) * self._is_idle(now)
             self._shown = injection._shows | (self._shown if injection.kind == "update" else set())
             if injection._recalled_for is not None:
-                self._heard.pop(injection._recalled_for, None)
-                cost = timedelta(minutes=injection.tokens / _RECALL_TOKENS_A_MINUTE)
-                self._recall_paid_until = max(self._recall_paid_until, now) + cost
+                self._reminders.sent(injection._recalled_for, injection.tokens, now)
             if injection.kind != "update":
                 self._last_full, self._turns_since_full = now, 0
                 self._briefer.delivered()
@@ -223,24 +217,15 @@ class Injector:
     def _recalled(self, window: Window, now: datetime) -> Injection | None:
         """A clear hit for the person's last words, if the model has not been told it."""
         settings = self._memory.settings
-        owed = max((self._recall_paid_until - now) / timedelta(minutes=1), 0)
-        room = _RECALL_TOKENS_AT_ONCE - int(owed * _RECALL_TOKENS_A_MINUTE)
-        room = min(room, settings.update_tokens) - FRAME_TOKENS
+        room = min(self._reminders.allowance(now), settings.update_tokens) - FRAME_TOKENS
         # The model still has the talk that a refresh would not yet repeat.
         since = max(self._briefer.connected_at, now - timedelta(seconds=settings.refresh_seconds))
-        scope = Scope(session=self._session, held_turns=500, held_since=since, is_unasked=True)
-        for said, at in reversed(list(self._heard.items())):
-            if room > 0 and (now - at).total_seconds() < _HEARD_SECONDS:
-                day = self._recall.day(window)
-                bearing = self._recall.bearing(
-                    said, scope=scope, tokens=room, day=day, wait_for_model=False
-                )
-                untold = recalled.untold(bearing, now, room, self._shown)
-                shows = sentences_in(untold.talk) | {item.id for item in untold.items}
-                if update := self._injection("update", untold.lines(now), self._told, shows):
-                    return replace(update, _recalled_for=said)
-            del self._heard[said]
-        return None
+        if (due := self._reminders.due(window, now, room, self._shown, since)) is None:
+            return None
+        said, untold = due
+        shows = sentences_in(untold.talk) | {item.id for item in untold.items}
+        update = self._injection("update", untold.lines(now), self._told, shows)
+        return update and replace(update, _recalled_for=said)
 
     def _of_agents(self, window: Window, now: datetime) -> Injection | None:
         """A question or a stop, and the end of a wait. An approval is told as a pending action."""
