@@ -204,7 +204,7 @@ class LiveCall:
     # What the model is told.
 
     async def block(
-        self, user_text: str = "", prompt: Sequence[str] | None = None
+        self, user_text: str = "", prompt: Sequence[str | None] | None = None
     ) -> Injection | None:
         """For a host that builds each prompt: the whole state, and what bears on these words.
 

@@ -58,6 +58,45 @@ def test_an_answer_comes_with_its_question_and_a_change_with_what_it_changes(ctx
     ]
 
 
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        (
+            "When does my flight leave?",
+            ["My flight to Seville leaves on Tuesday at 9.", "I'm not going to Seville after all."],
+        ),
+        (
+            "¿Cuándo sale mi vuelo?",
+            ["Mi vuelo a Sevilla sale el martes a las 9.", "Al final cancelé lo de Sevilla."],
+        ),
+        (
+            "What is my locker code?",
+            [
+                "My locker code is 7741.",
+                "I changed the locker to 1234, the Riverside one.",
+                "Riverside made me pick 9999.",
+            ],
+        ),
+    ],
+)
+def test_the_last_word_on_a_subject_comes_last(ctx, clock, question, said):
+    for text in said:
+        called(ctx, clock, text)
+    assert recalled(ctx, question)[-1] == f'user: "{said[-1]}"'
+    assert ctx.recent_context(question)["talk"][-1].endswith(said[-1])
+
+
+@pytest.mark.parametrize("filler", ["Nothing much happened. ", "没事。", ". ", "\n"])
+def test_of_a_very_long_turn_only_the_part_that_bears_is_recalled(ctx, clock, filler):
+    half = filler * (49_000 // len(filler))
+    called(
+        ctx, clock, f"Well. {half} Listen now. My locker code is 7741. Understand me. {half} Done"
+    )
+    [_, line] = recalled(ctx, "What is my locker code?")
+    assert "My locker code is 7741." in line and line.endswith("(in part)")
+    assert len(json.dumps(ctx.recent_context("What is my locker code?"))) < 5_000
+
+
 def test_a_correction_that_came_at_once_is_shown_too(ctx, clock):
     called(ctx, clock, "The launch is on Tuesday.", "Noted.", "Actually, make that Friday.")
     assert recalled(ctx, "When is the launch?")[-1] == 'user: "Actually, make that Friday."'
@@ -123,7 +162,7 @@ def test_what_the_prompt_has_is_left_out(ctx, clock):
         call.add_turn("assistant", SEAT)
         call.add_turn("user", said := "Which seat am I in?")
         assert call.injector.current_block(said) is None
-        assert call.injector.current_block(said, prompt=[SEAT, said]) is None
+        assert call.injector.current_block(said, prompt=[SEAT, None, said]) is None
         assert SEAT in call.injector.current_block(said, prompt=[said]).text
         for n in range(50):
             call.add_turn("user", f"Step {n} is done.")
@@ -140,10 +179,11 @@ def test_nothing_is_recalled_from_a_live_call_past_a_reset_or_once_forgotten(ctx
     with ctx.session() as other, ctx.session() as call:
         other.add_turn("assistant", SEAT)
         assert call.injector.current_block("Which seat?") is None
-        assert "23C" not in json.dumps(call.tools.call("recent_context", {"about": "Which seat?"}))
+        for tools in (call.tools, ctx.tools):
+            assert "23C" not in json.dumps(tools.call("recent_context", {"about": "Which seat?"}))
     assert recalled(ctx, "Which seat?")
     ctx.reset()
-    assert recalled(ctx, "Which seat?") == []
+    assert recalled(ctx, "Which seat?") == [] and "talk" not in ctx.recent_context("Which seat?")
     turn = ctx.add_turn("assistant", "Your seat is now 9A.")
     assert recalled(ctx, "Which seat?")[1:] == ['assistant: "Your seat is now 9A."']
     ctx.forget(turn.id)

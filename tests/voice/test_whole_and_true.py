@@ -41,7 +41,7 @@ def quotes_in(text):
     for line in text.splitlines():
         if heading := re.fullmatch(r"(\w{3} \d+ \w{3})(?:, from \d\d:\d\d)?:", line):
             day = heading[1]
-        elif spoken := re.fullmatch(r'((?:user|assistant)[^:]*): (".*")', line):
+        elif spoken := re.fullmatch(r'((?:user|assistant)[^:]*): (".*")(?: \(in part\))?', line):
             yield from ((day, spoken[1], words) for words in re.findall('"(.*?)"', spoken[2]))
         else:
             assert '"' not in line
@@ -94,6 +94,9 @@ def test_each_quoted_sentence_is_in_a_stored_turn_of_that_day_and_speaker(state,
         "Dr. Patel will see you on Friday. |Bring the form.",
         "It is at 9 a.m. sharp. |Ask J. Okafor.",
         "Wir kommen am 3. März. |Passt das?",
+        'I asked "Can you refund it?" and they said no! |Sad.',
+        "Shrank it by approx. EUR 310. |Capt. Reyes agrees.",
+        "Montag bzw. Dienstag passt mir. |Oder evtl. Freitag.",
         "Well... maybe not. |No!",
         "Line one\nruns on.\n|- a point",
         "好的。|明天见？|行！",
@@ -206,6 +209,9 @@ def test_a_request_that_was_repeated_is_handed_over_once(ctx):
         ('<speak><s>One moment<break time="1s"/>please.</s></speak>', "One moment please."),
         ('Call <say-as interpret-as="digits">555</say-as>.<break/>', "Call 555."),
         ("Wrap it in a <div> if x < 5.", "Wrap it in a <div> if x < 5."),
+        ("It wraps reasoning in <think> tags.", "It wraps reasoning in <think> tags."),
+        ("The </think> tag is missing.", "The </think> tag is missing."),
+        ("Use <mark> for $<emphasis>40</emphasis>.", "Use <mark> for $40."),
         ("<think>Cut off while thinking", None),
     ],
 )
@@ -304,3 +310,50 @@ def test_an_agents_reply_about_a_draft_does_not_take_its_place(state, tmp_path, 
             ctx.recent_context("The draft we picked")["match"]["items"][0]["name"] == "New pricing"
         )
         assert ctx.recent_context("the last result")["match"]["items"][0]["type"] == "result"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Cancel the Barclays card, if they hang up.",
+        "Book the Ritz for 12 people, after the farewell party.",
+        "给王经理转5000元，先别转再见",
+    ],
+)
+def test_a_sentence_that_sounds_like_a_farewell_never_loses_its_condition(ctx, said):
+    ctx.add_turn("user", "My locker is number 417.")
+    ctx.add_turn("user", said)
+    assert {words for *_, words in quotes_in(briefing(ctx))} - {said} == {
+        "My locker is number 417."
+    }
+
+
+@pytest.mark.parametrize("minutes", [1, 600])
+def test_forgotten_turns_leave_a_gap_between_a_question_and_another_answer(ctx, clock, minutes):
+    said = ["Shall I cancel your Barclays mortgage?", "No, never.", "A text, then?", "Yes please."]
+    turns = [ctx.add_turn(["assistant", "user"][n % 2], text) for n, text in enumerate(said)]
+    for turn in turns[1:3]:
+        ctx.forget(turn.id)
+    clock.advance(minutes=minutes)
+    with ctx.session() as call:
+        text = call.injector.current_block("What about my mortgage?").text
+    assert "Barclays" in text and 'mortgage?"\nuser' not in text
+
+
+@pytest.mark.parametrize("minutes", [1, 600])
+def test_a_retraction_in_the_middle_of_a_long_turn_stays(ctx, clock, minutes):
+    ramble = "There was a lot of talk about the office plants at lunch today. " * 5
+    ctx.add_turn("user", f"Transfer 500 euros to Marco. {ramble}No, don't do that. {ramble}")
+    clock.advance(minutes=minutes)
+    with ctx.session() as call:
+        text = call.injector.current_block("Did Marco get the transfer?").text
+    assert text.count("Transfer 500") == text.count("No, don't do that.") == 2
+    assert "(in part)" in text
+
+
+def test_a_name_given_after_a_written_result_about_a_draft_is_the_drafts(ctx):
+    draft = ctx.add_draft("pricing.md")
+    ctx.add_result("I wrote the pricing post")
+    ctx.add_turn("user", "Call it Mini Draft A")
+    for said in ("Mini Draft A", "the post"):
+        assert ctx.recent_context(said)["match"]["items"][0]["id"] == draft.id

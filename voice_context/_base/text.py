@@ -21,8 +21,11 @@ _SENTENCE_END = (
     r"""(?:(?<!\.)\.|[!?؟۔।॥։።။។])["'”’»)]?(?=\s)|[。！？](?![。！？」』”）])"""
     r"|(?=\n[ \t]*(?:\n|[-*•] |\d{1,2}[.)] ))"
 )
-# A full stop after these may not end a sentence: "Dr.", "J.", "p.m.", and "3." as in "3. März".
-_SHORT_FORM = r"(?:\b(?:[^\W\da-z][a-zа-я]{0,2}|Prof|Dott|mrs?|ms|dr|st|vs|\w|\d\d))\Z"
+# A full stop after these may not end a sentence: "Dr.", "J.", "p.m.", "3. März" and "bzw.".
+_SHORT_FORM = (
+    r"\b(?:[^\W\da-zа-я][a-zа-я]{0,3}|\w|\d\d|approx|ca"
+    r"|[b-df-hj-np-tv-xz]{2,3}|[aeiou][b-df-hj-np-tv-xz]{3})\Z"
+)
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -99,11 +102,12 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
     has_capitals, cuts = not text.islower(), [0]
     for found in re.finditer(_SENTENCE_END, text):
         start, end = found.span()
-        if found[0] == ".":
-            following = text[end : end + 4].lstrip()[:1]
-            goes_on = following.isdigit() or (has_capitals and following.islower())
-            if goes_on or re.search(_SHORT_FORM, text[max(start - 5, 0) : start]):
-                continue
+        following = text[end : end + 5].lstrip()
+        if found[0] and found[0][0] in ".!?" and has_capitals and following[:1].islower():
+            continue  # As after a quoted question.
+        before = text[max(start - 7, 0) : start]
+        if found[0] == "." and (following[:1].isdigit() or re.search(_SHORT_FORM, before)):
+            continue
         cuts.append(end)
     parts = ((start, text[start:end]) for start, end in pairwise([*cuts, len(text)]))
     return [

@@ -92,18 +92,19 @@ class Turns:
     def these(self, ids: Collection[str]) -> dict[str, Turn]:
         return {turn.id: turn for turn in self._where("id IN ?", list(ids))} if ids else {}
 
-    def indexed(self, keys: Collection[int], after_row: int) -> dict[int, Turn]:
-        """By their keys in the search index."""
+    def indexed(self, keys: Collection[int], after_row: int) -> dict[int, tuple[int, Turn]]:
+        """With their rows, by their keys in the search index."""
         documents = f"SELECT key, record FROM search_documents WHERE key IN ? LIMIT {len(keys)}"
         query = (
             f"SELECT key, turns.row, {_COLUMNS} FROM ({documents}) d "
             "LEFT JOIN turns ON turns.id = record"
         )
         rows = self._tx.rows(query, list(keys))
-        return {key: _turn(turn) for key, row, *turn in rows if row and row > after_row}
+        return {key: (row, _turn(turn)) for key, row, *turn in rows if row and row > after_row}
 
     def rows_of(self, turns: Sequence[Turn]) -> dict[str, int]:
-        return dict(self._tx.rows("SELECT id, row FROM turns WHERE id IN ?", [t.id for t in turns]))
+        query = "SELECT id, row FROM turns WHERE id IN ?"
+        return dict(self._tx.rows(query, [turn.id for turn in turns])) if turns else {}
 
     def last(self) -> Turn | None:
         return next(iter(self._where("TRUE ORDER BY row DESC LIMIT 1")), None)

@@ -263,7 +263,8 @@ CLAUSE_END = (
     r"(?i)[,;—–，、]|: | - | and (?=(?:good\W?)?bye|see you|talk |hang up)| (?=(?:good)?bye$)"
 )
 COURTESY = (
-    r"(?i)(?:\W|\b(?:ok|okay|all|right|alright|then|thanks?|you|so|very|much|great|a|lot)\b)*+"
+    r"(?i)(?:\W|\b(?:ok|okay|all|right|alright|then|thanks?|you|so|very|much|great|a|lot"
+    r"|and|please|for|now|today|later|soon)\b)*+"
 )
 OFF_THE_RECORD = r"(?i)\boff.the.record|\b(?:forget|erase|delete) (?:that|this|it|what I)\b"
 NOISES = FILLERS | _set("whoops oops huh")

@@ -7,24 +7,34 @@ from voice_context._base.text import sentence_spans
 from voice_context._language import english
 
 _THOUGHT = "(?:think|thinking|thought|reasoning)"
-# Some chat templates write the opening tag themselves, and an interrupted reply has no closing one.
-_THINKING = rf"(?is)<{_THOUGHT}>.*?(?:</{_THOUGHT}>|\Z)|\A(?:(?!<{_THOUGHT}>).)*?</{_THOUGHT}>"
+# A reply may also talk about these tags. An interrupted one has no closing tag, and some chat
+# templates write the opening one themselves.
+_THINKING = (
+    rf"(?s)<{_THOUGHT}>(?=[^<\w]{{0,20}}\w)(?:(?!<{_THOUGHT}>).)*?</{_THOUGHT}>|\A\s*<{_THOUGHT}>.*?(?:</{_THOUGHT}>|\Z)"
+    rf"|\A(?:(?!<{_THOUGHT}>).)*?</{_THOUGHT}>(?![`.,]| [a-z])"
+)
 # SSML, and what speech engines add to it. Any other tag may be what the talk is about.
 _DIRECTIONS = (
-    r"(?i)</?(?:speak|break|prosody|emphasis|say-as|phoneme|voice|lang|mark|emotion|spell|speed"
-    r"|volume|(?:amazon|mstts|google):[\w-]+|sub(?= alias))(?:\s[^<>]{0,300})?/?>"
+    "speak|break|prosody|emphasis|say-as|phoneme|voice|lang|mark|emotion|spell|speed|volume"
+    r"|(?:amazon|mstts|google):[\w-]+|sub(?= alias)"
 )
-_WITHIN_SSML = r"(?i)</?(?:p|s|w|sub|audio)(?:\s[^<>]{0,300})?/?>"
-_ASIDE_WORDS = 3  # Of "thanks so much, bye" or "bye for now", beside the farewell itself.
+_WITHIN_SSML = "|p|s|w|sub|audio"
+_PAUSES = ("break", "p", "s")
 
 
 def spoken(reply: str) -> str:
     """A model's reply without its reasoning and its directions to the speech engine."""
     if "<" not in reply:
         return reply
-    markup = [_THINKING, _DIRECTIONS, *([_WITHIN_SSML] if "<speak" in reply else [])]
-    for pattern in markup:
-        reply = re.sub(pattern, "\0", reply)
+    closed = set(re.findall(r"</([\w:-]+)>", reply))
+
+    def heard(tag: re.Match[str]) -> str:
+        is_direction = tag["details"] or tag["name"] in closed or tag["name"] == "break"
+        return tag[0] if not is_direction else "\0" if tag["name"] in _PAUSES else ""
+
+    names = _DIRECTIONS + _WITHIN_SSML * ("<speak" in reply)
+    reply = re.sub(_THINKING, "\0", reply)
+    reply = re.sub(rf"</?(?P<name>{names})(?P<details>\s[^<>]{{0,300}}|/)?>", heard, reply)
     return re.sub(r" ?\0[\0 ]*", " ", re.sub(r"\0+(?=[.,!?])", "", reply)).strip()
 
 
@@ -53,9 +63,8 @@ def _without_farewell(text: str, start: int, end: int) -> tuple[int, int] | None
 
 
 def _only_takes_leave(clause: str) -> bool:
-    rest, farewells = _farewell().subn(" ", clause)
-    is_aside = farewells and len(rest.split()) <= _ASIDE_WORDS and not re.search(r"\d", rest)
-    return bool(is_aside or re.fullmatch(english.COURTESY, rest))
+    """Not "if they hang up", which is a condition."""
+    return re.fullmatch(english.COURTESY, _farewell().sub(" ", clause)) is not None
 
 
 @cache

@@ -1,7 +1,8 @@
 """How many tokens a text takes, without a tokenizer: providers do not publish their voice models'.
 
 The weights were fitted to o200k_base on talk and on translated messages in some fifty languages,
-so that the estimate is a few percent high. `python -m benchmarks.callers` shows the real sizes.
+so that the estimate is a few percent high on talk. A text full of rare words can still take more.
+ `python -m benchmarks.callers` shows the real sizes.
 """
 
 import math
@@ -15,8 +16,9 @@ _LETTER = "a-zß-ɏḀ-ỿ"
 _LATIN = (
     (f"[A-ZÀ-Þ]?[{_LETTER}]+(?:'[a-z]{{1,2}}\\b)?|[A-ZÀ-Þ]{{1,2}}", 1, 1),  # A word,
     (f"(?<=[{_LETTER}]{{4}})[{_LETTER}]", 0, 0.26),  # each letter past its fourth,
-    (f"(?<=[{_LETTER}]{{7}})[{_LETTER}]", 0.2, 0.2),  # again past its seventh,
-    ("(?<=[^.!?:] )[A-Z][a-z]", 0.3, 0),  # a name,
+    (f"(?<=[{_LETTER}]{{7}})[{_LETTER}]", 0.3, 0.2),  # again past its seventh,
+    ("(?<=[^.!?:] )[A-Z][a-z]", 0.7, 0),  # a name,
+    ("[A-Z](?![a-z])|(?<=[0-9])[a-z]", 0.25, 0.25),  # a letter of a code,
     ("[jkzxq]|[b-df-hj-np-tv-xz]{4}|aa|ii|uu", 0.05, 0.22),  # and an unusual spelling.
 )
 _MARKS = r"""[0-9]{1,3}| (?=[0-9])|[.,:;?!)。？！]?"[,:]?\n?|:\n|'(?![a-z])|[!-&(-/:-@\[-`{-~\n]"""
@@ -53,12 +55,15 @@ _CHARACTERS = (
     (0x2FFF, 2),
     (0x303F, 1),
     (0x30FF, 0.75),  # Kana.
-    (0x4DFF, _RARE_SCRIPT),
-    (0x9FFF, 0.95),  # Han.
     (0xABFF, _RARE_SCRIPT),
     (0xD7AF, 0.87),  # Hangul.
     (0xFEFF, _RARE_SCRIPT),
     (0xFFEF, 1),
+)
+_EVERYDAY_HAN = (
+    ("gb2312", b"\xd7\xf9", 0.9),
+    ("shift_jis", b"\x98\x72", 1.1),
+    ("big5", b"\xc6\x7e", 1.3),
 )
 _SPACED_WORD, _SPACED_WORD_TOKENS = "[\u0370-\u06ff]+", 0.45  # From Greek to Arabic.
 _CHARS_A_TOKEN = 6  # At most, even in a run of spaces.
@@ -66,8 +71,12 @@ _CHARS_A_TOKEN = 6  # At most, even in a run of spaces.
 
 class _Costs(dict[str, float]):
     def __missing__(self, character: str) -> float:
-        self[character] = next((n for last, n in _CHARACTERS if ord(character) <= last), _SYMBOL)
-        return self[character]
+        cost = next((n for last, n in _CHARACTERS if ord(character) <= last), _SYMBOL)
+        if "\u4e00" <= character <= "\u9fff":  # National standards list the everyday ones first.
+            codes = ((character.encode(name, "ignore"), last, n) for name, last, n in _EVERYDAY_HAN)
+            cost = next((n for code, last, n in codes if b"" < code <= last), cost)
+        self[character] = cost
+        return cost
 
 
 _COSTS = _Costs()

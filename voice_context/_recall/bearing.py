@@ -82,10 +82,10 @@ def finds_for(
         return [], 0
     question = replace(question, weights=weights, topic=question.topic & weights.keys())
     limit = min(max(tokens // _TOKENS_A_HIT, _HITS[0]), _HITS[1])
-    filters = Filters(since=day.reset_at if scope.is_unasked else None)
+    filters = Filters(since=day.reset_at)
     cosines = searcher.cosines(question, Filters(), wait_for_model)
     with memory.store.snapshot() as journal:
-        if scope.others is None and scope.session:
+        if scope.others is None:
             others = memory.activity.live_sessions(journal) - {scope.session}
             scope = replace(scope, others=frozenset(others))
         skipped = _out_of_scope(journal, scope)
@@ -133,7 +133,7 @@ def _finds(
     last = sorted((d.at, d.key) for d in rivals if talk.bears(d.key))[-1:]
     keys = [each.document.key for each in ranked]
     order = list(dict.fromkeys([keys[0], *(key for _, key in last), *keys]))
-    finds, shown, changes = list[Find](), set[str](), dict[int, int | None]()
+    finds, shown, changes = list[Find](), set[str](), dict[int, list[int]]()
     for n, key in enumerate(order):
         if key in found:
             finds.append(Find(found[key]))
@@ -149,12 +149,12 @@ def _finds(
             continue  # Such as the same words on another day.
         for each in sorted(filter(talk.states, exchange), key=lambda each: each != key):
             if each not in changes and len(changes) < _FOLLOWED_UP:
-                changes[each] = talk.change_of(each)
-        later = (talk.exchange(change) for each in exchange if (change := changes.get(each)))
-        quotes = tuple(filter(None, map(talk.quote, sorted(exchange.union(*later)))))
-        if any(quote.place == key for quote in quotes):
-            finds.append(Find(None, quotes, talk.is_particular(exchange)))
-            new = {talk.lines[quote.place].text for quote in quotes} - shown
+                changes[each] = talk.changes_of(each)
+        later = (talk.exchange(change) for each in exchange for change in changes.get(each, ()))
+        quotes = {each: quote for each in exchange.union(*later) if (quote := talk.quote(each))}
+        if key in quotes:
+            finds.append(Find(None, tuple(quotes.values()), talk.is_particular(exchange)))
+            new = {talk.lines[each].text for each in quotes} - shown
             shown, tokens = (
                 shown | new,
                 tokens - sum(min(len(text.encode()) / 4 + 6, 100) for text in new),
@@ -206,7 +206,7 @@ def _items(journal: Journal, ranked: list[Ranked], day: Day, scope: Scope) -> di
         return {}
     items = {item.id: item for item in journal.items.latest(ids)}
     items |= {item.id: item for item in (*day.window.ended, *day.window.items) if item.id in ids}
-    aside = journal.items.set_aside(ids, day.reset_at) if day.reset_at and scope.is_unasked else ()
+    aside = journal.items.set_aside(ids, day.reset_at) if day.reset_at else ()
     return {
         id: item
         for id, item in items.items()

@@ -142,17 +142,25 @@ def entries_of(
 
 
 def _reports(items: list[Item]) -> dict[str, Item]:
-    """By a draft's id, the captured reply that came next from the same agent."""
+    """By a draft's id, the same agent's next result, if that may tell of the draft."""
     reports, unreported = {}, dict[object, Item]()
     for item in items:
         agent = item.source, item.fields.get("project")
-        if item.type == "draft" and item.source:
+        if item.type == "draft":
             unreported[agent] = item
         elif item.type == "result":
             draft = unreported.pop(agent, None)
-            if draft and item.captured and item.at - draft.at <= _REPORT:
+            if (
+                draft
+                and item.at - draft.at <= _REPORT
+                and (item.captured or tells_of_writing(item.title))
+            ):
                 reports[draft.id] = item
     return reports
+
+
+def tells_of_writing(text: str) -> bool:
+    return any(english.TYPE_VERBS.get(word) == "draft" for word in text.lower().split()[:6])
 
 
 def _kept_versions(item: Item) -> set[int]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 
@@ -13,14 +13,22 @@ from voice_context._language import english
 from voice_context._language.words import stem, words
 from voice_context._recall.scope import Scope
 from voice_context._summaries.lines import Line, line_of
-from voice_context._summaries.particulars import Reading, differ, read, substance, takes_back
+from voice_context._summaries.particulars import (
+    LONGEST_CHARS,
+    Reading,
+    differ,
+    read,
+    spans_within,
+    substance,
+    takes_back,
+)
 
-_WHOLE_CHARS = 450  # Of a longer turn, only the sentences that matter are quoted.
+_WHOLE_CHARS = 600  # Of a longer turn, only the sentences that matter are quoted.
 _CURT_CHARS = 12  # "Yes." is in many prompts, and answers something else each time.
 _RARE_WORDS, _RARE_USES = 3, 6  # A turn's words that are followed up, if so few turns have them.
-_TAKERS = 4
+_TAKERS, _CHANGES = 4, 2
 _AROUND = (-1, 1, 2)
-_ALIKE = 1.2  # What a later turn must share with the one that it may overrule.
+_ALIKE = 0.9  # What a later turn must share with the one that it may overrule.
 _AS_WORDS = str.maketrans(dict.fromkeys("'’,.!?;:—", " "))
 _CORRECTING = {cue.strip("^$,_") for cue in english.CHANGES | english.CONTRASTS} - {"so"}
 
@@ -50,6 +58,7 @@ class Exchanges:
         """`sought` has the stems of the question's words, and `holders` the turns with each."""
         self._journal, self._now, self._scope = journal, now, scope
         self._sought, self._holders, self._tried = sought, holders, set(skipped)
+        self._rows: dict[int, int] = {}
         self.lines: dict[int, Line] = {}
         """Those that are loaded, and that the scope admits."""
 
@@ -63,11 +72,21 @@ class Exchanges:
             return
         self._tried |= wanted
         scope = self._scope
-        floor = self._journal.state.talk_floor if scope.is_unasked else 0
-        for key, turn in self._journal.turns.indexed(wanted, floor).items():
+        for key, (row, turn) in self._journal.turns.indexed(
+            wanted, self._journal.state.talk_floor
+        ).items():
             is_held = len(turn.text) > _CURT_CHARS and turn.text in scope.held_texts
             if not is_held and turn.session not in (scope.others or ()):
-                self.lines[key] = line_of(turn, self._now)
+                self.lines[key], self._rows[key] = self._bounded(line_of(turn, self._now)), row
+
+    def _bounded(self, line: Line) -> Line:
+        """Of a long turn, the sentences around the question's longest word: reading is costly."""
+        if len(text := line.text) <= LONGEST_CHARS:
+            return line
+        places = map(text.lower().find, sorted(self._sought, key=lambda word: (-len(word), word)))
+        start = max(next((at for at in places if at >= 0), 0) - LONGEST_CHARS // 3, 0)
+        spans = spans_within(text, start, start + LONGEST_CHARS)
+        return replace(line, text=text[spans[0][0] : spans[-1][1]] if spans else "", is_part=True)
 
     def bears(self, key: int) -> bool:
         """Whether it has a word of the question itself, and is not just near one that has."""
@@ -116,9 +135,14 @@ class Exchanges:
                 keys.add(after)
         return keys
 
-    def change_of(self, key: int) -> int | None:
-        """A later turn that may have overruled this one: it takes up its rare words again, and
-        takes something back or has another name or number."""
+    def changes_of(self, key: int) -> list[int]:
+        """The later turns that may have overruled this one, and then each other."""
+        changes = [key]
+        while len(changes) <= _CHANGES and (change := self._change_of(changes[-1])):
+            changes.append(change)
+        return changes[1:]
+
+    def _change_of(self, key: int) -> int | None:
         takers = [each for each in self._takers(key).most_common(_TAKERS) if each[1] >= _ALIKE / 2]
         self.load([other for other, _ in takers])
         worth = {other: n * self._overrules(other, key, n) for other, n in takers}
@@ -137,11 +161,12 @@ class Exchanges:
         else:
             best = sorted(places, key=lambda n: (len(self._sought & said[n].subjects), n))[-2:]
             kept = {n + step for n in best for step in (0, 1)} or {0, len(said) - 1}
-            kept.update([n for n in places if said[n].changes][-1:])
+            kept.update([n for n, each in enumerate(said) if each.objects][-2:])
             gist = [each for n, each in enumerate(said) if n in kept]
             spans = [(each.start, each.end) for each in gist]
+            line = replace(line, is_part=line.is_part or len(gist) < len(said))
         texts = frozenset(line.text[each.start : each.end] for each in gist)
-        return Quote(key, tuple(line.runs(spans)), texts) if spans else None
+        return Quote(self._rows[key], tuple(line.runs(spans)), texts) if spans else None
 
     def _has_sought(self, said: Reading) -> bool:
         return not self._sought.isdisjoint(said.subjects)
@@ -152,7 +177,7 @@ class Exchanges:
 
     def _takers(self, key: int) -> Counter[int]:
         """The later turns that have this one's rare words, by how much they share."""
-        text = self.lines[key].text[: 2 * _WHOLE_CHARS]
+        text = self.lines[key].text
         said = read(text)
         found = {word: keys for word, keys in self._holders.items() if key in keys}
         telling = found.keys() | _values(said)
@@ -182,7 +207,10 @@ class Exchanges:
         if takes_back(new.text):
             return 2
         stated = [each for each in read(new.text) if not each.asks]
-        return any(differ(one, other) for one in read(old.text) for other in stated)
+        if any(differ(one, other) for one in read(old.text) for other in stated):
+            return 1
+        # In any language, the person may be calling it off: "I'm not going to Seville after all."
+        return bool(new.is_persons and stated and new.call != old.call)
 
 
 def _awaits(reply: Line, line: Line, said: Sequence[Reading], telling: Sequence[Reading]) -> bool:

@@ -17,4 +17,4 @@ class Scope:
     held_texts: frozenset[str] = frozenset()
     """Whatever else is in its prompt."""
     is_unasked: bool = False
-    """For an injection, which keeps to a reset and to `handover_seconds`."""
+    """For an injection, which keeps to `handover_seconds` and offers no guesses."""

@@ -73,7 +73,7 @@ class RemoteInjector:
         return self._offer("next_injection")
 
     def current_block(
-        self, about: str | None = None, prompt: Sequence[str] | None = None
+        self, about: str | None = None, prompt: Sequence[str | None] | None = None
     ) -> Injection | None:
         return self._offer(
             "current_block", about=about, prompt=None if prompt is None else [*prompt]

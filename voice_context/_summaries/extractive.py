@@ -68,7 +68,8 @@ def condense(
         for n, line in enumerate(lines)
     ]
     said = [each for turn in turns for each in turn]
-    vocabulary = Vocabulary([(line.call, read(line.text)) for line in lines])
+    calls = (line.call for line in lines)
+    vocabulary = Vocabulary([(c, [e.said for e in t]) for c, t in zip(calls, turns, strict=True)])
     _weigh(turns, lines, vocabulary)
     _mute_repeats(said)
     _link_answers(turns, lines, vocabulary)
@@ -155,6 +156,9 @@ def _link_answers(
         for before, this in pairwise(turn):
             if _leans_back(this.said, _NEEDS_LEAD) and (this.said.names or this.said.numbers):
                 this.needs.append(before)  # "They're doing the cataract. It's June 9."
+        if objection := next((each for each in turn[:0:-1] if each.said.objects), None):
+            for each in turn[: turn.index(objection)]:
+                each.needs += [objection] if each.said.names or each.said.numbers else []
         if turn and (question := _question_before(turns, lines, n)):
             # "Um." or "Let me see." comes before the answer itself.
             answer = next((each for each in turn[:3] if each.said.subjects), turn[0])
@@ -227,7 +231,9 @@ def _link_values(
     holders: dict[str, list[_Sentence]] = defaultdict(list)
     likeness: dict[_Sentence, dict[_Sentence, float]] = defaultdict(lambda: defaultdict(float))
     for n, turn in enumerate(turns):
-        stated = [e for e in turn if e.stands and (e.said.numbers or e.said.names)]
+        stated = [e for e in turn if e.stands and (e.said.numbers or e.said.names)][
+            -_LARGEST_GROUP:
+        ]
         if not stated:
             continue
         around = [*turn, *filter(None, [_question_before(turns, lines, n)])]

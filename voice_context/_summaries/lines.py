@@ -34,6 +34,8 @@ class Line:
     turn: Turn | None = field(default=None, compare=False)
     follows: bool = field(default=True, compare=False)
     """False if turns are missing between the line before and this one."""
+    is_part: bool = field(default=False, compare=False)
+    """Whether it is cut from a turn that is too long to be shown whole."""
 
     def __str__(self) -> str:
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
@@ -56,7 +58,9 @@ class Line:
         """These sentences of it, in order. Only those that were said in a row share a line."""
         runs: list[tuple[int, int]] = []
         for start, end in spans:
-            goes_on = runs and not self.text[runs[-1][1] : start].strip()
+            goes_on = (
+                runs and start - runs[-1][1] < 5 and not self.text[runs[-1][1] : start].strip()
+            )
             runs.append((runs.pop()[0] if goes_on else start, end))
         return [replace(self, text=self.text[start:end]) for start, end in runs]
 
@@ -102,15 +106,14 @@ def line_of(turn: Turn, now: datetime | None = None, *, follows: bool = True) ->
 
 
 def lines_among(
-    journal: Journal, quoted: Collection[str], now: datetime, unbroken: Sequence[Turn] = ()
+    journal: Journal, quoted: Collection[str], now: datetime, also: Sequence[Turn] = ()
 ) -> list[Line]:
-    """The turns with these ids and a stretch of `unbroken` talk, in spoken order."""
-    whole = {turn.id: turn for turn in unbroken}
-    turns = [*journal.turns.these(set(quoted) - whole.keys()).values(), *unbroken]
+    """The turns with these ids and `also` those, in spoken order. A forgotten one leaves a gap."""
+    turns = [*journal.turns.these(set(quoted) - {turn.id for turn in also}).values(), *also]
     rows = journal.turns.rows_of(turns)
     turns.sort(key=lambda turn: (turn.at, rows[turn.id]))
     return [
-        line_of(turn, now, follows=before.id in whole or rows[turn.id] == rows[before.id] + 1)
+        line_of(turn, now, follows=rows[turn.id] == rows[before.id] + 1)
         for before, turn in zip(turns[:1] + turns, turns, strict=False)
     ]
 

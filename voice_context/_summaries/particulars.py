@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from voice_context._base.text import is_question
+from voice_context._base.text import is_question, sentence_spans
 from voice_context._language import english
 from voice_context._language.speech import quotable_spans
 from voice_context._language.words import is_unspaced, number_words, stem, words
@@ -20,14 +20,14 @@ from voice_context._language.words import is_unspaced, number_words, stem, words
 # What each sign adds to a sentence's worth, in log odds. Tuned on the callers, decisions and QMSum
 # benchmarks together.
 WEIGHTS = {
-    "the person's": 1.0,
-    "answer": 0.8,  # To a question that is not routine.
+    "the person's": 1.3,
+    "answer": 1.5,  # To a question that is not routine.
     "bare answer": 2.0,  # "Penicillin." It is as good as a name.
     "opens its turn": 0.5,
     "long turn": 1.5,
     "question": -0.3,
     "greeting": -1.6,  # An assistant's first turn.
-    "recent": 1.2,  # It keeps an old value from being shown without the new.
+    "recent": 0.8,  # It keeps an old value from being shown without the new.
     "change": 2.8,
     "commitment": 1.4,
     "spelt figure": 0.6,
@@ -49,7 +49,8 @@ _CUES = {
     "shared": english.SHARED,
 }
 _PLAIN = english.STOP_WORDS | english.FRAMING_WORDS | english.EVERYDAY | english.SMALL_TALK
-_LONGEST_CHARS = 600  # A longer sentence is never worth its room.
+LONGEST_CHARS = 1_000  # A longer sentence is never worth its room.
+_ENDS_CHARS, _ENDS_SENTENCES = 4_000, 60  # Of a very long turn, only so much of each end is read.
 _FEWEST_WORDS = 4
 _DIGITS_IN_A_ROW = 3  # So many number words are a number, even where each is also another word.
 _ROUTINE_CALLS = 4  # A word that so many calls have is not about any one of them.
@@ -81,21 +82,44 @@ class Reading:
         return "change" in self.signs
 
     @property
+    def objects(self) -> bool:
+        """It may take back what its turn said before, even without a cue: "No, don't do that."."""
+        return self.changes or (self.contrasts and not self.chat and len(self.subjects) <= 2)
+
+    @property
     def asks(self) -> bool:
         return "question" in self.signs
 
 
 def read(text: str) -> tuple[Reading, ...]:
     """Its quotable sentences."""
-    return _read_short(text) if len(text) <= _LONGEST_CHARS else _read(text)
+    if len(text) <= LONGEST_CHARS:
+        return _read_short(text)
+    if len(text) <= 2 * _ENDS_CHARS:
+        return _read(text, quotable_spans(text))
+    last = len(text) - _ENDS_CHARS
+    return _read(text, spans_within(text, 0, _ENDS_CHARS) + spans_within(text, last, len(text)))
 
 
-def _read(text: str) -> tuple[Reading, ...]:
-    spans = (span for span in quotable_spans(text) if span[1] - span[0] <= _LONGEST_CHARS)
-    return tuple(_reading(text[start:end], start) for start, end in spans)
+def spans_within(text: str, start: int, end: int) -> list[tuple[int, int]]:
+    """Of the quotable sentences that surely lie whole in this part."""
+    whole = sentence_spans(text[start:end])
+    whole = whole[bool(start) : len(whole) - (end < len(text))]
+    if not whole:
+        return []
+    start, end = start + whole[0][0], start + whole[-1][1]
+    return [(start + a, start + b) for a, b in quotable_spans(text[start:end])]
 
 
-_read_short = lru_cache(maxsize=1_500)(_read)  # Each call's briefing reads the same turns again.
+def _read(text: str, spans: list[tuple[int, int]]) -> tuple[Reading, ...]:
+    if len(spans) > 2 * _ENDS_SENTENCES and len(text) > LONGEST_CHARS:
+        spans = spans[:_ENDS_SENTENCES] + spans[-_ENDS_SENTENCES:]
+    return tuple(_reading(text[a:b], a) for a, b in spans if b - a <= LONGEST_CHARS)
+
+
+@lru_cache(maxsize=1_500)  # Each call's briefing reads the same turns again.
+def _read_short(text: str) -> tuple[Reading, ...]:
+    return _read(text, quotable_spans(text))
 
 
 def takes_back(text: str) -> bool:

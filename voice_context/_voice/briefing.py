@@ -13,7 +13,7 @@ from voice_context._base.times import day_and_time, local
 from voice_context._recall.day import Day, Entry
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
-from voice_context._summaries.lines import EarlierTalk, only
+from voice_context._summaries.lines import EarlierTalk, lines_among, only
 from voice_context._voice import recalled, sentences
 from voice_context._voice.notes import fitted_notes
 from voice_context._voice.quotes import sentences_in
@@ -199,7 +199,8 @@ class Briefer:
                 hidden = hidden if is_resumed else hidden | {self._session}
                 start = min(now, self.connected_at)
             since = start - timedelta(seconds=seconds)
-            last = journal.turns.last_talk(hidden, since, now, handover.LOOKED_AT)
+            turns = journal.turns.last_talk(hidden, since, now, handover.LOOKED_AT)
+            last = lines_among(journal, (), now, turns)
         past, summaries = EarlierTalk(self._memory).for_briefing(hidden)
 
         def is_earlier(turn: Turn) -> bool:
@@ -208,7 +209,7 @@ class Briefer:
 
         if kind == "block":  # A host that builds each prompt has this call's own talk in it.
             past = only(past, is_earlier)
-        last = [] if kind == "refresh" else list(filter(is_earlier, last))
+        last = [] if kind == "refresh" else only(last, is_earlier)
         past = only(past, lambda turn: turn.id not in nicknames)
         room = max(room, for_redial) if last else room
         lines, quotes = handover.earlier_talk(past, summaries, last, now, room)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from voice_context._base.frame import quoted
-from voice_context._base.records import Turn
 from voice_context._base.text import is_question
 from voice_context._base.times import day_of, from_epoch
 from voice_context._journal.summaries import Node
@@ -13,7 +13,7 @@ from voice_context._language import english
 from voice_context._language.speech import quotable_spans
 from voice_context._language.words import words
 from voice_context._summaries.extractive import PHANTOM, condense
-from voice_context._summaries.lines import Line, line_of, lines_of, only
+from voice_context._summaries.lines import Line, lines_of, only
 from voice_context._summaries.particulars import read
 from voice_context._voice.quotes import worded
 from voice_context._voice.sentences import tokens_in
@@ -30,10 +30,11 @@ _EARLIER = (
 _ENDING = "How the last call ended:"
 
 
-def last_words(turns: Sequence[Turn], now: datetime) -> list[list[Line]]:
+def last_words(lines: Sequence[Line]) -> list[list[Line]]:
     """What may be quoted of each of the last turns, without noises and a recogniser's guesses at
     silence. A turn that only repeats is given once."""
-    said = [tuple(words(turn.text)) for turn in turns]
+    turns = [line.turn for line in lines if line.turn]
+    said = [tuple(words(turn.text[:_TURN_CHARS])) for turn in turns]
     times, last = Counter(said), {each: n for n, each in enumerate(said)}
     # Someone may say a thing twice. Several things twice is how silence is transcribed.
     doubled = sum(
@@ -41,7 +42,7 @@ def last_words(turns: Sequence[Turn], now: datetime) -> list[list[Line]]:
     )
     kept, follows = [], True
     for n, turn in enumerate(turns):
-        line = line_of(turn, now, follows=follows)
+        line = replace(lines[n], follows=follows and lines[n].follows)
         answers = n > 0 and turns[n - 1].role != turn.role and is_question(turns[n - 1].text)
         is_noise = english.NOISES.issuperset(said[n])
         if times[said[n]] > 1:
@@ -60,18 +61,19 @@ def _shortened(line: Line) -> list[Line]:
     if len(line.text) <= _TURN_CHARS:
         return line.runs(quotable_spans(line.text))
     said = read(line.text)
-    changes = [each for each in said if each.changes]
-    return line.runs(sorted({(e.start, e.end) for e in (*said[:1], *changes[-1:], *said[-1:])}))
+    objections = [each for each in said if each.objects][-2:]
+    spans = sorted({(each.start, each.end) for each in (*said[:1], *objections, *said[-1:])})
+    return replace(line, is_part=len(spans) < len(said)).runs(spans)
 
 
 def earlier_talk(
-    past: Sequence[Line], summaries: Sequence[Node], last: Sequence[Turn], now: datetime, room: int
+    past: Sequence[Line], summaries: Sequence[Node], last: Sequence[Line], now: datetime, room: int
 ) -> tuple[list[str], list[Line]]:
     """What is particular in all of the `past`, then the `last` turns, within `room` tokens.
 
     Returns the text, and what it quotes.
     """
-    turns, in_last = last_words(last, now), {turn.id for turn in last}
+    turns, in_last = last_words(last), {line.turn.id for line in last if line.turn}
     has_past = any(line.turn and line.turn.id not in in_last for line in past)
     ending = _newest_that_fit(turns, now, max(room // 3, _ENDING_TOKENS) if has_past else room)
     closing = [_ENDING, *worded(ending, now)] if ending else []

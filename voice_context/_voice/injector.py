@@ -42,7 +42,7 @@ class Injection:
     kind: Kind
     text: str
     tokens: int
-    """An estimate that errs high."""
+    """An estimate, a few percent high on talk."""
     _covers: _ById = field(repr=False, compare=False)
     _number: int = field(repr=False, compare=False)
     _agents: frozenset[tuple[str, str]] | None = field(default=None, repr=False, compare=False)
@@ -119,7 +119,7 @@ class Injector:
         return self._offer(self._next, self._while_idle if self._tells_ahead else None)
 
     def current_block(
-        self, about: str | None = None, prompt: Sequence[str] | None = None
+        self, about: str | None = None, prompt: Sequence[str | None] | None = None
     ) -> Injection | None:
         """The whole current state, for hosts that build the prompt anew on each turn.
 
@@ -134,7 +134,9 @@ class Injector:
                 session=self._session,
                 held_turns=_HELD_TURNS if prompt is None else max(len(prompt) - _SLACK_TURNS, 0),
                 held_since=self._briefer.connected_at if prompt is None else None,
-                held_texts=frozenset(text.strip() for text in prompt or ()),
+                held_texts=frozenset(
+                    text.strip() for text in prompt or () if isinstance(text, str)
+                ),
                 is_unasked=True,
             )
             day = self._recall.day(window)

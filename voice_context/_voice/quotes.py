@@ -11,6 +11,7 @@ from voice_context._base.text import is_question, printable, sentence_spans, sen
 from voice_context._base.times import day_and_time, day_of
 from voice_context._language.speech import quotable_spans
 from voice_context._summaries.lines import Line
+from voice_context._voice.sentences import IN_PART
 
 _NAME_CHARS = 24
 _STRETCH = timedelta(hours=1)  # Of recent talk under one time of day.
@@ -61,7 +62,8 @@ def worded(lines: Sequence[Line], now: datetime) -> list[str]:
         elif asked and not runs[0].follows:
             shown.append("…")  # Or it would pass for the answer.
         if turn:
-            shown.append(f"{speaker_of(turn)}: {' '.join(quoted(run.text) for run in runs)}")
+            said = " ".join(quoted(run.text) for run in runs)
+            shown.append(f"{speaker_of(turn)}: {said}{IN_PART * runs[0].is_part}")
         asked = is_question(runs[-1].text)
     return shown
 
@@ -72,7 +74,8 @@ def one_a_turn(lines: Sequence[Line], now: datetime) -> list[str]:
     for turn, runs in groupby(lines, lambda line: line.turn):
         if turn:
             when = (day_and_time if now - turn.at < _TIMED else day_of)(turn.at, now)
-            text = printable(" … ".join(run.text for run in runs))
+            parts = list(runs)
+            text = printable(" … ".join(run.text for run in parts)) + IN_PART * parts[0].is_part
             shown.append(f"{when}, {speaker_of(turn)}: {text}")
     return shown
 

@@ -1,7 +1,7 @@
 """What bears on the person's words, as far as it fits: dated, oldest first. No I/O."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -35,7 +35,7 @@ class Recalled:
     def talk(self) -> list[Line]:
         places = [quote.place for quote in self.quotes]
         return [
-            Line(line.speaker, line.text, line.at, line.turn, quote.place - 1 == before)
+            replace(line, follows=quote.place - 1 == before)
             for before, quote in zip([0, *places], self.quotes, strict=False)
             for line in quote.lines
         ]

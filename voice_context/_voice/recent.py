@@ -19,7 +19,7 @@ from voice_context._recall.day import Entry
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
 from voice_context._statefile.file import document
-from voice_context._summaries.lines import EarlierTalk, Line
+from voice_context._summaries.lines import EarlierTalk, Line, lines_among
 from voice_context._voice import recalled
 from voice_context._voice.compact import close_age
 from voice_context._voice.notes import ALL_NOTES
@@ -219,8 +219,9 @@ def _last_talk(memory: Memory, now: datetime) -> list[Json]:
 
     with memory.store.snapshot() as journal:
         live = memory.activity.live_sessions(journal)
-        last = journal.turns.last_talk(live, from_epoch(0), now, LOOKED_AT)
-    return _as_json([run for runs in last_words(last, now)[-_LAST_TURNS:] for run in runs], now)
+        turns = journal.turns.last_talk(live, from_epoch(0), now, LOOKED_AT)
+        last = lines_among(journal, (), now, turns)
+    return _as_json([run for runs in last_words(last)[-_LAST_TURNS:] for run in runs], now)
 
 
 def _reply(window: Window, moment: datetime) -> Json:

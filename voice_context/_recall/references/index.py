@@ -14,7 +14,7 @@ from voice_context._base.records import FIELDS, Item
 from voice_context._base.text import sentences
 from voice_context._language import english
 from voice_context._language.words import joined, spoken_words, stem
-from voice_context._recall.day import Entry
+from voice_context._recall.day import Entry, tells_of_writing
 from voice_context._recall.references.phrase import is_content
 
 _DAY = 86_400
@@ -110,7 +110,7 @@ def _candidate(entry: Entry, order: int) -> Candidate:
     texts = [text for item in (*entry.earlier, entry.item) for text in texts_of(item)]
     if entry.report:  # Only the sentence that tells of it: the rest may be about other work.
         own, told = stems_of(texts), sentences(entry.report.title[:_MOST_CHARS])
-        texts += [each for each in told if len(told) == 1 or own & _stems(each)][:1]
+        texts += [each for each in told if tells_of_writing(each) or own & _stems(each)][:1]
     remarks = (turn.text[:_MOST_CHARS] for turn in (*entry.remarks, *entry.shared_remarks))
     name = spoken_words(entry.item.title[:_MOST_CHARS]) if entry.item.type == "draft" else []
     sort = {f"{stem(word)}$" for word in name[1:][-1:]}

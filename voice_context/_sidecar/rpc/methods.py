@@ -205,7 +205,7 @@ class Client:
 
     @_method()
     def current_block(
-        self, session: str, about: str | None = None, prompt: list[str] | None = None
+        self, session: str, about: str | None = None, prompt: list[str | None] | None = None
     ) -> Json | None:
         return self._offer(session, self._session(session).injector.current_block(about, prompt))
 
