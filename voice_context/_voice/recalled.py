@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from voice_context._recall.bearing import Bearing, Find
     from voice_context._recall.exchanges import Quote
 
-_HEADING = "May bear on the user's last words; later lines overrule earlier ones:"
+_HEADING = "May bear on the user's last words; later dates, here or above, overrule:"
 _ITEMS = 3
 _CLEAR_FINDS, _UPDATE_FINDS = 2, 4
 _MISSES = 2  # Finds that may fail to fit before the rest are given up.
