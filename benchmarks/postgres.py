@@ -116,8 +116,8 @@ def on_postgres(module, url):
 
 
 def recall(server, url, folder=None):
-    def evidence(conversation):
-        return [written for written, _ in locomo.measure(conversation, semantic=False)]
+    def evidence(conversation, column):
+        return [row[column] for row in locomo.measure(conversation, semantic=False)]
 
     def reach(day):
         with mock.patch.object(days, "o200k", len):  # Sizes are not compared, so no tokeniser.
@@ -126,7 +126,8 @@ def recall(server, url, folder=None):
 
     held_out = read_scenarios(Path(__file__).parent / "data/days-held-out.jsonl")
     measures = [("reach on working days", days, reach, held_out)]
-    measures += [("LoCoMo recall@10", locomo, evidence, locomo.load(folder))] if folder else []
+    for name, column in (("LoCoMo recall@10", 0), ("LoCoMo in the block", 2)) if folder else ():
+        measures.append((name, locomo, partial(evidence, column=column), locomo.load(folder)))
     for name, module, measure, cases in measures:
         floor = list(itertools.chain(*map(measure, cases)))
         with on_postgres(module, url):
