@@ -5,7 +5,6 @@ recall (which takes --locomo FOLDER), sidecar and soak.
 """
 
 import argparse
-import itertools
 import logging
 import os
 import sys
@@ -116,28 +115,33 @@ def on_postgres(module, url):
 
 
 def recall(server, url, folder=None):
-    def evidence(conversation, column):
-        return [row[column] for row in locomo.measure(conversation, semantic=False)]
+    def evidence(conversation):
+        rows = locomo.measure(conversation, semantic=False)
+        return [(found, quoted) for found, _, quoted, _ in rows]
 
     def reach(day):
         with mock.patch.object(days, "o200k", len):  # Sizes are not compared, so no tokeniser.
             trials = [t for t in days.ordinary_trials(day) if t["block"].query["targets"]]
-        return [each[way].hit for each in trials for way in ("briefing", "block", "reply")]
+        return [(each[way].hit,) for each in trials for way in ("briefing", "block", "reply")]
+
+    def report(names, module, measure, cases):
+        """`measure` gives rows, with a score for each of `names`."""
+        on_sqlite = [row for case in cases for row in measure(case)]
+        with on_postgres(module, url):
+            rows = [row for case in cases for row in measure(case)]
+        for n, name in enumerate(names):
+            ours, floor = [row[n] for row in rows], [row[n] for row in on_sqlite]
+            differing = sum(a != b for a, b in zip(ours, floor, strict=True))
+            print(
+                f"{name}: {mean(ours):.3f}, SQLite {mean(floor):.3f} (target: within 0.01); "
+                f"{differing} of {len(ours):,} differ",
+                flush=True,
+            )
 
     held_out = read_scenarios(Path(__file__).parent / "data/days-held-out.jsonl")
-    measures = [("reach on working days", days, reach, held_out)]
-    for name, column in (("LoCoMo recall@10", 0), ("LoCoMo in the block", 2)) if folder else ():
-        measures.append((name, locomo, partial(evidence, column=column), locomo.load(folder)))
-    for name, module, measure, cases in measures:
-        floor = list(itertools.chain(*map(measure, cases)))
-        with on_postgres(module, url):
-            ours = list(itertools.chain(*map(measure, cases)))
-        differing = sum(a != b for a, b in zip(ours, floor, strict=True))
-        print(
-            f"{name}: {mean(ours):.3f}, SQLite {mean(floor):.3f} (target: within 0.01); "
-            f"{differing} of {len(ours):,} differ",
-            flush=True,
-        )
+    report(["reach on working days"], days, reach, held_out)
+    if folder:
+        report(["LoCoMo recall@10", "LoCoMo in the block"], locomo, evidence, locomo.load(folder))
 
 
 if __name__ == "__main__":
