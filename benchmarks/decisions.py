@@ -69,7 +69,7 @@ def plant(conversation, others, decisions, seed):
 def briefing(turns):
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        VoiceContext(folder, budget_tokens=BUDGET) as ctx,
+        VoiceContext(folder, briefing_tokens=BUDGET) as ctx,
     ):
         for role, text in turns:
             ctx.add_turn(role, text)

@@ -45,7 +45,7 @@ def briefing(turns):
     now = turns[0][2]
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        VoiceContext(folder, budget_tokens=BUDGET, clock=lambda: now) as ctx,
+        VoiceContext(folder, briefing_tokens=BUDGET, clock=lambda: now) as ctx,
     ):
         for speaker, text, at in turns:
             now = at

@@ -112,7 +112,6 @@ class LiveCall:
         self._settings, self._clock = context._settings, context._clock
         self._across = _across.setdefault(context, _AcrossCalls())
         self._compacts = compact and self._session.owner  # An engine may keep what it is shown.
-        self._injector._hand_over()
         self._due: Injection | None = None
         self._is_new, self._is_over = True, False
         self._is_receptive: Callable[[], bool] = lambda: True

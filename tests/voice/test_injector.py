@@ -148,7 +148,7 @@ def test_our_own_block_is_never_stored(ctx, call):
     st.sampled_from([120, 300]),
 )
 def test_the_budget_holds_and_the_action_comes_first(tmp_path_factory, texts, budget):
-    with VoiceContext(tmp_path_factory.mktemp("budget"), budget_tokens=budget) as ctx:
+    with VoiceContext(tmp_path_factory.mktemp("budget"), briefing_tokens=budget) as ctx:
         for text in texts[:3]:
             ctx.add_draft(text, summary=text * 9)
             ctx.add_result(text * 9)

@@ -123,8 +123,8 @@ def test_every_injection_keeps_to_its_cap(state, clock, words, seed):
             call.add_turn("user", text(40))
 
     cap = pick.randint(120, [150, 300, 600, 1200][seed])
-    setting = pick.choice(["briefing_tokens", "budget_tokens"])
-    with VoiceContext(state, clock=clock, **{setting: cap}) as ctx, ctx.session() as call:
+    sizes = {"briefing_tokens": cap, "budget_tokens": pick.randint(120, 400)}
+    with VoiceContext(state, clock=clock, **sizes) as ctx, ctx.session() as call:
         work(call, pick.randint(1, 30))
         sent = drain(call)
         work(call, 4)
@@ -133,29 +133,35 @@ def test_every_injection_keeps_to_its_cap(state, clock, words, seed):
         call.add_turn("user", text(5))
         sent += [*drain(call), call.injector.current_block(ctx.add_draft(text(9), text(40)).title)]
     assert {"briefing", "refresh", "block"} <= {injection.kind for injection in sent}
-    assert max(injection.tokens for injection in sent) <= cap
+    for injection in sent:
+        assert injection.tokens <= (sizes["budget_tokens"] if injection.kind == "update" else cap)
 
 
 @pytest.mark.parametrize(
-    ("settings", "direct", "live"),
+    ("settings", "size"),
     [
-        ({}, 850, 850),
-        ({"briefing_tokens": 1200}, 1200, 1200),
-        ({"budget_tokens": 300}, 300, 300),
-        ({"budget_tokens": 300, "handover_tokens": 500}, 300, 500),
-        ({"handover_tokens": 400}, 850, 400),
-        ({"budget_tokens": 300, "handover_tokens": 0}, 300, 300),
-        ({"briefing_tokens": 250, "budget_tokens": 600}, 250, 250),
-        ({"briefing_tokens": 1200, "budget_tokens": 600}, 600, 600),
+        ({}, 850),
+        ({"briefing_tokens": 1200}, 1200),
+        ({"budget_tokens": 120}, 850),
+        ({"briefing_tokens": 250, "budget_tokens": 600}, 250),
     ],
 )
-def test_a_cap_that_the_user_sets_holds(state, clock, settings, direct, live):
+def test_only_briefing_tokens_sizes_a_briefing(state, clock, settings, size):
     with VoiceContext(state, clock=clock, **settings) as ctx, ctx.session() as call:
         fill(ctx, clock, 70)
         call.injector.note_speech()
-        assert direct - 70 < call.injector.next_injection().tokens <= direct
-        assert call.injector.current_block().tokens <= direct
-        assert ctx._memory.settings.full_tokens(handing_over=True) == live
+        assert size - 70 < call.injector.next_injection().tokens <= size
+        assert call.injector.current_block().tokens <= size
+
+
+def test_only_budget_tokens_sizes_an_update(state, clock):
+    sizes = {"briefing_tokens": 120, "budget_tokens": 600}
+    with VoiceContext(state, clock=clock, **sizes) as ctx, ctx.session() as call:
+        ctx.add_draft("Pricing post")
+        drain(call)
+        fill(ctx, clock, 3)
+        ctx.add_result("The build of the pricing page has passed. " * 10)
+        assert 150 < call.injector.next_injection().tokens <= 600
 
 
 def test_a_nickname_goes_with_its_item(ctx, clock):

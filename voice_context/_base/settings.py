@@ -62,13 +62,12 @@ class Settings(_Checked):
     token_secret: str | None = field(default=None, repr=False)
     window_size: int = _within(3, ge=1, le=50)
     mask_secrets: bool = True
-    briefing_tokens: int | None = _within(None, ge=120)
-    budget_tokens: int | None = _within(None, ge=120)
+    briefing_tokens: int = _within(850, ge=120)
+    budget_tokens: int = _within(300, ge=120)
     refresh_seconds: float = _within(480, gt=0)
     refresh_turns: int = _within(40, ge=1)
     idle_seconds: float = _within(300, gt=0)
     handover_seconds: float = _within(1800, ge=0, le=1e9)
-    handover_tokens: int | None = _within(None, ge=0)
     tools: list[ToolName] | None = None
     voice_notes: bool = False
     capture_tools: list[str] = field(default_factory=list)
@@ -93,17 +92,6 @@ class Settings(_Checked):
         from zoneinfo import ZoneInfo
 
         return ZoneInfo(self.timezone)
-
-    @property
-    def update_tokens(self) -> int:
-        return min(self.budget_tokens or 300, self.full_tokens())
-
-    def full_tokens(self, *, handing_over: bool = False) -> int:
-        """The most that a briefing, refresh or block takes: the least of the caps that are set."""
-        cap = self.budget_tokens
-        if handing_over and self.handover_tokens is not None:
-            cap = max(cap or 300, self.handover_tokens)
-        return min(filter(None, (cap, self.briefing_tokens)), default=850)
 
 
 _GROUPS: dict[str, type] = {"compression": Compression, "summariser": Summariser}
@@ -196,8 +184,7 @@ def _environment(group: type = Settings, prefix: str = _PREFIX) -> dict[str, Any
     for name in (each.name for each in fields(group)):
         variable = prefix + name.upper()
         if name in _GROUPS:
-            inner = _environment(_GROUPS[name], f"{variable}__")
-            values[name] = inner | _environment(_GROUPS[name], f"{variable}_")
+            values[name] = _environment(_GROUPS[name], f"{variable}_")
         else:
             values[name] = os.environ.get(variable, "").strip()
     return {name: value for name, value in values.items() if value}

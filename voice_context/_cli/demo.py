@@ -137,8 +137,6 @@ class Story:
 
         # As arguments, the defaults outrank the person's own settings.
         defaults = asdict(Settings())
-        # Once given, even at its default, this one would cap the briefing too.
-        defaults["budget_tokens"] = defaults["briefing_tokens"]
         self._minute = 0
         with ExitStack() as stack:
             state = Path(stack.enter_context(TemporaryDirectory(prefix="voice-context-")), "state")

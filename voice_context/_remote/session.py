@@ -96,9 +96,6 @@ class RemoteInjector:
     def _continue(self, earlier: object) -> None:
         """The model is briefed again, which does no harm."""
 
-    def _hand_over(self) -> None:
-        self._tell("_hand_over")
-
     def _tell_ahead(self) -> None:
         self._tell("_tell_ahead")
 

@@ -45,8 +45,7 @@ class Briefer:
 
     def __init__(self, recall: Recall, session: str) -> None:
         self._recall, self._memory, self._session = recall, recall.memory, session
-        settings = self._memory.settings
-        self.briefing_tokens = self._block_tokens = settings.full_tokens()
+        self._room = self._memory.settings.briefing_tokens - FRAME_TOKENS
         self.connected_at = self._memory.clock()
         self._others = self._awaited = set[str]()
         """The other live sessions, as of the last that was composed and the last that was sent."""
@@ -56,27 +55,26 @@ class Briefer:
         """What the host's first prompt held, such as an earlier call."""
 
     def briefing(self, day: Day, now: datetime) -> Composed:
-        return self._compose("briefing", day, now, self.briefing_tokens - FRAME_TOKENS)
+        return self._compose("briefing", day, now, self._room)
 
     def refresh(self, day: Day, now: datetime, endings: list[str]) -> Composed:
-        return self._compose("refresh", day, now, self.briefing_tokens - FRAME_TOKENS, endings)
+        return self._compose("refresh", day, now, self._room, endings)
 
     def block(self, day: Day, now: datetime, about: str | None, scope: Scope) -> Composed:
         """What changes from turn to turn comes last, and has room set aside for it."""
-        room = self._block_tokens - FRAME_TOKENS
         if self._preloaded is None:
             self._preloaded = frozenset(t for t in scope.held_texts if len(t) >= _TELLING_CHARS)
-        steady = self._compose("block", day, now, room)
+        steady = self._compose("block", day, now, self._room)
         if about:
             with self._memory.activity.tolerating("Nothing was recalled", self._session):
-                room -= tokens_in(steady.lines)
+                room = self._room - tokens_in(steady.lines)
                 return self._with_recalled(steady, day, now, about, scope, room)
         return steady
 
     def _with_recalled(
         self, steady: Composed, day: Day, now: datetime, about: str, scope: Scope, room: int
     ) -> Composed:
-        room = min(room, self._block_tokens * 3 // 5)
+        room = min(room, self._memory.settings.briefing_tokens * 3 // 5)
         scope = replace(scope, others=frozenset(self._others))
         bearing = self._recall.bearing(
             about, scope=scope, tokens=room, day=day, wait_for_model=False

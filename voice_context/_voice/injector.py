@@ -82,10 +82,6 @@ class Injector:
             self._turns_since_full, self._awaits_transcript = 0, False
             self._confirmed = self._offered  # A late confirmation was for the old connection.
 
-    def _hand_over(self) -> None:
-        """For a `LiveCall`, `handover_tokens` counts too."""
-        self._briefer.briefing_tokens = self._memory.settings.full_tokens(handing_over=True)
-
     def _tell_ahead(self) -> None:
         """This model takes nothing while the person speaks, so news cannot wait for them to."""
         self._tells_ahead = True
@@ -219,7 +215,7 @@ class Injector:
     def _recalled(self, window: Window, now: datetime) -> Injection | None:
         """A clear hit for the person's last words, if the model has not been told it."""
         settings = self._memory.settings
-        room = min(self._reminders.allowance(now), settings.update_tokens) - FRAME_TOKENS
+        room = min(self._reminders.allowance(now), settings.budget_tokens) - FRAME_TOKENS
         # The model still has the talk that a refresh would not yet repeat.
         since = max(self._briefer.connected_at, now - timedelta(seconds=settings.refresh_seconds))
         if (due := self._reminders.due(window, now, room, self._shown, since)) is None:
@@ -238,7 +234,7 @@ class Injector:
         answered = {id for id, state in self._told_agents - needs if state != "stopped"}
         new = needs - self._told_agents
         changed = [s for s in statuses if s.id in answered or _need(s) in new][:2]
-        room = self._memory.settings.update_tokens - FRAME_TOKENS
+        room = self._memory.settings.budget_tokens - FRAME_TOKENS
         lines = sentences.widest(lambda w: [sentences.agent_line(s, now, w) for s in changed], room)
         injection = self._injection("update", lines, self._told)
         ids = {status.id for status in changed}
@@ -274,7 +270,7 @@ class Injector:
         settled = [id for id in endings if self._told[id].type == "action"]
         pending = [item.id for item in day.window.of("action") if item.id in changed]
         due = list(dict.fromkeys([*settled, *pending, *endings, *changed]))
-        room, count = self._memory.settings.update_tokens - FRAME_TOKENS, 1
+        room, count = self._memory.settings.budget_tokens - FRAME_TOKENS, 1
         width = sentences.WIDTHS[0]
         while count < len(due) and sentences.tokens_in(lines_of(due[: count + 1], width)) <= room:
             count += 1

@@ -236,10 +236,6 @@ class Client:
         self._session(session).injector.reset()
 
     @_method()
-    def _hand_over(self, session: str) -> None:
-        self._session(session).injector._hand_over()
-
-    @_method()
     def _tell_ahead(self, session: str) -> None:
         self._session(session).injector._tell_ahead()
 
