@@ -7,7 +7,7 @@
 class Agent:
     """`events` are those that we subscribe to, each with what it means:
 
-    start, end: a session begins or ends. prompt: a turn begins. tool: a call has ended.
+    start, end: a session begins or ends. prompt: a turn begins. tool: a tool call has ended.
     permission, question: the agent waits for the person. compaction: it may shorten its context.
     stop, failure, interrupt: a turn ends with a reply, with an error, or at the person's wish.
     """
@@ -17,7 +17,7 @@ class Agent:
     events: dict[str, str]
     matchers: dict[str, str] = {}  # An event's tools, if not all. Any tool may end an approval.
     reports_failure = True  # Whether a shell command's event always shows that it failed.
-    names_calls = True  # Whether a permission request and the tool's end describe the call alike.
+    names_tool_calls = True  # Whether a permission request and the tool's end describe it alike.
     narrates = False  # Whether the closing reply comes joined to all that the turn said before it.
 
     # The rest is for `init`.
@@ -86,7 +86,7 @@ class _Gemini(Agent):
         "SessionEnd": "end",
     }
     matchers = {"BeforeTool": "ask_user"}
-    names_calls = False
+    names_tool_calls = False
     narrates = True
     next_step = "restart it, and trust this folder and its hooks if it asks"
     instruction_files = ("GEMINI.md",)

@@ -82,8 +82,8 @@ def _print_changes(plan: "Plan", dry_run: bool) -> None:
         print_line(f"{done} {plan.shown(file.name)}")
     if not plan.changes:
         print_line("Nothing to change.")
-    for note in plan.notes:
-        print_line(note)
+    for notice in plan.notices:
+        print_line(notice)
 
 
 def hook(

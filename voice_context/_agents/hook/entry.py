@@ -131,7 +131,7 @@ def _handle(run: HookRun) -> str | None:
 def _on_prompt(run: HookRun) -> str | None:
     run.begin_turn()
     if excluded := run.excludes():
-        run.note("excluded")
+        run.mark("excluded")
     status.close_requests(run)
     # A subagent's report arrives as a prompt, but the person's request stands.
     resumed = run.event.prompt.startswith("<task-notification>")
@@ -151,19 +151,19 @@ def _on_prompt(run: HookRun) -> str | None:
 
 def _on_tool(run: HookRun) -> None:
     event = run.event
-    run.note("used-tools")  # A failure is worth reporting too.
+    run.mark("used-tools")  # A failure is worth reporting too.
     # An edit shows only its own file, which is judged by itself.
-    if not event.edited() and not run.noted("excluded") and run.was_shown_excluded_work():
-        run.note("excluded")
+    if not event.edited() and not run.marked("excluded") and run.was_shown_excluded_work():
+        run.mark("excluded")
         if status.last(run) == "working":
             status.report(run, "working")  # Takes the request out of it.
     status.tool_ran(run)
     if not event.only_looks():
-        run.note("acted")
+        run.mark("acted")
     if _records_a_result(event):
-        run.note("reported")
+        run.mark("reported")
     if event.edited() and not event.failed:
-        run.note("edited")
+        run.mark("edited")
         status.outdate_check(run)
         files.record_edits(run)
     if event.command:

@@ -49,7 +49,7 @@ class HookEvent:
         self.trigger = _text(raw, "trigger")
 
         self.tool = _text(raw, "tool_name")
-        self.call_id = _text(raw, "tool_use_id")
+        self.tool_call_id = _text(raw, "tool_use_id")
         self.arguments = _table(raw, "tool_input")
         if _text(raw, "notification_type") == "ToolPermission":  # Gemini's permission request.
             self.kind, self.arguments = "permission", _table(raw, "details")
@@ -81,7 +81,7 @@ class HookEvent:
         return steps_of(self.command) if self.command else []
 
     def only_looks(self) -> bool:
-        """Whether the call can have changed nothing."""
+        """Whether the tool call can have changed nothing."""
         if self.command:
             return all(step.only_looks() for step in self.steps)
         return self.tool.lower().startswith(_READING_TOOLS)
@@ -123,7 +123,7 @@ class HookEvent:
         heads = (line for line in self.patch.split("\n") if line.startswith(_PATCH_HEADS))
         return [line.partition(":")[2].strip() for line in heads]
 
-    def call(self) -> str:
+    def tool_call(self) -> str:
         """What a permission request and the tool's end have in common. They share no id."""
         return self.command or self.patch or self.path or self.tool.strip()
 

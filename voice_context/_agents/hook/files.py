@@ -55,10 +55,10 @@ def _written(run: HookRun, place: str, content: str, *, by_shell: bool) -> None:
     """`content` is what the event says was written, for a file that is already gone."""
     if _is_result(run, place):
         if (text := _read(place) or content).strip():
-            run.note("reported")
+            run.mark("reported")
             _result(run, place, text)
     elif run.excludes(place, run.relative(place)):
-        run.note("withheld")  # The closing reply would describe it.
+        run.mark("withheld")  # The closing reply would describe it.
         if _is_draft(run, place):
             _keep_out(run, place)
     # A program's redirected output is generated, whatever its name.
@@ -85,7 +85,7 @@ def _draft(run: HookRun, place: str, text: str) -> None:
     from voice_context._agents.hook import prose
 
     if run.excludes(text) or _is_kept_out(run, place):
-        run.note("withheld")
+        run.mark("withheld")
         _keep_out(run, place)
     elif text.strip() and not prose.is_generated(text):
         from pathlib import Path
@@ -117,12 +117,12 @@ def _copied(run: HookRun, step: Step) -> None:
     if place and _is_draft(run, place):  # Any other file may be a key.
         text = _read(place)
     if run.excludes(event.command, place, text) or _is_kept_out(run, place):
-        run.note("withheld")
+        run.mark("withheld")
         return
     if len(text.split()) < 2 and text.isascii() and not text.startswith(("http://", "https://")):
         text = ""  # A lone word is often a password, which no pattern can recognise.
     what = prose.paste_request(run.opening(text), place, run.opening(event.description))
-    occasion = event.call_id or run.turn_began()
+    occasion = event.tool_call_id or run.turn_began()
     run.memory.capture.clipboard(what, text or None, key=key(run.session, occasion, event.command))
 
 
@@ -135,13 +135,13 @@ def _result(run: HookRun, place: str, text: str) -> None:
 
     excluded = run.excludes(place, run.relative(place), text)
     if excluded:
-        run.note("withheld")
+        run.mark("withheld")
     elif not prose.is_idle(text):
         task = os.path.splitext(os.path.basename(place))[0]
         subject = prose.subject(prose.statements(run.opening(text))) or prose.spoken_name(place)
         occasion = changed_at(place) or run.turn_began()
         run.memory.capture.result(subject, text, task_id=task, key=key(place, text, occasion))
-    run.note("reported")  # Only now is there sure to be a state directory.
+    run.mark("reported")  # Only now is there sure to be a state directory.
     run.markers.put(marker, tag(text), essential=excluded)
 
 

@@ -71,13 +71,13 @@ class HookRun:
         """When the last prompt came, or 0."""
         return self.markers.time(f"turn-{self.session}")
 
-    def note(self, fact: "Fact") -> None:
+    def mark(self, fact: "Fact") -> None:
         """Remember something about this turn until the next prompt."""
-        if not self.noted(fact):
+        if not self.marked(fact):
             is_about_privacy = fact in ("excluded", "withheld")
             self.markers.put(f"turn-{self.session}-{fact}", essential=is_about_privacy)
 
-    def noted(self, fact: "Fact") -> bool:
+    def marked(self, fact: "Fact") -> bool:
         return self.markers.has(f"turn-{self.session}-{fact}")
 
     @cached_property
@@ -93,7 +93,7 @@ class HookRun:
     def excludes(self, *texts: str) -> bool:
         """Whether this is work for someone else."""
         here = (self.cwd, f"{self.relative(self.cwd)}/")
-        return self.noted("excluded") or self._pattern_finds((*here, self.event.prompt, *texts))
+        return self.marked("excluded") or self._pattern_finds((*here, self.event.prompt, *texts))
 
     def was_shown_excluded_work(self) -> bool:
         """By this tool call. Work for others can be read without being written."""

@@ -37,7 +37,7 @@ def report(
     options: Sequence[str] = (),
     reason: str | None = None,
 ) -> None:
-    if run.noted("withheld") or run.excludes(question or "", reason or "", *options):
+    if run.marked("withheld") or run.excludes(question or "", reason or "", *options):
         if not last(run):
             return
         # Or the session would seem to be still at its last request.
@@ -84,7 +84,13 @@ def open_request(run: HookRun) -> None:
     if run.markers.has(marker):
         return
     places = [run.place(path) for path in event.edited() or [event.path] if path]
-    texts = (event.call(), event.description, event.content, *places, *map(run.relative, places))
+    texts = (
+        event.tool_call(),
+        event.description,
+        event.content,
+        *places,
+        *map(run.relative, places),
+    )
     question, options = event.question()
     doing = [step for step in event.steps if step.program != "cd"]
     id = wish = ""
@@ -96,7 +102,7 @@ def open_request(run: HookRun) -> None:
     else:
         wish = prose.request(event, places, run.opening)
         # The same command may be asked about again, but only after an answer.
-        occasion = event.call_id or run.markers.get(f"answered-{run.session}")
+        occasion = event.tool_call_id or run.markers.get(f"answered-{run.session}")
         once = key(marker, occasion, run.turn_began())
         item = run.memory.capture.approval(wish, run.agent.title, key=once)
         id = item.id if item else ""
@@ -116,7 +122,7 @@ def tool_ran(run: HookRun) -> None:
     state = last(run)
     if state == "working":
         due = run.markers.age(f"status-{run.session}") > _SIGN_OF_LIFE_SECONDS
-    else:  # A late call does not undo a stop, and a subagent's does not answer a question.
+    else:  # A late tool call does not undo a stop, and a subagent's does not answer a question.
         due = answered or (state not in ("", "stopped") and not run.event.from_subagent)
     if due:
         report(run, "working")
@@ -138,9 +144,9 @@ def _end_request(run: HookRun, marker: str, outcome: "Literal['done', 'closed']"
 
 
 def _request_marker(run: HookRun) -> str:
-    # An agent that does not name its calls asks one thing at a time.
-    call = run.event.call() if run.agent.names_calls else ""
-    return f"approval-{run.session}-{tag(call)}"
+    # An agent that does not name its tool calls asks one thing at a time.
+    tool_call = run.event.tool_call() if run.agent.names_tool_calls else ""
+    return f"approval-{run.session}-{tag(tool_call)}"
 
 
 def observe_check(run: HookRun) -> None:
@@ -188,12 +194,12 @@ def end_turn(run: HookRun) -> None:
     from voice_context._agents.hook import prose
 
     whole = run.event.reply
-    if run.noted("withheld") or run.excludes(whole):
-        run.note("excluded")
+    if run.marked("withheld") or run.excludes(whole):
+        run.mark("excluded")
         report(run, "finished")
         return
     reply = run.memory.masked(whole[:1_000_000])
-    if run.agent.narrates and run.noted("used-tools"):
+    if run.agent.narrates and run.marked("used-tools"):
         reply = prose.last_message(reply)
     if prose.is_limit_notice(reply):
         report(run, "stopped", reason=reply)
@@ -201,15 +207,15 @@ def end_turn(run: HookRun) -> None:
     said, question, options = prose.reply_parts(reply)
     check = _last_check(run)
     failed = check.startswith("failed")
-    is_work = prose.tells_of_work(said, acted=run.noted("acted"), looked=run.noted("used-tools"))
-    if (failed or is_work) and not run.noted("reported"):
+    is_work = prose.tells_of_work(said, acted=run.marked("acted"), looked=run.marked("used-tools"))
+    if (failed or is_work) and not run.marked("reported"):
         # Without a prompt to tell turns apart, only the newest result can show a repeat.
         began = run.turn_began()
         run.memory.capture.reply(
             prose.subject(said, check),
             whole,
             key=key(run.session, began or time.time(), whole),
-            new_work=bool(began) and run.noted("edited"),
+            new_work=bool(began) and run.marked("edited"),
         )
     if question:
         report(run, "waiting for an answer", question=question, options=options)

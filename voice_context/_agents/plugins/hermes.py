@@ -85,8 +85,8 @@ class Hooks:
             args = {"command": args.get("command")}
         elif "path" in args:
             args = {**args, "file_path": args["path"]}
-        call = {"tool_name": TOOLS.get(tool_name, tool_name), "tool_input": args}
-        self.during(turn_id, "PostToolUse", **call, tool_response=response)
+        tool_call = {"tool_name": TOOLS.get(tool_name, tool_name), "tool_input": args}
+        self.during(turn_id, "PostToolUse", **tool_call, tool_response=response)
 
     def pre_tool_call(self, tool_name, args, turn_id="", **_):
         if tool_name == "clarify":
@@ -96,8 +96,8 @@ class Hooks:
 
     def pre_approval_request(self, command, turn_id="", surface="", **_):
         if surface != "smart":  # There a model decides, and nobody waits.
-            call = {"tool_name": "Bash", "tool_input": {"command": command}}
-            self.during(turn_id, "PermissionRequest", **call)
+            tool_call = {"tool_name": "Bash", "tool_input": {"command": command}}
+            self.during(turn_id, "PermissionRequest", **tool_call)
 
     def api_request_error(self, turn_id="", retryable=None, error=None, **_):
         if retryable is False:  # Hermes may then leave the turn without another hook.

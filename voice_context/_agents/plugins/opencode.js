@@ -16,7 +16,7 @@ function run(event) {
     .catch(() => "") // A fault of ours never stops the agent. `voice-context doctor` reports it.
 }
 
-function call(tool, args = {}) {
+function toolCall(tool, args = {}) {
   const name = TOOLS[tool] ?? tool.replace(`${NAME}_`, `mcp__${NAME}__`)
   const { command, filePath, filepath, patchText } = args
   if (tool === "bash") return { tool_name: name, tool_input: { command } }
@@ -77,15 +77,15 @@ export const VoiceContext = async ({ directory }) => {
     async "tool.execute.after"({ sessionID: id, tool, args }, result) {
       if (sessions.has(id)) sessions.get(id).refused = false
       const tool_response = { stdout: result?.output, exit_code: result?.metadata?.exit, isError: result?.isError }
-      await send(id, "PostToolUse", { ...call(tool, args), tool_response })
+      await send(id, "PostToolUse", { ...toolCall(tool, args), tool_response })
     },
 
     async event({ event: { type, properties: data } }) {
       const id = data?.sessionID ?? data?.info?.id
       const session = sessions.get(id)
       if (type === "session.created" && data.info.parentID) parents.set(id, data.info.parentID)
-      if (type === "permission.asked") await send(id, "PermissionRequest", call(data.permission, data.metadata))
-      if (type === "question.asked") await send(id, "PermissionRequest", call("question", { questions: data.questions }))
+      if (type === "permission.asked") await send(id, "PermissionRequest", toolCall(data.permission, data.metadata))
+      if (type === "question.asked") await send(id, "PermissionRequest", toolCall("question", { questions: data.questions }))
       if (!session) return
       if (type === "question.rejected" || (type === "permission.replied" && data.reply === "reject"))
         session.refused = true

@@ -48,7 +48,7 @@ class Plan:
 
     def __init__(self, target: Target, *, local: bool) -> None:
         self.target, self._root, self._local = target, target.root, local
-        self.notes: list[str] = []
+        self.notices: list[str] = []
         self._files: dict[str, TextFile] = {}
         self._receipt_path = target.directory / f".init-{_digest(target.root)}.json"
         self._receipt = _Receipt()
@@ -71,9 +71,9 @@ class Plan:
             self._install(Entries(agent, self.target, with_tools=has_mcp))
         if not has_mcp:
             remedy = f"run `{install_command('mcp')}`, then `init` again"
-            self.notes.append(f"Skipped the MCP entry: {remedy}.")
+            self.notices.append(f"Skipped the MCP entry: {remedy}.")
         elif re.search(r"\$[\w{]", str(self.target.mcp_entry())):
-            self.notes.append("An agent may read the $ in the MCP entry's paths as a variable.")
+            self.notices.append("An agent may read the $ in the MCP entry's paths as a variable.")
         if self._local:
             self._hide_from_git()
 
@@ -83,7 +83,7 @@ class Plan:
         self._put(instructions, "the convention", ours.convention)
         is_new = not (self._root / instructions).exists()
         if agent.plugin and is_new and (self._root / "CLAUDE.md").exists():
-            self.notes.append(f"{agent.title} now reads {instructions} in place of CLAUDE.md.")
+            self.notices.append(f"{agent.title} now reads {instructions} in place of CLAUDE.md.")
         if agent.hook_files:
             self._put(agent.hook_files[choice], "the hooks", ours.hooks)
         if agent.mcp_file and ours.with_tools:
@@ -105,10 +105,10 @@ class Plan:
                 what, directory = "the sandbox's writable root", self.target.directory
                 is_shared = not directory.is_relative_to(self._root)
                 if self._put(agent.mcp_file, what, ours.writable_root) and is_shared:
-                    self.notes.append(f"{agent.title}'s sandbox may write to {directory}.")
+                    self.notices.append(f"{agent.title}'s sandbox may write to {directory}.")
         if is_allowed:
             tools = ", and the MCP tools that do the same" if ours.with_tools else ""
-            self.notes.append(
+            self.notices.append(
                 f"{agent.title} may run these of our commands without asking: "
                 f"{', '.join(COMMANDS)}{tools}."
             )
@@ -222,7 +222,7 @@ class Plan:
         try:
             yield
         except LeftAlone as reason:
-            self.notes.append(f"Skipped {what} in {self.shown(path)}: {reason}.")
+            self.notices.append(f"Skipped {what} in {self.shown(path)}: {reason}.")
         except InputError:
             raise
         except (OSError, ValueError, RecursionError) as error:
