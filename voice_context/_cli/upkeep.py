@@ -51,10 +51,7 @@ def forget(
     id: Annotated[str | None, typer.Argument(help="One record, with all its versions.")] = None,
     session: Annotated[str | None, typer.Option(help="One conversation.")] = None,
     before: Annotated[
-        datetime | None,
-        typer.Option(
-            "--before", "--older-than", parser=read_time, metavar="TIME", help="Such as 30d."
-        ),
+        datetime | None, typer.Option(parser=read_time, metavar="TIME", help="Such as 30d.")
     ] = None,
     yes: Yes = False,
     directory: DirOption = None,

@@ -24,7 +24,7 @@ from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest, dumps, value_digest
 from voice_context._memory.memory import Memory
 
-FORMAT = 2  # It adds notes. An export without any is still format 1, which more releases read.
+FORMAT = 2
 _SQLITE = b"SQLite format 3\0"
 _BATCH = 500  # Lines in one transaction, so that other writers get their turn.
 _LINE_CHARS = 2_000_000
@@ -102,7 +102,7 @@ def export(memory: Memory, replaces: Path | None = None) -> Iterator[Json]:
             )
         yield {
             "type": "voice-context",
-            "format": FORMAT if window.totals.get("note") else 1,
+            "format": FORMAT,
             "lines": lines,
             "updated_at": window.updated_at,
             "extras": window.extras,
