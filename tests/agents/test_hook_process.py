@@ -49,6 +49,12 @@ def test_a_bad_exclusion_pattern_captures_nothing(agent):
     assert "exclude_pattern" in recent_failures(agent.state)[0][1]
 
 
+def test_a_bad_glob_setting_is_logged_with_its_file(agent):
+    agent.configure("draft_globs = [1]")
+    hook(agent, agent.event("PostToolUse", tool_name="Edit", tool_input={"file_path": "a.py"}))
+    assert "voice-context.toml" in recent_failures(agent.state)[0][1]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="There is no alarm signal.")
 def test_a_locked_store_is_given_up_on(agent):
     impatient = (

@@ -17,6 +17,8 @@ def test_arguments_outrank_the_environment_which_outranks_the_file(state, monkey
     [
         ("window_size = 0", r"'window_size' in .*voice-context\.toml.*greater than"),
         ("windw_size = 3", "no such setting; choose from .*window_size"),
+        ('exclude_pattern = "("', "'exclude_pattern' in .*not a regular expression"),
+        ('timezone = "Mars/Olympus"', "'timezone' in .*like Europe/Paris"),
         ("window_size = ", r"Cannot read .*voice-context\.toml"),
     ],
 )

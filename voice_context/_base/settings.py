@@ -101,7 +101,7 @@ def load_settings(directory: Path, arguments: dict[str, Any]) -> Settings:
     path = directory.parent / SETTINGS_FILE
     given = {name: value for name, value in arguments.items() if value is not None}
     layers = {
-        str(path): read_table(path),
+        str(path): _read_table(path),
         "the environment": _environment(),
         "the arguments": given,
     }
@@ -111,8 +111,6 @@ def load_settings(directory: Path, arguments: dict[str, Any]) -> Settings:
             if name in _GROUPS and isinstance(value, dict) and isinstance(values.get(name), dict):
                 value = values[name] | value
             values[name] = _unpacked(name, value)
-    if all(_is_plainly_valid(name, value) for name, value in values.items()):
-        return Settings(**values)  # Loading the validator would double the time that a hook takes.
     try:
         return _validated(values)
     except _BadSetting as bad:
@@ -124,17 +122,32 @@ def load_settings(directory: Path, arguments: dict[str, Any]) -> Settings:
     raise InputError(f"Bad setting {name!r} in {origin}: {reason}.")
 
 
-def _is_plainly_valid(name: str, value: object) -> bool:
+class _BadSetting(Exception):
+    """Its arguments are the path to the setting, and the reason."""
+
+
+def _validated(values: dict[str, Any]) -> Settings:
+    # Loading pydantic would double the time that a hook takes.
+    is_ready = all(_needs_no_conversion(name, value) for name, value in values.items())
+    settings = Settings(**values) if is_ready else _converted(values)
+    try:
+        re.compile(settings.exclude_pattern or "")
+        _ = settings.zone
+    except re.error as error:
+        raise _BadSetting(["exclude_pattern"], f"not a regular expression ({error})") from None
+    except (KeyError, ValueError, OSError):
+        reason = f"give a name like Europe/Paris, not {settings.timezone!r:.80}"
+        raise _BadSetting(["timezone"], reason) from None
+    return settings
+
+
+def _needs_no_conversion(name: str, value: object) -> bool:
     """For the settings that a coding agent's project usually has."""
     if name.endswith("_globs") and name in _LISTS:
         return isinstance(value, list) and all(isinstance(each, str) for each in value)
-    if name in ("project", "person", "database"):
+    if name in ("project", "person", "database", "exclude_pattern", "timezone"):
         return isinstance(value, str) and len(value) <= 200
     return name in ("mask_secrets", "brief_agent_on_talk") and isinstance(value, bool)
-
-
-class _BadSetting(Exception):
-    """Its arguments are the path to the setting, and the reason."""
 
 
 @cache
@@ -144,7 +157,7 @@ def _validator() -> Any:
     return TypeAdapter(Settings)
 
 
-def _validated(values: dict[str, Any]) -> Settings:
+def _converted(values: dict[str, Any]) -> Settings:
     from pydantic import ValidationError
 
     try:
@@ -158,14 +171,6 @@ def _validated(values: dict[str, Any]) -> Settings:
         elif where[-1] not in ("database", "token_secret", "api_key"):
             reason += f", not {problem['input']!r:.80}"
         raise _BadSetting(where, reason) from None
-    try:
-        re.compile(settings.exclude_pattern or "")
-        _ = settings.zone
-    except re.error as error:
-        raise _BadSetting(["exclude_pattern"], f"not a regular expression ({error})") from None
-    except (KeyError, ValueError, OSError):
-        reason = f"give a name like Europe/Paris, not {settings.timezone!r:.80}"
-        raise _BadSetting(["timezone"], reason) from None
     return settings
 
 
@@ -190,7 +195,7 @@ def _environment(group: type = Settings, prefix: str = _PREFIX) -> dict[str, Any
     return {name: value for name, value in values.items() if value}
 
 
-def read_table(path: Path) -> dict[str, Any]:
+def _read_table(path: Path) -> dict[str, Any]:
     if not os.path.isfile(path):
         return {}
     import tomllib

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from voice_context._agents.hook.run import HookRun, changed_at, inside, key, tag
 from voice_context._agents.hook.shell import Step
 from voice_context._base import limits
-from voice_context._base.errors import InputError
 
 _DEFAULT_GLOBS = {
     "draft_globs": ["*.md", "*.mdx", "*.markdown", "*.txt", "*.rst", "*.adoc", "*.org", "*.eml"],
@@ -200,10 +199,8 @@ def _is_barred(run: HookRun, path: str) -> bool:
 
 
 def _globs(run: HookRun, setting: str) -> list[str]:
-    value = run.settings.get(setting, _DEFAULT_GLOBS[setting])
-    globs = value.split(",") if isinstance(value, str) else value
-    if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
-        raise InputError(f"Bad setting {setting!r}: it must be a list of patterns.")
+    if (globs := run.settings.get(setting)) is None:
+        globs = _DEFAULT_GLOBS[setting]
     return [os.path.expanduser(glob.strip()) for glob in globs if glob.strip()]
 
 

@@ -11,12 +11,11 @@ from functools import cached_property
 from voice_context._agents.hook.events import HookEvent, strings
 from voice_context._agents.hook.failures import set_deadline
 from voice_context._agents.registry import Agent
-from voice_context._base.errors import InputError
 from voice_context._base.locate import SETTINGS_FILE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Literal
+    from typing import Any, Literal
 
     from voice_context._api.coding_agent import AgentMemory
 
@@ -81,13 +80,26 @@ class HookRun:
         return self.markers.has(f"turn-{self.session}-{fact}")
 
     @cached_property
-    def settings(self) -> dict[str, object]:
-        """Those that choose what is captured, read without pydantic."""
+    def settings(self) -> "dict[str, Any]":
+        """Those that choose what is captured.
+
+        Loading them would spend an idle event's time, so a marker holds them until they change.
+        """
         path = os.path.join(os.path.dirname(self.directory), SETTINGS_FILE)
-        values = _saved_settings(path, self.markers) if os.path.isfile(path) else {}
-        for name in _SETTINGS:
-            if value := os.environ.get(f"VOICE_CONTEXT_{name.upper()}"):
-                values[name] = value.strip()
+        sources = [_version(path), *(os.getenv(f"VOICE_CONTEXT_{n.upper()}") for n in _SETTINGS)]
+        if not any(sources):
+            return {}
+        marker = f"settings-{tag(*sources)}"
+        try:
+            return dict(json.loads(self.markers.get(marker)))
+        except ValueError:
+            from pathlib import Path
+
+            from voice_context._base.settings import load_settings
+
+        loaded = load_settings(Path(self.directory), {})
+        values = {name: getattr(loaded, name) for name in _SETTINGS}
+        self.markers.put(marker, json.dumps(values))
         return values
 
     def excludes(self, *texts: str) -> bool:
@@ -102,10 +114,7 @@ class HookRun:
     def _pattern_finds(self, texts: Iterable[str]) -> bool:
         if not (pattern := self.settings.get("exclude_pattern")):
             return False
-        try:
-            return any(map(re.compile(str(pattern)).search, filter(None, texts)))
-        except re.error as error:
-            raise InputError(f"Bad setting 'exclude_pattern': {error}.") from None
+        return any(map(re.compile(pattern).search, filter(None, texts)))
 
     def _seen(self) -> Iterator[str]:
         arguments = strings(self.event.arguments)
@@ -192,21 +201,10 @@ class Markers:
                 self.remove(name)
 
 
-def _saved_settings(path: str, markers: Markers) -> dict[str, object]:
-    """tomllib alone would spend an idle event's time, so it runs once for each saved version."""
-    status = os.stat(path)
-    marker = f"settings-{tag(status.st_mtime_ns, status.st_size, status.st_ino)}"
-    try:
-        return dict(json.loads(markers.get(marker)))
-    except ValueError:
-        from pathlib import Path
-
-        from voice_context._base.settings import read_table
-
-    named = read_table(Path(path))
-    values = {name: named[name] for name in _SETTINGS if name in named}
-    markers.put(marker, json.dumps(values, default=str))
-    return values
+def _version(path: str) -> tuple[int, int, int] | None:
+    """Another after each save. None if there is no such file."""
+    status = os.stat(path) if os.path.isfile(path) else None
+    return status and (status.st_mtime_ns, status.st_size, status.st_ino)
 
 
 def changed_at(path: str) -> float:
