@@ -114,6 +114,9 @@ def test_a_dry_run_writes_nothing(root):
         (".gemini/settings.json", '// mine\n{\n  "url": "a://b" // why }\n  /* end */\n}'),
         (".codex/config.toml", '# mine\r\n[mcp_servers.other]\r\ncommand = "x" # why'),
         ("CLAUDE.md", "# Caf\xe9\r\n\r\nNo last newline".encode("cp1252")),
+        ("CLAUDE.md", "\ufeff# 草稿\r\n".encode("utf-16-be")),
+        ("CLAUDE.md", "# 草稿\n".encode("shift_jis")),
+        ("CLAUDE.md", "\ufeff"),
         ("AGENTS.md", ""),
     ],
 )

@@ -1,5 +1,6 @@
 """Text on its way in (decoding, checks) and on its way out (sentences, cutting)."""
 
+import io
 import re
 import unicodedata
 from itertools import pairwise
@@ -29,17 +30,17 @@ _SHORT_FORM = (
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def encoding_of(data: bytes) -> str:
+def text_reader(data: bytes, errors: Literal["replace", "strict"]) -> io.TextIOWrapper:
+    """Text as editors save it, with "\\n" for every line ending."""
     import chardet  # Slow to load.
 
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"  # It names none for text with a colour code or a Ctrl+Z.
+    # It names no encoding for plain ASCII with a colour code or a Ctrl+Z.
+    return io.TextIOWrapper(io.BytesIO(data), found["encoding"] or "utf-8", errors)
 
 
 def decode(data: bytes) -> str:
-    """Read text as editors save it."""
-    text = data.decode(encoding_of(data), errors="replace")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text_reader(data, "replace").read().lstrip("\ufeff")
 
 
 def storable(text: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TextIO
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
@@ -17,7 +17,7 @@ from voice_context._base.errors import InputError, StoreError
 from voice_context._base.files import read_file
 from voice_context._base.locate import JOURNAL_FILE
 from voice_context._base.records import FIELDS, Item, ItemType, Json, Role, Status, Turn
-from voice_context._base.text import encoding_of, parse_json
+from voice_context._base.text import parse_json, text_reader
 from voice_context._base.times import iso, parse_time
 from voice_context._db.sqlite import VANISHED, SQLite
 from voice_context._journal.journal import Journal
@@ -169,8 +169,14 @@ def restore(memory: Memory, backup: Path, progress: Callable[[int, int], None]) 
 
 def import_file(memory: Memory, path: Path, progress: Callable[[int, int], None]) -> int:
     """Returns how many records were new. A bad line refuses the file before anything is stored."""
-    total = _checked_length(memory, path)
-    lines, importer, done = _lines(memory, path), _Importer(memory), 0
+    try:
+        with path.open("rb") as stored:  # Only its size: a device may never end.
+            file = text_reader(stored.read(path.stat().st_size), "strict")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    total = _checked_length(_lines(memory, file, path), path, memory.clock())
+    file.seek(0)
+    lines, importer, done = _lines(memory, file, path), _Importer(memory), 0
     while batch := list(islice(lines, _BATCH)):
         with memory.store.publishing() as journal:
             for line in batch:
@@ -180,11 +186,10 @@ def import_file(memory: Memory, path: Path, progress: Callable[[int, int], None]
     return importer.added
 
 
-def _checked_length(memory: Memory, path: Path) -> int:
+def _checked_length(lines: Iterator[ExportLine], path: Path, now: datetime) -> int:
     """An export's first line says how many follow. Several exports may have been joined."""
-    total, owed, now = 0, 0, memory.clock()
-    latest = now + timedelta(days=1)
-    for total, line in enumerate(_lines(memory, path), 1):
+    total, owed, latest = 0, 0, now + timedelta(days=1)
+    for total, line in enumerate(lines, 1):
         if isinstance(line, _Header):
             if owed > 0:
                 break
@@ -206,20 +211,15 @@ def _checked_length(memory: Memory, path: Path) -> int:
     return total
 
 
-def _lines(memory: Memory, path: Path) -> Iterator[ExportLine]:
+def _lines(memory: Memory, file: TextIO, path: Path) -> Iterator[ExportLine]:
     number = 0
     try:
-        with path.open("rb") as file:  # All of it: the first accent may be on the last line.
-            encoding = encoding_of(file.read(path.stat().st_size))
-        with path.open(encoding=encoding) as file:
-            while text := file.readline(_LINE_CHARS + 1):
-                number += 1
-                if len(text) > _LINE_CHARS:
-                    raise InputError(f"it is over {_LINE_CHARS:,} characters")
-                if text := text.strip("\ufeff\x1a \t\n"):
-                    yield _parse(memory, text)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        while text := file.readline(_LINE_CHARS + 1):
+            number += 1
+            if len(text) > _LINE_CHARS:
+                raise InputError(f"it is over {_LINE_CHARS:,} characters")
+            if text := text.strip("\ufeff\x1a \t\n"):
+                yield _parse(memory, text)
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     except ValueError as error:

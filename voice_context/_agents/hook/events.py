@@ -18,7 +18,7 @@ _PATCH_HEADS = ("*** Add File:", "*** Update File:", "*** Move to:")
 
 def parse(data: bytes, agent: Agent) -> "HookEvent":
     try:
-        raw = json.loads(data.decode(json.detect_encoding(data), "replace"), strict=False)
+        raw = json.loads(data, strict=False)
     except (ValueError, RecursionError):
         raw = None
     if not isinstance(raw, dict) or not _text(raw, "hook_event_name"):

@@ -25,6 +25,7 @@ from voice_context._agents.setup.editing import (
     JsonText,
     Key,
     LeftAlone,
+    TextFile,
     toml_value,
     with_new_toml_values,
     with_toml_values,
@@ -226,7 +227,7 @@ class Entries:
         roots, personal = _roots(text), home_of(self.agent) / "config.toml"
         # A project's list replaces the personal one, so ours must not hide that.
         if not roots and personal.is_file():
-            roots = _roots(personal.read_text("utf-8"))
+            roots = _roots(TextFile(personal).text or "")
         if directory in roots:
             return text
         if _OUR_ROOTS.search(text) and len(_roots(text)) == 1:

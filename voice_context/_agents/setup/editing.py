@@ -1,6 +1,5 @@
 """Change a user's file and keep the rest: its layout, comments, encoding, mode and links."""
 
-import codecs
 import json
 import os
 import re
@@ -13,17 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomlkit
+import webencodings
 
 from voice_context._base.files import replacing
 
 Key = str | int
 
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (b"", "utf-8"),
-)
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|(//[^\r\n]*|/\*.*?\*/)', re.DOTALL)
 _GAP = re.compile(r"[\s,:]*")
 _decode = json.JSONDecoder().raw_decode
@@ -39,12 +33,12 @@ class TextFile:
     def __init__(self, name: Path) -> None:
         self.name, self.path = name, Path(os.path.realpath(name))
         self.original: str | None = None
-        self._bom, self._encoding = b"", "utf-8"
+        self._bom, self._encoding = b"", webencodings.UTF8
         with suppress(FileNotFoundError):
             data = self.path.read_bytes()
-            self._bom, self._encoding = next(pair for pair in _BOMS if data.startswith(pair[0]))
-            # Bytes of a legacy encoding pass through as they are.
-            self.original = data[len(self._bom) :].decode(self._encoding, "surrogateescape")
+            # No guess, as it is written back: bytes of a legacy encoding pass through as they are.
+            self.original, self._encoding = webencodings.decode(data, "utf-8", "surrogateescape")
+            self._bom = data.removesuffix(self._encoded(self.original))
             if "\0" in self.original:
                 raise ValueError("it is not UTF-8 text")
         self.text = self.original
@@ -58,11 +52,14 @@ class TextFile:
         folder = next(parent for parent in self.path.parents if parent.exists())
         return all(os.access(each, os.W_OK) for each in (folder, self.path) if each.exists())
 
+    def _encoded(self, text: str) -> bytes:
+        return webencodings.encode(text, self._encoding, "surrogateescape")
+
     def save(self) -> None:
         if self.text is None:
             self.path.unlink()
             return
-        data = self._bom + self.text.encode(self._encoding, "surrogateescape")
+        data = self._bom + self._encoded(self.text)
         if self.original is None or self.path.stat().st_nlink > 1:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.write_bytes(data)  # Replacing would part it from its hard links.
