@@ -7,7 +7,7 @@ INSTALL := $(if $(UV),uv pip install --python $(BIN)/python,$(BIN)/python -m pip
 NODE_SDK := $(if $(shell command -v npm 2>/dev/null),tests/node/node_modules/.package-lock.json)
 COMPILE := uv pip compile pyproject.toml --universal --no-header --no-annotate --python-version 3.11 --quiet
 # All but pipecat, which the dev group brings on the platforms that can install it.
-EXTRAS := livekit llm mcp postgres semantic
+EXTRAS := livekit mcp postgres semantic
 PLATFORMS := x86_64-apple-darwin aarch64-apple-darwin x86_64-pc-windows-msvc
 # Where test-real installs other people's programs.
 REAL_DIR ?= .real
