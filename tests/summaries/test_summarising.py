@@ -15,6 +15,7 @@ from voice_context._base.settings import Summariser
 from voice_context._language.tokens import count_tokens
 from voice_context._summaries.extractive import condense
 from voice_context._summaries.lines import Line, lines_of, marked
+from voice_context._summaries.model import BackgroundModel
 from voice_context._summaries.summarising import Summarising, build_prompt, without_model
 
 AT = datetime(2026, 1, 5, tzinfo=UTC)
@@ -34,6 +35,10 @@ def talk(*rows):
 
 def joined(lines):
     return "\n".join(map(str, lines))
+
+
+def summarising_with(ctx, model):
+    return Summarising(ctx._memory, BackgroundModel(ctx._memory, model))
 
 
 TALK = talk(*CHATTER, DECISION, *CHATTER)
@@ -194,7 +199,7 @@ def test_a_callable_gets_the_prompt_and_its_secrets_are_masked(ctx):
         calls.append((prompt, tokens))
         return f"<think>Hmm.</think>They chose Postgres, with {KEY}."
 
-    summary = Summarising(ctx._memory, model).summarise(TALK, 90, prior="Chose oak.")
+    summary = summarising_with(ctx, model).summarise(TALK, 90, prior="Chose oak.")
     assert calls == [(build_prompt(TALK, 90, prior="Chose oak."), 90)]
     assert summary.method == "detailed"
     assert summary.text.startswith("They chose Postgres")
@@ -203,7 +208,7 @@ def test_a_callable_gets_the_prompt_and_its_secrets_are_masked(ctx):
 
 def test_bullets_follow_a_summary_that_grew(ctx):
     answers = iter([joined(TALK) * 2, "- Postgres for the ledger"])
-    summary = Summarising(ctx._memory, lambda *_: next(answers)).summarise(TALK, 90)
+    summary = summarising_with(ctx, lambda *_: next(answers)).summarise(TALK, 90)
     assert (summary.text, summary.method) == ("- Postgres for the ledger", "bullets")
 
 
@@ -221,7 +226,7 @@ def test_bullets_follow_a_summary_that_grew(ctx):
     ],
 )
 def test_a_useless_model_is_reported_and_the_extractive_level_takes_over(ctx, caplog, model):
-    summary = Summarising(ctx._memory, model).summarise(TALK, 90, prior=OTHERS[0])
+    summary = summarising_with(ctx, model).summarise(TALK, 90, prior=OTHERS[0])
     assert (summary.text, summary.method) == (DECISION, "extractive")
     assert "without the model" in caplog.text
     assert KEY not in caplog.text
@@ -236,14 +241,14 @@ def test_a_callable_that_hangs_is_left_alone_until_it_returns(state, clock, capl
         return "They chose Postgres."
 
     with VoiceContext(state, clock=clock, summariser={"timeout_seconds": 0.001}) as ctx:
-        summarising = Summarising(ctx._memory, model)
+        summarising = summarising_with(ctx, model)
         for _ in range(3):
             assert summarising.summarise(TALK, 90).method == "extractive"
             clock.advance(minutes=5)
         release.set()
         threads.get().join()
         assert threads.empty()
-        summarising._settings = Summariser()  # With time enough for any machine.
+        summarising._model._settings = Summariser()  # With time enough for any machine.
         assert summarising.summarise(TALK, 90).method == "detailed"
     assert "timeout_seconds" in caplog.text
 
@@ -255,7 +260,7 @@ def server():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            httpd.requests.append((self.headers["Authorization"], body))
+            httpd.requests.append((self.path, self.headers, body))
             status, text, reason = httpd.replies.pop(0)
             choice = {"message": {"content": text}, "finish_reason": reason}
             reply = {"choices": [choice]} if status == 200 else {"error": {"message": text}}
@@ -271,19 +276,28 @@ def server():
         httpd.shutdown()
 
 
-def through(server, state, **settings):
-    settings["url"] = f"http://127.0.0.1:{server.server_port}/v1"
+def through(server, state, path="/v1", **settings):
+    settings["url"] = f"http://127.0.0.1:{server.server_port}{path}"
     with VoiceContext(state, summariser=settings) as ctx:
-        return Summarising(ctx._memory, None).summarise(TALK, 90)
+        return summarising_with(ctx, None).summarise(TALK, 90)
 
 
-def test_an_endpoint_summarises_without_being_sent_the_openai_key(server, state, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_an_endpoint_is_sent_nothing_from_the_openai_variables(server, state, monkeypatch):
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Team: {KEY}")
     server.replies = [(200, "They chose Postgres.", "stop")]
     assert through(server, state, model="small").text == "They chose Postgres."
-    ((authorization, body),) = server.requests
-    assert KEY not in authorization
+    ((path, headers, body),) = server.requests
+    assert KEY not in f"{path}{headers}{body}"
     assert (body["model"], body["max_tokens"]) == ("small", 90)
+
+
+@pytest.mark.parametrize(("given", "query"), [("/v1", ""), ("/v1/", ""), ("/v1?v=2", "?v=2")])
+def test_the_url_is_the_base_of_the_endpoint(server, state, given, query):
+    server.replies = [(200, "They chose Postgres.", "stop")]
+    through(server, state, given)
+    assert server.requests[0][0] == f"/v1/chat/completions{query}"
 
 
 def test_a_summary_that_was_cut_off_is_not_used(server, state):
@@ -294,18 +308,19 @@ def test_a_summary_that_was_cut_off_is_not_used(server, state):
 def test_an_endpoint_may_want_the_newer_name_for_the_limit(server, state):
     server.replies = [(400, "Use max_completion_tokens.", None), (200, "Postgres.", "stop")]
     assert through(server, state).method == "detailed"
-    assert server.requests[1][1]["max_completion_tokens"] == 90
+    assert server.requests[1][2]["max_completion_tokens"] == 90
 
 
 def test_a_refused_key_is_reported_but_not_shown(server, state, caplog):
     server.replies = [(401, "Wrong key: hunter2", None)]
     assert through(server, state, api_key="hunter2").method == "extractive"
-    assert server.requests[0][0] == "Bearer hunter2"
+    assert server.requests[0][1]["Authorization"] == "Bearer hunter2"
     assert "401" in caplog.text
     assert "hunter2" not in caplog.text
 
 
-def test_a_missing_extra_is_named(server, state, caplog, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openai", None)
-    assert through(server, state).method == "extractive"
-    assert " 'openai<" in caplog.text
+@pytest.mark.parametrize("key", ["hunter2\nx", "hunter2é"])
+def test_a_key_that_cannot_be_sent_is_not_shown(server, state, caplog, key):
+    assert through(server, state, api_key=key).method == "extractive"
+    assert "without the model" in caplog.text
+    assert "hunter2" not in caplog.text

@@ -146,9 +146,10 @@ class Compactor:
 
     @cached_property
     def _summarising(self) -> "Summarising":
+        from voice_context._summaries.model import BackgroundModel
         from voice_context._summaries.summarising import Summarising
 
-        return Summarising(self._memory, self._summariser)
+        return Summarising(self._memory, BackgroundModel(self._memory, self._summariser))
 
     def note_turns(self, count: int) -> None:
         self._turns, self._stopped = self._turns + count, False
