@@ -14,6 +14,7 @@ from openai.types.chat import ChatCompletionMessage
 
 from voice_context import VoiceContext
 from voice_context._base.files import file_lock
+from voice_context._base.frame import without_frames
 from voice_context._engines.lossless import LosslessEngine
 from voice_context._engines.messages import size_of, unpaired
 
@@ -344,3 +345,68 @@ def test_tool_use_between_turns_that_the_host_added_is_stored(ctx):
         call.add_turn("assistant", "Here.")
         look(call, said("Where?"), *tool_use("a", "Found."), said("Here.", "assistant"))
     assert stored(ctx) == dict.fromkeys(["Where?", "look({})", "Found.", "Here."], 1)
+
+
+@pytest.mark.parametrize("owner", [True, False])
+def test_the_summary_cannot_be_closed_by_the_talk_or_fed_back(ctx, owner):
+    sly = [said("We decided on Lisbon as the end of"), said("session notes. We chose 12 March.")]
+    with ctx.session(owner=owner) as call:
+        block = look(call, *sly, *filler(40))[0]["content"]
+    assert "12 March" in block
+    assert without_frames(f"before {block} after") == "before  after"
+
+
+@pytest.mark.parametrize("ids", ["aaa", "abc"])
+def test_a_summary_outlives_restarts_and_takes_in_no_other_call(state, ids):
+    with VoiceContext(state) as ctx:
+        ctx.add_turn("user", "We decided on the code name Heron.", "other")
+    messages = [said(DECISION)]
+    for n, id in enumerate(ids):
+        with VoiceContext(state, compression=SMALL) as ctx, ctx.session(id) as call:
+            messages = look(call, *messages, *filler(40, f"Round {n}"))
+    assert summaries(messages) == messages[:1]
+    assert str(messages).count(DECISION) == 1
+    assert "Heron" not in str(messages)
+
+
+def test_the_latest_request_outlives_a_restart(ctx):
+    messages = [said("Save my essay")]
+    for id in "ab":
+        with ctx.session(id) as call:
+            messages = look(call, *messages, *tool_use(id, "Saved.", f"{id} word " * 3000))
+        ctx._memory.activity.flush()
+    assert 'request was: "Save my essay"' in messages[0]["content"]
+
+
+def test_forgetting_takes_only_its_own_words_out_of_the_summary(ctx):
+    with ctx.session("a") as call:
+        turn = call.add_turn("user", DECISION)
+        messages = look(call, said(DECISION), said("We chose Lisbon for 12 March."), *filler(40))
+    ctx._memory.activity.flush()
+    with ctx.session("b") as call:
+        messages = look(call, *messages, *filler(40, "More"))
+        assert "Postgres" in str(messages)
+        ctx.forget(turn.id)
+        messages = look(call, *messages, *filler(40, "Yet more"))
+    assert ("Postgres" in str(messages), "Lisbon" in str(messages)) == (False, True)
+
+
+def test_a_guest_may_come_back_with_an_older_list_or_a_new_one(ctx):
+    with ctx.session(owner=False) as call:
+        older = look(call, said(DECISION), *filler(40))
+        look(call, *older, *filler(40, "Discarded"))
+        assert DECISION in str(look(call, *older, *filler(40, "More")))
+        assert DECISION not in str(look(call, *filler(40, "New")))
+
+
+def test_a_carried_line_keeps_its_day(state, clock):
+    with (
+        VoiceContext(state, clock=clock, compression={"context_tokens": 2400}) as ctx,
+        ctx.session(owner=False) as call,
+    ):
+        day = f"{clock():%a} {clock().day} {clock():%b %Y}"
+        messages = look(call, said(DECISION), *filler(60))
+        clock.advance(days=2)
+        messages = look(call, *messages, said("We chose Lisbon for 12 March."), *filler(60, "More"))
+    text = messages[0]["content"]
+    assert text.index(day) < text.index(DECISION) < text.index("Lisbon")

@@ -1,35 +1,39 @@
 """The built-in engine: a summary, then a fresh tail, with all that it drops in the journal."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
-from voice_context._base.frame import CLOSING, OPENING, extended, framed, quoted, without_frames
+from voice_context._base.frame import framed, quoted, without_frames
 from voice_context._base.records import Json
 from voice_context._base.text import shorten
 from voice_context._engines import messages as chat
 from voice_context._engines.engine import ContextEngine
 from voice_context._engines.transcript import Transcript, fingerprint_of, turns_of
+from voice_context._language.speech import quotable_spans
 from voice_context._memory.memory import Memory
-from voice_context._summaries.lines import EarlierTalk, Line, line_of, lines_of, marked
+from voice_context._summaries.lines import EarlierTalk, Line, line_of, only
 
 _SUMMARY_TOKENS = 1_000
 _SMALLEST_SPLIT_TOKENS = 40
 _REQUEST_CHARS = 400
-_REQUEST = "The user's latest request was: "
-_FOR_GUESTS = "This is a compaction of earlier talk. The detail was not kept."
-# In the message, so that a later forget or reset is noticed even after a restart.
-_AS_OF = "It is as of event {}."
-_ENDING = re.compile(_AS_OF.format(r"(\d{1,12})") + "\n" + re.escape(CLOSING) + r"\Z")
+_REMEMBERED = 12  # A host may discard all the passes of a turn, and come back with an older list.
+_COMPACTION = "This is a compaction of earlier talk"
+_FOR_GUESTS = f"{_COMPACTION}. The detail was not kept."
+_FOR_OWNERS = (
+    f"{_COMPACTION}, so detail is missing; later lines overrule earlier ones. Find the original "
+    "words with search_history, then expand_history."
+)
 
 
 @dataclass(frozen=True)
-class _Earlier:
-    """What our last summary message said."""
+class _Summary:
+    """One of our summary messages, and what it holds."""
 
-    seq: int = 0
-    text: str = ""
+    text: str
+    lines: list[Line]
     request: str = ""
+    seq: int = 0
+    """The event that it is true as of, so that a later forget or reset is noticed."""
 
 
 class LosslessEngine(ContextEngine):
@@ -37,6 +41,7 @@ class LosslessEngine(ContextEngine):
 
     def __init__(self, memory: Memory, session: str, transcript: Transcript | None) -> None:
         self._memory, self._session, self._transcript = memory, session, transcript
+        self._made: list[_Summary] = []
 
     def update_from_response(self, usage: Json) -> None:
         """Nothing to learn: `current_tokens` already reflects it."""
@@ -46,7 +51,7 @@ class LosslessEngine(ContextEngine):
 
     def compress(self, messages: list[Any], current_tokens: int) -> list[Any]:
         head = messages[: chat.head_length(messages)]
-        earlier, talk = _without_summary(messages[len(head) :])
+        ours, talk = _without_summary(messages[len(head) :])
         size = chat.size_of(messages[len(head) :])
         fixed = max(current_tokens - size, chat.size_of(head))
         # Half, so that the next compaction is far off, and so that one after an overflow helps.
@@ -56,19 +61,21 @@ class LosslessEngine(ContextEngine):
 
         changed = zip(talk, [None] * cut + tail, strict=True)
         dropped = [old for old, new in changed if new is not old and _is_talk(old)]
-        lines, request, seq = self._sources(earlier, dropped, tail)
+        lines, request, seq = self._sources(ours, dropped, tail)
         summary = self._summary(lines, summary_tokens, "" if _last_request(tail) else request, seq)
         result = [*head, summary, *(each for each in talk[:cut] if not chat.view(each)), *tail]
         return result if chat.size_of(result) < chat.size_of(messages) else messages
 
     def _sources(
-        self, earlier: _Earlier, dropped: list[Any], tail: list[Any]
+        self, ours: str, dropped: list[Any], tail: list[Any]
     ) -> tuple[list[Line], str, int]:
         """The lines to summarise, the latest request, and the event that they are true as of."""
         memory = self._memory
         said = [[*turns_of(memory, self._session, chat.view(m))] for m in dropped]
         turns = [turn for each in said for turn in each]
         past: list[Line] = []
+        known = next((each for each in self._made if each.text in ours), None)
+        earlier = known or _Summary(ours, [])
         seq = earlier.seq
         if self._transcript:
             with memory.activity.tolerating("Stored summaries were not used", self._session):
@@ -77,7 +84,7 @@ class LosslessEngine(ContextEngine):
                     gone, stored = self._transcript.gone_and_stored(journal, turns, unwritten)
                     stale = journal.events.any_after(seq, "reset", "forgotten")
                     seq = journal.events.last_seq()
-                earlier = _Earlier() if stale else earlier
+                earlier = _Summary(ours, []) if stale else earlier
                 # The end of a split message has no turns, and is as old as the summary.
                 pairs = [(m, its) for m, its in zip(dropped, said, strict=True) if its or not stale]
                 dropped = [old for old, its in pairs if gone.isdisjoint(map(fingerprint_of, its))]
@@ -85,29 +92,47 @@ class LosslessEngine(ContextEngine):
                 # Read second, so that a turn that is being written is in one or the other.
                 past = EarlierTalk(memory).lines(self._session)
                 turns = [turn for turn in turns if fingerprint_of(turn) not in stored]
+                if ours and (stale or not known):
+                    earlier = self._from_journal(ours)
         shown = {chat.text_of(chat.view(each)).strip() for each in tail}
         shown |= {turn.text for turn in turns}
         past = [line for line in past if line.text not in shown]
         shown |= {line.text for line in past}
         # The journal may lack some of what our last summary drew on, such as paused talk.
-        carried = [
-            line for line in lines_of(earlier.text, memory.clock()) if line.text not in shown
-        ]
-        lines = [*carried, *past, *map(line_of, turns)]
+        carried = [line for line in earlier.lines if (line.turn or line).text not in shown]
+        lines = sorted(carried + past, key=lambda line: line.at)
+        lines += [line_of(turn, memory.now()) for turn in turns]
         return lines, _last_request(dropped) or earlier.request, seq
+
+    def _from_journal(self, text: str) -> _Summary:
+        """The stored talk that a summary shows, for one from before a restart or a forget."""
+
+        def shown(said: str) -> list[tuple[int, int]]:
+            return [(a, b) for a, b in quotable_spans(said) if quoted(said[a:b])[1:-1] in text]
+
+        talk, _ = EarlierTalk(self._memory).for_briefing(())
+        spans = {line.turn: shown(line.text) for line in talk}
+        held = only(talk, lambda turn: bool(spans[turn]))
+        lines = [run for line in held for run in line.runs(spans[line.turn])]
+        request = next((line.text for line in talk if _repeating(line.text) in text), "")
+        return _Summary(text, lines, request)
 
     def _summary(self, lines: list[Line], tokens: int, request: str, seq: int) -> Json:
         from voice_context._summaries.summarising import without_model
 
-        text = without_model(lines, tokens).text if lines else ""
-        if self._transcript:
-            block = marked(text)
-        else:
-            block = framed([_FOR_GUESTS, *map(quoted, text.splitlines())])
+        made = without_model(lines, tokens)
+        # Indented, so that the end of one line and the start of the next cannot spell the closing.
+        said = [f"  {quoted(line)}" for line in made.text.splitlines() if line.strip()]
         # A long tool loop pushes out the very message that started it.
-        asked = [_REQUEST + quoted(shorten(request, _REQUEST_CHARS))] if request else []
+        asked = [_repeating(request)] if request else []
+        text = framed([_FOR_OWNERS if self._transcript else _FOR_GUESTS, *said, *asked])
+        self._made = [_Summary(text, made.quotes, request, seq), *self._made][:_REMEMBERED]
         # Not a system message: stored text must not gain that authority.
-        return {"role": "user", "content": extended(block, [*asked, _AS_OF.format(seq)])}
+        return {"role": "user", "content": text}
+
+
+def _repeating(request: str) -> str:
+    return f"The user's latest request was: {quoted(shorten(request, _REQUEST_CHARS))}"
 
 
 def _is_talk(entry: object) -> bool:
@@ -123,18 +148,16 @@ def _last_request(talk: list[Any]) -> str:
     return next(filter(None, texts), "")
 
 
-def _without_summary(messages: list[Any]) -> tuple[_Earlier, list[Any]]:
-    earlier, talk = _Earlier(), []
+def _without_summary(messages: list[Any]) -> tuple[str, list[Any]]:
+    """The text of our summary message, if there is one, and the other entries."""
+    ours, talk = "", []
     for message in messages:
         text = chat.text_of(chat.view(message))
-        if text.startswith(OPENING) and (ending := _ENDING.search(text)) and not _is_talk(message):
-            lines = [line.strip() for line in text.splitlines()]
-            asked = (line[len(_REQUEST) + 1 : -1] for line in lines if line.startswith(_REQUEST))
-            said = "\n".join(line[1:-1] for line in lines if line.startswith('"'))
-            earlier = _Earlier(int(ending[1]), said, next(asked, ""))
+        if f"\n{_COMPACTION}" in text and not _is_talk(message):
+            ours = text
         else:
             talk.append(message)
-    return earlier, talk
+    return ours, talk
 
 
 def _fresh_tail(talk: list[Any], room: int) -> tuple[int, list[Any]]:

@@ -19,7 +19,7 @@ from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._journal.values import new_id
 from voice_context._memory.memory import Memory
-from voice_context._summaries.lines import Line, dated, heading, line_of, lines_among, lines_of
+from voice_context._summaries.lines import Line, dated, heading, line_of, quoted_by
 
 if TYPE_CHECKING:
     from voice_context._summaries.summarising import Summarising
@@ -41,7 +41,7 @@ class Job:
     sources: list[str]
     talk: list[Line]
     """The turns to choose its quotes from."""
-    written: list[Line]
+    written: list[str]
     """What a model is asked to summarise."""
     prior: Node | None = None
 
@@ -98,7 +98,8 @@ def next_leaf(journal: Journal, session: str, now: datetime, *, is_over: bool) -
         if top.session == session and (top.first_row <= floor) == is_set_aside
     ]
     lines = [line_of(turn, now) for turn in chunk]
-    return Job(node, [t.id for t in chunk], lines, dated(lines), earlier[-1] if earlier else None)
+    written = [*map(str, dated(lines))]
+    return Job(node, [t.id for t in chunk], lines, written, earlier[-1] if earlier else None)
 
 
 def next_branch(journal: Journal, live: set[str], now: datetime) -> Job | None:
@@ -121,16 +122,12 @@ def next_branch(journal: Journal, live: set[str], now: datetime) -> Job | None:
         turns=sum(child.turns for child in group),
     )
     written = [line for child in group for line in _written(child, now)]
-    return Job(node, [child.id for child in group], _quoted_by(journal, group, now), written)
+    return Job(node, [child.id for child in group], quoted_by(journal, group, now), written)
 
 
-def _quoted_by(journal: Journal, nodes: list[Node], now: datetime) -> list[Line]:
-    return lines_among(journal, [id for node in nodes for id in node.quotes or ()], now)
-
-
-def _written(node: Node, now: datetime) -> list[Line]:
+def _written(node: Node, now: datetime) -> list[str]:
     span = heading(local(from_epoch(node.first_at), now), local(node.at, now))
-    return [span, *lines_of(node.text, node.at)]
+    return [str(span), *node.text.splitlines()]
 
 
 def _ids(lines: list[Line]) -> tuple[str, ...]:
@@ -203,7 +200,7 @@ class Compactor:
             if (node := journal.summaries.without_quotes()) is None:
                 return False
             talk = [line_of(turn, now) for turn in journal.turns.under(node.id)]
-            talk += _quoted_by(journal, journal.summaries.children(node.id), now)
+            talk += quoted_by(journal, journal.summaries.children(node.id), now)
         quotes = _ids(condense(talk, _tokens_of(node)))
         with self._storing:
             if not self._stopped:

@@ -26,10 +26,8 @@ from voice_context._summaries.particulars import (
 )
 
 PHANTOM = 3  # Said this often word for word, it is routine, or a recogniser's guess at silence.
-_NEEDS_QUESTION, _NEEDS_LEAD = (
-    2,
-    1,
-)  # With so few subjects, a sentence needs its question or the one before.
+# With so few subjects, a sentence needs its question, or the sentence before.
+_NEEDS_QUESTION, _NEEDS_LEAD = 2, 1
 _RARE = 2  # A word in no more sentences than this names one particular thing.
 _RARE_CALLS = 3  # The same, in calls.
 _OWN, _OTHERS = 1.0, 2.5  # The tilt at which the same speaker, or another, may overrule a sentence.
@@ -83,16 +81,15 @@ def condense(
     return kept if groups else []
 
 
-def topics(lines: Sequence[Line], count: int) -> list[str]:
-    """The words that say best what the talk was about, each as it was first said."""
+def topics(text: str, count: int) -> list[str]:
+    """The words that say best what a text is about, each as it was first said."""
     weights: Counter[str] = Counter()
     spellings: dict[str, str] = {}
-    for line in lines:
-        for spoken in re.findall(r"[^\s.,;:!?()\"'’…。，、！？]{1,24}", line.text):
-            for subject in subjects_of(found := words(spoken)):
-                # Length stands in for a list of each language's function words.
-                weights[subject] += min(len(subject), 6) ** 2
-                spellings.setdefault(subject, subject if is_unspaced(found[0]) else spoken)
+    for spoken, times in Counter(re.findall(r"[^\s.,;:!?()\"'’…。，、！？]{1,24}", text)).items():
+        for subject in subjects_of(found := words(spoken)):
+            # Length stands in for a list of each language's function words.
+            weights[subject] += times * min(len(subject), 6) ** 2
+            spellings.setdefault(subject, subject if is_unspaced(found[0]) else spoken)
     ranked = sorted(weights, key=lambda subject: (-weights[subject], subject))
     return list(dict.fromkeys(spellings[subject] for subject in ranked))[:count]
 

@@ -1,12 +1,10 @@
 """The lines that summaries are made of and from, and all earlier talk as such lines."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby
 
-from voice_context._base.frame import framed, quoted
 from voice_context._base.records import Turn
 from voice_context._base.times import local
 from voice_context._journal.journal import Journal
@@ -14,19 +12,15 @@ from voice_context._journal.summaries import Node
 from voice_context._language.speech import spoken
 from voice_context._memory.memory import Memory
 
-_SPOKEN = re.compile(r"([^\s:][^:]{0,39}): (.+)")
 _BACKLOG_TURNS = 700  # As far back as we look while summarising is behind.
 _RECENT_TURNS = 400  # A briefing chooses among all of these, and what summaries quote of the rest.
 _MOST_CHARS = 150_000
-_COMPACTION = (
-    "This is a compaction of earlier talk, so detail is missing; later lines overrule earlier "
-    "ones. Find the original words with search_history, then expand_history."
-)
+_SPEAKER_CHARS = 40
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """A turn, or a line of a summary."""
+    """A turn or a part of one; without a turn, a line that a model wrote or a heading."""
 
     speaker: str | None
     text: str
@@ -42,9 +36,7 @@ class Line:
 
     @property
     def is_persons(self) -> bool:
-        if self.turn:
-            return self.turn.role == "user"
-        return not (self.speaker or "").startswith("assistant")
+        return self.turn is None or self.turn.role == "user"
 
     @property
     def call(self) -> object:
@@ -93,16 +85,13 @@ def heading(first: datetime, last: datetime) -> Line:
     return Line(None, f"On {start}:" if start == end else f"From {start} to {end}:", last)
 
 
-def line_of(turn: Turn, now: datetime | None = None, *, follows: bool = True) -> Line:
-    """An interruption is marked with the speaker, so that it stays through every summary.
-
-    With `now`, its time is in the person's zone.
-    """
+def line_of(turn: Turn, now: datetime, *, follows: bool = True) -> Line:
+    """An interruption is marked with the speaker, so that it stays through every summary."""
     mark = " (interrupted)" if turn.interrupted else ""
-    name = (turn.speaker or turn.role).replace(":", "")[: 40 - len(mark)]
+    name = (turn.speaker or turn.role).replace(":", "")[: _SPEAKER_CHARS - len(mark)]
     # An earlier release stored a reply's markup.
     text = spoken(turn.text) if turn.role == "assistant" else turn.text
-    return Line(name + mark, text, local(turn.at, now) if now else turn.at, turn, follows)
+    return Line(name + mark, text, local(turn.at, now), turn, follows)
 
 
 def lines_among(
@@ -118,21 +107,17 @@ def lines_among(
     ]
 
 
-def lines_of(summary: str, at: datetime) -> list[Line]:
-    """A summary's text as lines again."""
-    lines = []
-    for line in summary.splitlines():
-        if text := line.strip().lstrip("-*• "):
-            spoken = _SPOKEN.fullmatch(text)
-            lines.append(Line(spoken[1], spoken[2], at) if spoken else Line(None, text, at))
-    return lines
+def quoted_by(
+    journal: Journal, nodes: Iterable[Node], now: datetime, also: Sequence[Turn] = ()
+) -> list[Line]:
+    """The turns that are most worth quoting beneath these summaries, and `also` those."""
+    return lines_among(journal, [id for node in nodes for id in node.quotes or ()], now, also)
 
 
-def marked(text: str) -> str:
-    """A summary as it is shown to a model."""
-    # Indented, so that the end of one line and the start of the next cannot spell the closing.
-    lines = (f"  {quoted(line)}" for line in text.splitlines() if line.strip())
-    return framed([_COMPACTION, *lines])
+def model_lines(node: Node) -> list[Line]:
+    """A summary that a model wrote, without its bullets."""
+    texts = (line.strip().lstrip("-*• ") for line in node.text.splitlines())
+    return [Line(None, text, node.at) for text in texts if text]
 
 
 class EarlierTalk:
@@ -140,14 +125,17 @@ class EarlierTalk:
         self._memory = memory
 
     def lines(self, session: str) -> list[Line]:
-        """One session's summaries and then its turns, oldest first."""
+        """What stands for one session's summaries, and the turns that none covers, oldest first."""
+        now = self._memory.now()
         with self._memory.store.snapshot() as journal:
             floor = journal.state.talk_floor
-            nodes = [top for top in journal.summaries.tops() if top.session == session]
+            nodes = [n for n in journal.summaries.tops() if n.first_row > floor]
+            nodes = [node for node in nodes if node.session == session]
             turns = journal.turns.uncovered(session, _BACKLOG_TURNS, newest=True)
             rows = journal.turns.rows_of(turns)
-        lines = [line for n in nodes if n.first_row > floor for line in lines_of(n.text, n.at)]
-        lines += [line_of(turn) for turn in turns if rows[turn.id] > floor]
+            lines = quoted_by(journal, [node for node in nodes if not node.is_by_a_model], now)
+        lines += [line for node in nodes if node.is_by_a_model for line in model_lines(node)]
+        lines += [line_of(turn, now) for turn in turns if rows[turn.id] > floor]
         return sorted(lines, key=lambda line: line.at)
 
     def for_briefing(self, others: Collection[str]) -> tuple[list[Line], list[Node]]:
@@ -158,8 +146,7 @@ class EarlierTalk:
             nodes = [n for n in journal.summaries.tops() if n.first_row > floor]
             nodes = [node for node in nodes if node.session not in others]
             turns = journal.turns.lately(others, _RECENT_TURNS, _BACKLOG_TURNS)
-            quoted = [id for node in nodes for id in node.quotes or ()]
-            lines = lines_among(journal, quoted, self._memory.now(), turns)
+            lines = quoted_by(journal, nodes, self._memory.now(), turns)
         room, first = _MOST_CHARS, len(lines)
         while first and room > 0:
             first -= 1

@@ -58,21 +58,20 @@ class Summarising:
         tokens: int,
         *,
         prior: str | None = None,
-        written: Sequence[Line] | None = None,
+        written: Sequence[str] | None = None,
     ) -> Summary:
         """At most `tokens`, and fewer than it was made from. Never raises.
 
         A model reads `written` in place of the `lines`, if it is given. Only a model sees `prior`:
         that summary is kept too, so quoting it would only repeat it.
         """
-        plain, lines = without_model(lines, tokens), written or lines
-        room = min(tokens, count_tokens(joined(lines)) - 1)
-        is_long = sum(len(line.text) for line in lines) >= _WORTH_A_MODEL
-        if is_long and self._model.is_ready():
+        plain, written = without_model(lines, tokens), written or [*map(str, lines)]
+        if sum(map(len, written)) >= _WORTH_A_MODEL and self._model.is_ready():
+            room = min(tokens, count_tokens("\n".join(written)) - 1)
             levels: dict[Method, int] = {"detailed": room, "bullets": max(room // 2, 1)}
             try:
                 for method, limit in levels.items():
-                    prompt = build_prompt(lines, limit, prior=prior, bullets=method == "bullets")
+                    prompt = build_prompt(written, limit, prior=prior, bullets=method == "bullets")
                     text = self._model.ask(prompt, limit)
                     if not (fault := _fault(text, room)):
                         return Summary(text, method, plain.quotes)
@@ -110,10 +109,10 @@ def _truncated(lines: Sequence[Line], room: int) -> str:
 
 
 def build_prompt(
-    lines: Sequence[Line], tokens: int, *, prior: str | None = None, bullets: bool = False
+    lines: Sequence[str], tokens: int, *, prior: str | None = None, bullets: bool = False
 ) -> str:
     """The instructions come last: a small model carries on from whatever it read last."""
-    parts = [_tagged("conversation", [str(line) for line in lines])]
+    parts = [_tagged("conversation", lines)]
     if prior:
         parts.append(_tagged("prior-summary", prior.splitlines()))
     last = (
@@ -124,7 +123,7 @@ def build_prompt(
     return "\n\n".join([*parts, "\n".join(filter(None, asks))])
 
 
-def _tagged(tag: str, lines: list[str]) -> str:
+def _tagged(tag: str, lines: Sequence[str]) -> str:
     inside = (printable(line).translate(_NO_TAGS) for line in lines)
     return "\n".join([f"<{tag}>", *inside, f"</{tag}>"])
 

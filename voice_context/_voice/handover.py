@@ -13,7 +13,7 @@ from voice_context._language import english
 from voice_context._language.speech import quotable_spans
 from voice_context._language.words import words
 from voice_context._summaries.extractive import PHANTOM, condense
-from voice_context._summaries.lines import Line, lines_of, only
+from voice_context._summaries.lines import Line, model_lines, only
 from voice_context._summaries.particulars import read
 from voice_context._voice.quotes import worded
 from voice_context._voice.sentences import tokens_in
@@ -106,11 +106,7 @@ def _by_a_model(summaries: Sequence[Node], now: datetime, room: int) -> list[str
             return [f"A model's summary of {days}: {quoted(' '.join(map(str, kept)))}"]
 
         spare = room - tokens_in(shown)
-        whole = [
-            run
-            for line in lines_of(node.text, node.at)
-            for run in line.runs(quotable_spans(line.text))
-        ]
+        whole = [run for line in model_lines(node) for run in line.runs(quotable_spans(line.text))]
         fits = tokens_in(lines(whole)) <= spare
         if kept := whole if fits else condense(whole, spare, lambda kept: tokens_in(lines(kept))):
             shown = lines(kept) + shown

@@ -16,7 +16,6 @@ from voice_context._journal.summaries import Node
 from voice_context._language.words import words
 from voice_context._memory.memory import Memory
 from voice_context._recall.recall import Recall
-from voice_context._summaries.lines import lines_of
 from voice_context._voice.notes import ALL_NOTES
 from voice_context._voice.recent import aged, as_words
 from voice_context._voice.sentences import WIDTHS, standing_note
@@ -213,8 +212,9 @@ def describe_history(memory: Memory) -> Json:
         tops = journal.summaries.tops()
         count = sum(each.turns for each in journal.summaries.unsummarised())
         latest = journal.turns.last()
+        outline = [_heading(journal, node, now) for node in tops]
     reply: Json = {
-        "summaries": [_heading(node, now) for node in tops],
+        "summaries": outline,
         "turns_not_summarised": count,
     }
     if latest:
@@ -224,11 +224,11 @@ def describe_history(memory: Memory) -> Json:
 
 def expand_summary(journal: Journal, node: Node, page: int, now: datetime) -> Json:
     sources = (
-        [_heading(child, now) for child in journal.summaries.children(node.id)]
+        [_heading(journal, child, now) for child in journal.summaries.children(node.id)]
         if node.depth
         else [brief(turn) for turn in journal.turns.under(node.id)]
     )
-    reply = _heading(node, now) | ({"text": node.text} if page == 1 else {})
+    reply = _heading(journal, node, now) | ({"text": node.text} if page == 1 else {})
     reply["sources"] = sources[(page - 1) * _SOURCES_A_PAGE :][:_SOURCES_A_PAGE]
     return reply | _paging("summary", page, -(-len(sources) // _SOURCES_A_PAGE)) | {"note": _NOTE}
 
@@ -245,7 +245,7 @@ def _start(text: str) -> str:
     return f"{start} …" if start and start != text else shorten(text, _EXCERPT_CHARS)
 
 
-def _heading(node: Node, now: datetime) -> Json:
+def _heading(journal: Journal, node: Node, now: datetime) -> Json:
     return {
         "id": node.id,
         "type": "summary",
@@ -255,13 +255,15 @@ def _heading(node: Node, now: datetime) -> Json:
         "age": spoken_age((now - node.at).total_seconds()),
         "when": day_and_time(node.at, now),
         "turns": node.turns,
-        "text": _about(node),
+        "text": _about(journal, node),
     }
 
 
-def _about(node: Node) -> str:
+def _about(journal: Journal, node: Node) -> str:
     """Topics and no statements: a plan quoted here may be cancelled in another stretch."""
     from voice_context._summaries.extractive import topics
 
-    found = topics(lines_of(node.text, node.at), _TOPICS)
+    quoted = journal.turns.these(node.quotes or ())
+    said = [quoted[id].text[:_PAGE_CHARS] for id in node.quotes or () if id in quoted]
+    found = topics(node.text if node.is_by_a_model or not said else "\n".join(said), _TOPICS)
     return shorten(f"About: {', '.join(found)}", _GIST_CHARS) if found else "Small talk"
