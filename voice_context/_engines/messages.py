@@ -40,14 +40,14 @@ def attachments(message: Json) -> list[Any]:
 
 
 def calls_of(message: Json) -> list[Json]:
-    calls = message.get("tool_calls")
-    return [call for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
+    given = message.get("tool_calls")
+    return [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
 
 
-def describe_call(call: Json) -> str:
-    function = call.get("function")
+def describe_call(tool_call: Json) -> str:
+    function = tool_call.get("function")
     if not isinstance(function, dict):
-        return str(call)
+        return str(tool_call)
     return f"{function.get('name')}({function.get('arguments', '')})"
 
 
@@ -57,7 +57,7 @@ def size_of(messages: list[Any]) -> int:
         _MESSAGE_TOKENS
         + count_tokens(text_of(message))
         + _ATTACHMENT_TOKENS * len(attachments(message))
-        + sum(count_tokens(describe_call(call)) for call in calls_of(message))
+        + sum(count_tokens(describe_call(tool_call)) for tool_call in calls_of(message))
         for message in map(view, messages)
         if message
     )
@@ -74,20 +74,20 @@ def _answers(messages: list[Any]) -> Iterator[tuple[int, int]]:
     """The places of each tool call and its result. Some servers use one id again and again."""
     asked: dict[str, int] = {}
     for place, message in enumerate(map(view, messages)):
-        asked |= {str(call.get("id")): place for call in calls_of(message)}
+        asked |= {str(tool_call.get("id")): place for tool_call in calls_of(message)}
         if message.get("role") == "tool" and (id := str(message.get("tool_call_id"))) in asked:
             yield asked[id], place
 
 
 def unpaired(messages: list[Any]) -> int:
-    """How many tool calls lack a result, and results a call."""
+    """How many tool calls lack a result, and results a tool call."""
     halves = sum(len(calls_of(each)) + (each.get("role") == "tool") for each in map(view, messages))
     return abs(halves - 2 * sum(1 for _ in _answers(messages)))
 
 
 def groups_of(messages: list[Any]) -> list[list[Any]]:
     """Runs that are kept or dropped together: one message, or a tool call and its results."""
-    bound = {place for call, result in _answers(messages) for place in range(call + 1, result + 1)}
+    bound = {place for ask, result in _answers(messages) for place in range(ask + 1, result + 1)}
     starts = [i for i, each in enumerate(messages) if i == 0 or (i not in bound and view(each))]
     return [messages[start:end] for start, end in pairwise([*starts, len(messages)])]
 
