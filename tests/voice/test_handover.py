@@ -122,6 +122,18 @@ def test_a_plan_is_never_shown_without_its_later_cancellation(ctx, clock):
     assert not any("Keep migrating" in text for text in outline)
 
 
+def test_an_outlines_topics_are_what_was_said_and_not_who_said_it_or_when(ctx, clock):
+    for text in ("We chose oak for the 3 shelves.", "We booked the ferry for 9 people."):
+        ctx.add_turn("user", text, "call", speaker="Bartholomew")
+        clock.advance(days=1)
+    for _ in range(80):
+        ctx.add_turn("user", "Wow, thanks, that sounds so lovely, and I am so glad!", "call")
+    ctx.compact()
+    about = describe_history(ctx._memory)["summaries"][0]["text"]
+    assert "shelves" in about and "ferry" in about
+    assert "Bartholomew" not in about and str(clock().year) not in about
+
+
 RAMBLE = "There was a lot of talk about the office plants at lunch today. " * 4
 
 

@@ -208,6 +208,20 @@ def test_expand_history_takes_whatever_a_compact_reply_shows(ctx, day, about):
         assert opened(line) == opened(title) == text_of(title), line
 
 
+def test_a_candidates_line_opens_its_own_item_whatever_else_it_names(ctx, clock):
+    long = "A letter to the landlord about the boiler that broke in the winter of last year"
+    names = ["Menu", "Menu for May", "Re: Menu", "2 days ago: Menu", long, f"{long} again", "draft"]
+    for name in names:
+        ctx.add_draft(name, f"Follows: {long} again", text=name)
+        clock.advance(minutes=1)
+    for n in range(6):
+        ctx.add_draft(f"Newer {n}")
+    lines = ctx.recent_context("das Ding da")["match"]["candidates"]
+    clock.advance(hours=3)
+    opened = [ctx.tools.call("expand_history", {"id": line}).get("text") for line in lines]
+    assert sorted(filter(None, opened)) == sorted(names)
+
+
 def test_expand_history_takes_the_short_ids_of_a_search(ctx, day):
     full = ctx.tools.call("search_history", {"query": "settles the boiler"})["hits"]
     short = ctx.tools.call("search_history", {"query": "settles the boiler"}, compact=True)["hits"]

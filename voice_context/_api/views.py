@@ -22,6 +22,7 @@ from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
 from voice_context._memory.activity import FORGOTTEN
 from voice_context._voice.history import describe_history, expand_history
+from voice_context._voice.lookup import record_behind
 
 T = TypeVar("T")
 
@@ -168,20 +169,19 @@ def record(context: VoiceContext, id: str, version: int | None) -> Json:
     memory = context._memory
     window = memory.window()
     with memory.store.snapshot() as journal:
-        if turn := journal.turns.get(id):
-            before, after = journal.turns.neighbours(turn, _NEIGHBOURS)
-            turns = [*map(_turn, before), turn.to_json(), *map(_turn, after)]
-            return {"id": id, "type": "turn", "session": turn.session, "sources": turns}
-        if node := journal.summaries.get(id):
-            sources = [*map(_summary, journal.summaries.children(id))]
-            sources += map(Turn.to_json, journal.turns.under(id))
-            return _summary(node) | {"text": node.text, "sources": sources}
-        # The window comes first, as it holds direct edits that the journal does not have yet.
-        shown = (item for item in window.items if item.id == id and version in (None, item.version))
-        if item := next(shown, None) or journal.items.get(id, version):
-            versions = [(each.version, iso(each.at)) for each in journal.items.versions(id, -1)]
-            text = journal.items.text(id, item.version)
-            return _item(item) | {"text": text, "versions": versions}
+        match record_behind(journal, window, id, version):
+            case Turn() as turn:
+                before, after = journal.turns.neighbours(turn, _NEIGHBOURS)
+                turns = [*map(_turn, before), turn.to_json(), *map(_turn, after)]
+                return {"id": id, "type": "turn", "session": turn.session, "sources": turns}
+            case Node() as node:
+                sources = [*map(_summary, journal.summaries.children(id))]
+                sources += map(Turn.to_json, journal.turns.under(id))
+                return _summary(node) | {"text": node.text, "sources": sources}
+            case Item() as item:
+                versions = [(each.version, iso(each.at)) for each in journal.items.versions(id, -1)]
+                text = journal.items.text(id, item.version)
+                return _item(item) | {"text": text, "versions": versions}
     raise InputError("That record is no longer there.")
 
 

@@ -10,8 +10,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import pairwise
 
+from voice_context._base.text import sentences
 from voice_context._language.tokens import count_tokens
 from voice_context._language.words import is_unspaced, words
 from voice_context._summaries.lines import Line, joined
@@ -81,8 +83,14 @@ def condense(
     return kept if groups else []
 
 
-def topics(text: str, count: int) -> list[str]:
-    """The words that say best what a text is about, each as it was first said."""
+@lru_cache(maxsize=64)  # Each outline asks about the same summaries.
+def topics(summary: str, turns: tuple[str, ...], count: int) -> tuple[str, ...]:
+    """The words that say best what a summary is about, each as it was first said.
+
+    If it quotes these `turns`, only their words count, and not its dates and speakers.
+    """
+    kept = [sentence for turn in turns for sentence in sentences(turn) if sentence in summary]
+    text = "\n".join(kept) or summary
     weights: Counter[str] = Counter()
     spellings: dict[str, str] = {}
     for spoken, times in Counter(re.findall(r"[^\s.,;:!?()\"'’…。，、！？]{1,24}", text)).items():
@@ -91,7 +99,7 @@ def topics(text: str, count: int) -> list[str]:
             weights[subject] += times * min(len(subject), 6) ** 2
             spellings.setdefault(subject, subject if is_unspaced(found[0]) else spoken)
     ranked = sorted(weights, key=lambda subject: (-weights[subject], subject))
-    return list(dict.fromkeys(spellings[subject] for subject in ranked))[:count]
+    return tuple(dict.fromkeys(spellings[subject] for subject in ranked))[:count]
 
 
 def _question_before(

@@ -1,7 +1,6 @@
 """The replies of the three history tools, in sizes that can be spoken."""
 
 import math
-import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import partial
@@ -9,15 +8,17 @@ from typing import Any
 
 from voice_context._base.errors import InputError
 from voice_context._base.records import Hit, Item, Json, Turn
-from voice_context._base.text import printable, shorten, whole_start
-from voice_context._base.times import day_and_time, from_epoch, iso, spoken_age
+from voice_context._base.text import shorten, whole_start
+from voice_context._base.times import day_and_time, from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._language.words import words
 from voice_context._memory.memory import Memory
 from voice_context._recall.recall import Recall
+from voice_context._voice.forms import Form
+from voice_context._voice.lookup import item_shown_as, record_behind
 from voice_context._voice.notes import ALL_NOTES
-from voice_context._voice.recent import aged, as_words
+from voice_context._voice.recent import as_words
 from voice_context._voice.sentences import WIDTHS, standing_note
 
 _HITS = 5
@@ -27,13 +28,15 @@ _EXCERPT_CHARS = 300
 _GIST_CHARS = 140
 _TOPICS = 8
 _SOURCES_A_PAGE, _NOTES_A_PAGE = 8, 50
-_NOTE = (
+_HINT = (
     "Summaries are a compaction of talk and can be out of date: recent_context has each item's "
     "status, and expand_history walks down to what was said."
 )
 
 
-def search_history(recall: Recall, arguments: Mapping[str, Any], session: str | None) -> Json:
+def search_history(
+    recall: Recall, arguments: Mapping[str, Any], session: str | None, *, short: bool
+) -> Json:
     now = recall.memory.now()
 
     def hours_ago(name: str) -> datetime | None:
@@ -66,8 +69,9 @@ def search_history(recall: Recall, arguments: Mapping[str, Any], session: str | 
     hits = search(_HITS + 1, type=type)
     # One summary as well, for the wider picture. It must not push out what was really said.
     wider = search(1, type="summary") if hits and type is None else []
+    form = Form(recall.memory, short=short)
     entries = [
-        aged(hit.to_json() | {"text": _excerpt(hit, f"{query} {keywords}")}, hit.at, now)
+        form.dated(hit.to_json() | {"text": _excerpt(hit, f"{query} {keywords}")}, hit.at)
         for hit in hits[:_HITS] + wider
     ]
     if not hits:
@@ -101,85 +105,81 @@ def _excerpt(hit: Hit, query: str) -> str:
     )
 
 
-def expand_history(recall: Recall, arguments: Mapping[str, Any]) -> Json:
+def expand_history(recall: Recall, arguments: Mapping[str, Any], *, short: bool = False) -> Json:
     memory, id = recall.memory, str(arguments.get("id", "")).strip()[:1_000]
-    page, now = max(int(_number(arguments, "page", 1)), 1), memory.now()
+    page = max(int(_number(arguments, "page", 1)), 1)
     version = min(int(_number(arguments, "version", 0)), 10**9)
     window = memory.window()
     with memory.store.snapshot() as journal:
-        if id.casefold() == ALL_NOTES and window.note_count and not journal.items.draft(id):
-            return _notes(journal, window.note_count, page, now)
+        form = Form(memory, journal, short=short)
         if len(id) > 6 and len(whole := journal.ids_starting(id)) == 1:
             id = whole[0]
-        if turn := journal.turns.get(id):
-            return _around(journal, turn, page, now)
-        if node := journal.summaries.get(id):
-            return expand_summary(journal, node, page, now)
-        stored = journal.items.get(id) or journal.items.draft(id)
-        # The window comes first, as it holds direct edits that the journal does not have yet.
-        wanted = stored.id if stored else id
-        item = next((i for i in (*window.items, *window.ended) if i.id == wanted), stored)
-        item = item or _titled(recall, id)
-        if item is None:
-            raise InputError("Nothing has that id. Take one from recent_context or search_history.")
-        chosen = journal.items.get(item.id, version) if 0 < version != item.version else item
-        if chosen is None:
-            raise InputError(f"That item has versions 1 to {item.version}.")
-        stored = journal.items.get(item.id)
-        kept = min(chosen.version, stored.version) if stored else 0
-        return _of_item(chosen, journal.items.text(chosen.id, kept), page, now)
+        record = record_behind(journal, window, id)
+        if record is None and (draft := journal.items.draft(id)):
+            record = record_behind(journal, window, draft.id)
+        if record is None and id.casefold() == ALL_NOTES and window.note_count:
+            return _of_notes(journal, window.note_count, page, form)
+        match record or item_shown_as(recall, id):
+            case Turn() as turn:
+                return _of_turn(journal, turn, page, form)
+            case Node() as node:
+                return _of_summary(journal, node, page, form)
+            case Item() as item:
+                return _of_item(journal, item, version, page, form)
+    raise InputError("Nothing has that id. Take one from recent_context or search_history.")
 
 
-def _notes(journal: Journal, count: int, page: int, now: datetime) -> Json:
+def _of_notes(journal: Journal, count: int, page: int, form: Form) -> Json:
     """Oldest first, since a briefing has the newest."""
-    paging = _paging("list", page, -(-count // _NOTES_A_PAGE))
+    paging = _paging("list", page, -(-count // _NOTES_A_PAGE), form)
     notes = journal.items.shown("note", count)[(page - 1) * _NOTES_A_PAGE :][:_NOTES_A_PAGE]
-    return {"notes": [standing_note(note, now, WIDTHS[0]) for note in notes], **paging}
+    return {"notes": [standing_note(note, form.now, WIDTHS[0]) for note in notes], **paging}
 
 
-def _titled(recall: Recall, shown: str) -> Item | None:
-    """The item with this task id or title, even one cut short or inside a candidate's line."""
-
-    def plain(text: object) -> str:
-        return " ".join(re.findall(r"\w+", str(text).casefold()))
-
-    match = recall.resolve(shown, wait_for_model=False)
-    items = [entry.item for entry in (*match.entries, *match.others)]
-    items.sort(key=lambda item: item.at, reverse=True)
-    if not (whole := plain(shown)):
-        return None
-    exact = [i for i in items if whole in (plain(i.title), plain(i.fields.get("task_id", "")))]
-    cut = [i for i in items if len(whole) > 11 and plain(i.title).startswith(whole)]
-    line = "".join(re.split("(?: ago|just now): ", shown, maxsplit=1)[1:])
-    begun = [i for i in items if i.title and line.startswith(printable(i.title)[:30].strip())]
-    begun.sort(key=lambda i: not line.startswith(printable(i.title)[:60].strip()))
-    return next(iter(exact + cut + begun), None)
+def _of_item(journal: Journal, latest: Item, version: int, page: int, form: Form) -> Json:
+    item = journal.items.get(latest.id, version) if 0 < version != latest.version else latest
+    if item is None:
+        raise InputError(f"That item has versions 1 to {latest.version}.")
+    # A direct edit that the journal does not have yet keeps the text of the version before.
+    stored = journal.items.get(item.id)
+    text = journal.items.text(item.id, min(item.version, stored.version) if stored else 0)
+    rest = _paged(text, page, form) if text else {"note": "No further text was kept for it."}
+    return form.dated(item.to_json(), item.at) | rest
 
 
-def _of_item(item: Item, text: str | None, page: int, now: datetime) -> Json:
-    reply = aged(item.to_json(), item.at, now)
-    return reply | (_paged(text, page) if text else {"note": "No further text was kept for it."})
-
-
-def _around(journal: Journal, turn: Turn, page: int, now: datetime) -> Json:
-    reply = aged({key: value for key, value in turn.to_json().items() if value}, turn.at, now)
-    reply |= _paged(turn.text, page)
+def _of_turn(journal: Journal, turn: Turn, page: int, form: Form) -> Json:
+    reply = form.dated({key: value for key, value in turn.to_json().items() if value}, turn.at)
+    reply |= _paged(turn.text, page, form)
     if page == 1:
         before, after = journal.turns.neighbours(turn, _NEIGHBOURS)
-        reply |= {"before": [*map(brief, before)], "after": [*map(brief, after)]}
+        reply["before"] = [_turn_entry(each, form) for each in before]
+        reply["after"] = [_turn_entry(each, form) for each in after]
         reply["note"] = "To read further back or on, expand the first or the last of these."
     return reply
 
 
-def _paged(text: str, page: int) -> Json:
+def _of_summary(journal: Journal, node: Node, page: int, form: Form) -> Json:
+    sources = journal.summaries.children(node.id) if node.depth else journal.turns.under(node.id)
+    paging = _paging("summary", page, -(-len(sources) // _SOURCES_A_PAGE), form)
+    reply = _summary_entry(journal, node, form) | ({"text": node.text} if page == 1 else {})
+    reply["sources"] = [
+        _summary_entry(journal, each, form) if isinstance(each, Node) else _turn_entry(each, form)
+        for each in sources[(page - 1) * _SOURCES_A_PAGE :][:_SOURCES_A_PAGE]
+    ]
+    return reply | paging | {"note": _HINT}
+
+
+def _paged(text: str, page: int, form: Form) -> Json:
     pages = _pages(text)
-    paging = _paging("text", page, len(pages))
+    paging = _paging("text", page, len(pages), form)
     return {"text": pages[page - 1], **paging}
 
 
-def _paging(what: str, page: int, pages: int) -> Json:
+def _paging(what: str, page: int, pages: int, form: Form) -> Json:
     if page > pages:
         raise InputError(f"That {what} has pages 1 to {pages}.")
+    if pages == 1 and form.is_short:
+        return {}
     more = {"more": f"Call expand_history with page {page + 1} for what follows."}
     return {"page": page, "pages": pages} | (more if page < pages else {})
 
@@ -206,37 +206,22 @@ def _number(arguments: Mapping[str, Any], name: str, default: float) -> float:
     return number
 
 
-def describe_history(memory: Memory) -> Json:
-    now = memory.now()
+def describe_history(memory: Memory, *, short: bool = False) -> Json:
     with memory.store.snapshot() as journal:
-        tops = journal.summaries.tops()
-        count = sum(each.turns for each in journal.summaries.unsummarised())
-        latest = journal.turns.last()
-        outline = [_heading(journal, node, now) for node in tops]
-    reply: Json = {
-        "summaries": outline,
-        "turns_not_summarised": count,
-    }
-    if latest:
-        reply["last_turn"] = brief(latest)
-    return reply | {"note": _NOTE if latest else "No talk has been recorded."}
+        form = Form(memory, journal, short=short)
+        reply: Json = {
+            "summaries": [_summary_entry(journal, top, form) for top in journal.summaries.tops()],
+            "turns_not_summarised": sum(each.turns for each in journal.summaries.unsummarised()),
+        }
+        if latest := journal.turns.last():
+            return reply | {"last_turn": _turn_entry(latest, form), "note": _HINT}
+    return reply | {"note": "No talk has been recorded."}
 
 
-def expand_summary(journal: Journal, node: Node, page: int, now: datetime) -> Json:
-    sources = (
-        [_heading(journal, child, now) for child in journal.summaries.children(node.id)]
-        if node.depth
-        else [brief(turn) for turn in journal.turns.under(node.id)]
-    )
-    reply = _heading(journal, node, now) | ({"text": node.text} if page == 1 else {})
-    reply["sources"] = sources[(page - 1) * _SOURCES_A_PAGE :][:_SOURCES_A_PAGE]
-    return reply | _paging("summary", page, -(-len(sources) // _SOURCES_A_PAGE)) | {"note": _NOTE}
-
-
-def brief(turn: Turn) -> Json:
+def _turn_entry(turn: Turn, form: Form) -> Json:
     entry = {"id": turn.id, "type": "turn", "speaker": turn.speaker or turn.role}
     cut_off = {"interrupted": True} if turn.interrupted else {}
-    return entry | {"text": _start(turn.text)} | cut_off
+    return form.record(entry | {"text": _start(turn.text)} | cut_off)
 
 
 def _start(text: str) -> str:
@@ -245,25 +230,27 @@ def _start(text: str) -> str:
     return f"{start} …" if start and start != text else shorten(text, _EXCERPT_CHARS)
 
 
-def _heading(journal: Journal, node: Node, now: datetime) -> Json:
-    return {
+def _summary_entry(journal: Journal, node: Node, form: Form) -> Json:
+    entry = {
         "id": node.id,
         "type": "summary",
         "depth": node.depth,
         "from": iso(from_epoch(node.first_at)),
         "ts": iso(node.at),
-        "age": spoken_age((now - node.at).total_seconds()),
-        "when": day_and_time(node.at, now),
+        "age": form.age(node.at),
+        "when": day_and_time(node.at, form.now),
         "turns": node.turns,
         "text": _about(journal, node),
     }
+    return form.record(entry)
 
 
 def _about(journal: Journal, node: Node) -> str:
     """Topics and no statements: a plan quoted here may be cancelled in another stretch."""
     from voice_context._summaries.extractive import topics
 
-    quoted = journal.turns.these(node.quotes or ())
-    said = [quoted[id].text[:_PAGE_CHARS] for id in node.quotes or () if id in quoted]
-    found = topics(node.text if node.is_by_a_model or not said else "\n".join(said), _TOPICS)
+    ids = () if node.is_by_a_model else node.quotes or ()
+    turns = journal.turns.these(ids)
+    said = tuple(turns[id].text for id in ids if id in turns)
+    found = topics(node.text, said, _TOPICS)
     return shorten(f"About: {', '.join(found)}", _GIST_CHARS) if found else "Small talk"

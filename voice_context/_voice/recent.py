@@ -1,18 +1,18 @@
 """The reply of `recent_context`."""
 
 import logging
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 import orjson
 
 from voice_context._base import limits
-from voice_context._base.agent_status import current_statuses
-from voice_context._base.records import SECTIONS, Item, Json, Window, entry_of
+from voice_context._base.agent_status import AgentStatus, current_statuses
+from voice_context._base.records import FIELDS, SECTIONS, Item, Json, Turn, Window, entry_of
 from voice_context._base.text import json_copy, printable, whole_start
-from voice_context._base.times import day_and_time, from_epoch, local, spoken_age
+from voice_context._base.times import day_and_time, from_epoch, iso, spoken_age
 from voice_context._language.tokens import count_tokens
 from voice_context._memory.memory import Memory
 from voice_context._recall.day import Entry
@@ -21,7 +21,8 @@ from voice_context._recall.scope import Scope
 from voice_context._statefile.file import document
 from voice_context._summaries.lines import EarlierTalk, Line, lines_among
 from voice_context._voice import recalled
-from voice_context._voice.compact import close_age
+from voice_context._voice.forms import Form, close_age, lean
+from voice_context._voice.lookup import in_a_line
 from voice_context._voice.notes import ALL_NOTES
 from voice_context._voice.quotes import one_a_turn
 from voice_context._voice.roster import kind_of, naming
@@ -40,33 +41,58 @@ _BACKGROUND_TOKENS, _REPLY_TOKENS = 450, 850
 _FEW = 5  # Candidates. With more, the items take the room.
 _JUST_SAID = 2  # The words that the model asks about, and its "one moment".
 _A_MOMENT = timedelta(minutes=1)
-_NOTES, _LAST_TURNS = 12, 4
+_NOTES = 12
+_LAST_TURNS, _LAST_TURNS_WHEN_ASKED = 4, 2  # What bears on the words needs the room more.
+_UNREADABLE = "The context could not be read. Ask the user what they mean."
 _ONLY_TALK = "There are no drafts or results, but there is earlier talk: search_history finds it."
 _ALL_NOTES = f"expand_history with id {ALL_NOTES} lists every note."
 _STALE = "This context was last updated {}. Say how old it is, or confirm it, before acting on it."
 _UNKNOWN = "It is not known when this context was written. Confirm it before acting on it."
 
 
+@dataclass(frozen=True)
+class _Present:
+    """How things stand, whatever was asked."""
+
+    window: Window
+    statuses: list[AgentStatus]
+    last_talk: list[list[Line]] | None
+    """What may be quoted of each turn. None where there is no talk, or items say more."""
+
+
+_NOTHING_READ = _Present(Window(problem=_UNREADABLE), [], None)
+
+
+@dataclass(frozen=True)
+class _Meant:
+    """What bears on the person's words."""
+
+    status: str
+    items: list[tuple[Item, Json]]
+    """Each with what was said about it."""
+    candidates: list[str]
+    left_out: int
+    talk: list[str]
+
+
 def recent_context(
-    recall: Recall, about: object = None, keywords: object = None, *, session: str | None = None
+    recall: Recall,
+    about: object = None,
+    keywords: object = None,
+    *,
+    session: str | None = None,
+    short: bool = False,
 ) -> Json:
     """A live `session` does not wait for the embedding model: it gets what is ready."""
-    memory = recall.memory
-    reply: Json = {"error": "The context could not be read. Ask the user what they mean."}
+    memory, about, keywords = recall.memory, as_words(about), as_words(keywords)
+    present = _NOTHING_READ
+    reply: Json = {"error": present.window.problem}
     with memory.activity.tolerating("The context could not be read"):
-        window, now = memory.window(), memory.now()
-        is_empty = not (window.updated_at or window.problem)
-        reply = _without_items(memory, now) if is_empty else _reply(window, now)
-        if statuses := window.agents and current_statuses(window.agents, now):
-            reply["agents"] = [aged(status.to_json(), status.since, now) for status in statuses]
-            if reply.get("note") == NOTHING_YET:
-                del reply["note"]
-        if window.notes and not window.items and (talk := _last_talk(memory, now)):
-            reply["last_talk"] = talk
-    about, keywords = as_words(about), as_words(keywords)
+        present = _present(memory, _LAST_TURNS_WHEN_ASKED if about or keywords else _LAST_TURNS)
+        reply = _worded(present, Form(memory, short=short))
     if about or keywords:
-        if "last_talk" in reply:  # What bears on the words needs the room more.
-            reply["last_talk"] = reply["last_talk"][-2:]
+        if short:
+            reply.pop("more", None)  # The match has its own count.
         reply["match"] = {"status": "none", "items": [], "note": "History could not be read."}
         with memory.activity.tolerating("A reference was not resolved"):
             scope = Scope(
@@ -75,16 +101,20 @@ def recent_context(
             bearing = recall.bearing(
                 about, keywords, scope=scope, tokens=_TALK_TOKENS, wait_for_model=session is None
             )
-            reply |= _about(bearing, memory.window(), memory.now())
+            meant = _meant(bearing, memory.window(), memory.now())
+            reply |= _match(meant, present.window, Form(memory, short=short))
             if not bearing.match.chosen:
-                reply |= _background(memory, reply)
-    log.info(
-        "recent_context updated_at=%s drafts=%d pending=%d results=%d",
-        reply.get("updated_at"),
-        len(reply.get("active_drafts", ())),
-        reply.get("pending_action") is not None,
-        len(reply.get("last_results", ())),
-    )
+                # Sized by the long form, so that both give the same answer.
+                long = Form(memory, short=False)
+                reply |= _background(
+                    memory, _worded(present, long) | _match(meant, present.window, long)
+                )
+    if log.isEnabledFor(logging.INFO):
+        log.info(
+            "recent_context updated_at=%s drafts=%d pending=%d results=%d",
+            present.window.updated_at and iso(present.window.updated_at),
+            *(len(present.window.of(type)) for type in SECTIONS),
+        )
     return reply
 
 
@@ -94,7 +124,7 @@ def as_words(given: object) -> str:
     return "" if given is None else str(given).strip()
 
 
-def _about(bearing: "Bearing", window: Window, now: datetime) -> Json:
+def _meant(bearing: "Bearing", window: Window, now: datetime) -> _Meant:
     match = bearing.match
     shown = {item.id for item in (*window.items, *window.actions, *window.notes[-_NOTES:])}
     shown |= {entry.item.id for entry in match.entries}
@@ -111,21 +141,34 @@ def _about(bearing: "Bearing", window: Window, now: datetime) -> Json:
     finds = [find for find in bearing.finds if find.quotes]
     talk = recalled.fitted(finds, now, bearing.room(room) or _TALK_AMONG_ITEMS_TOKENS // 2, ()).talk
     quoted = {line.turn: line.text for line in talk}
-    items = []
+    items: list[tuple[Item, Json]] = []
     for entry in match.entries:
-        items.append(aged(entry.item.to_json(), entry.item.at, now))
         # Any other remark may be about anything, unless it has the words that were asked for.
         remarks = [
             quoted[turn] for turn in (*entry.remarks, *entry.shared_remarks) if turn in quoted
         ]
         if named := naming(entry.remarks):
-            items[-1]["remarks"] = [named[1]]
-        elif remarks:
-            items[-1]["said_next"] = remarks
-    reply: Json = {"status": match.status, "items": json_copy(items), "candidates": lines}
-    if (left := sum(window.totals.values()) - len(shown) - len(lines)) > 0:
-        reply["more"] = f"{left:,} not shown: try other keywords, or search_history."
-    return {"match": reply} | ({"talk": one_a_turn(talk, now)} if talk else {})
+            items.append((entry.item, {"remarks": [named[1]]}))
+        else:
+            items.append((entry.item, {"said_next": remarks} if remarks else {}))
+    left_out = sum(window.totals.values()) - len(shown) - len(lines)
+    return _Meant(match.status, items, lines, left_out, one_a_turn(talk, now))
+
+
+def _match(meant: _Meant, window: Window, form: Form) -> Json:
+    items = []
+    for item, said in meant.items:
+        if form.is_short and any((each.id, each.at) == (item.id, item.at) for each in window.items):
+            # The reply has it in full already, and `talk` has what was said next.
+            title = FIELDS[item.type][0]
+            named = {"remarks": said.get("remarks"), title: item.fields.get(title)}
+            items.append(form.record({"id": item.id, "type": item.type, **named}))
+        else:
+            items.append(form.dated(item.to_json(), item.at) | said)
+    match = {"status": meant.status, "items": json_copy(items), "candidates": meant.candidates}
+    if meant.left_out > 0:
+        match["more"] = f"{meant.left_out:,} not shown: try other keywords, or search_history."
+    return {"match": match} | ({"talk": meant.talk} if meant.talk else {})
 
 
 def _background(memory: Memory, reply: Json) -> Json:
@@ -137,11 +180,8 @@ def _background(memory: Memory, reply: Json) -> Json:
         return {}
     with memory.store.snapshot() as journal:
         live = memory.activity.live_sessions(journal)
-    (past, _), now, shown = (
-        EarlierTalk(memory).for_briefing(live),
-        memory.now(),
-        reply.get("talk", ()),
-    )
+    past, _ = EarlierTalk(memory).for_briefing(live)
+    now, shown = memory.now(), reply.get("talk", ())
     kept = condense(past, room, lambda lines: tokens_in(one_a_turn(lines, now)) + len(lines))
     turns = [turn for turn in one_a_turn(kept, now) if turn not in shown]
     return {"background": turns} if turns else {}
@@ -158,7 +198,8 @@ def _candidates(entries: list[Entry], now: datetime, room: int) -> list[str]:
         item = entry.item
         if not (title := _start(item.title, 2 * WIDTHS[1])):
             continue
-        short = line = f"{kind_of(item)}, {close_age((now - item.at).total_seconds())}: {title}"
+        age = close_age((now - item.at).total_seconds())
+        short = line = f"{kind_of(item)}, {age}{in_a_line(title)}"
         has_both = item.type == "draft" and item.fields.get("name") and item.fields.get("summary")
         if has_both and (summary := _start(str(item.fields["summary"]), WIDTHS[1])):
             line += f": {summary}"
@@ -176,75 +217,81 @@ def _start(text: str, width: int) -> str:
     return start and start + IN_PART * (start != text)
 
 
-def _as_json(talk: list[Line], now: datetime) -> list[Json]:
-    entries: list[Json] = []
-    for turn, runs in groupby(talk, lambda line: line.turn):
-        if turn:
-            entry: Json = {
-                "id": turn.id,
-                "role": turn.role,
-                "text": " … ".join(run.text for run in runs),
-            }
-            details = {"speaker": turn.speaker, "interrupted": turn.interrupted}
-            entry |= {name: value for name, value in details.items() if value}
-            entries.append(aged(entry, turn.at, now))
-    return entries
+def _present(memory: Memory, turns: int) -> _Present:
+    window = memory.window()
+    statuses = current_statuses(window.agents, memory.now()) if window.agents else []
+    if not (window.updated_at or window.problem):
+        talk = _last_talk(memory, turns) if memory.store.last_seq() else None
+    elif window.notes and not window.items:
+        talk = _last_talk(memory, turns) or None
+    else:
+        talk = None
+    return _Present(window, statuses, talk)
 
 
-def aged(entry: Json, at: datetime, now: datetime) -> Json:
-    entry = _add_age(entry, (now - at).total_seconds()) | {"when": day_and_time(at, now)}
-    if entry["age"] == "1 day ago" and (local(now, now).date() - local(at, now).date()).days > 1:
-        entry["age"] = "2 days ago"  # Or it would be taken for yesterday.
-    return entry
-
-
-def _add_age(entry: Json, seconds: float) -> Json:
-    entry["age"] = spoken_age(seconds)
-    if seconds >= limits.STALE_SECONDS:
-        entry["stale"] = True
-    return entry
-
-
-def _without_items(memory: Memory, now: datetime) -> Json:
-    if not memory.store.last_seq():
-        return {"note": NOTHING_YET}
-    with memory.store.snapshot() as journal:
-        if journal.turns.last() is None:
-            return {"note": NOTHING_YET}
-    return {"note": _ONLY_TALK, "last_talk": _last_talk(memory, now)}
-
-
-def _last_talk(memory: Memory, now: datetime) -> list[Json]:
+def _last_talk(memory: Memory, count: int) -> list[list[Line]] | None:
     from voice_context._voice.handover import LOOKED_AT, last_words
 
     with memory.store.snapshot() as journal:
-        live = memory.activity.live_sessions(journal)
+        if journal.turns.last() is None:
+            return None
+        live, now = memory.activity.live_sessions(journal), memory.now()
         turns = journal.turns.last_talk(live, from_epoch(0), now, LOOKED_AT)
         last = lines_among(journal, (), now, turns)
-    return _as_json([run for runs in last_words(last)[-_LAST_TURNS:] for run in runs], now)
+    return last_words(last)[-count:]
 
 
-def _reply(window: Window, moment: datetime) -> Json:
-    if window.updated_at is None:
-        return {"error": window.problem}
-    (template, times), now = _timeless(window), moment.timestamp()
+def _worded(present: _Present, form: Form) -> Json:
+    window, statuses, talk = present.window, present.statuses, present.last_talk
+    if window.updated_at:
+        reply = _items(window, form) | _freshness(window, window.updated_at, form)
+    elif window.problem:
+        reply = {"error": window.problem}
+    elif talk is not None:
+        reply = {"note": _ONLY_TALK}
+    else:
+        reply = {} if statuses else {"note": NOTHING_YET}
+    if statuses:
+        reply["agents"] = [form.dated(status.to_json(), status.since) for status in statuses]
+    if talk is not None:
+        reply["last_talk"] = [_turn(turn, runs, form) for runs in talk if (turn := runs[0].turn)]
+    return reply
+
+
+def _turn(turn: Turn, runs: list[Line], form: Form) -> Json:
+    entry: Json = {"id": turn.id, "role": turn.role, "text": " … ".join(run.text for run in runs)}
+    details = {"speaker": turn.speaker, "interrupted": turn.interrupted}
+    return form.dated(entry | {name: value for name, value in details.items() if value}, turn.at)
+
+
+def _items(window: Window, form: Form) -> Json:
+    template, times = _timeless(window, form.is_short)
     reply: Json = orjson.loads(template)  # The quickest deep copy.
-    pending = [reply["pending_action"]] if reply["pending_action"] else []
+    pending = [reply["pending_action"]] if window.pending else []
     entries = [*reply["active_drafts"], *pending, *reply["last_results"]]
     for entry, at in zip(entries, times, strict=True):
-        _add_age(entry, now - at)
-
+        entry["age"] = form.age(at)
+        if form.is_stale(at):
+            entry["stale"] = True
+            if form.is_short:  # Which day it was, for the person.
+                entry.setdefault("when", day_and_time(at, form.now))
     if len(window.actions) > 1:
-        others = [aged(entry_of(action), action.at, moment) for action in window.waiting[1:]]
+        others = [form.dated(entry_of(action), action.at) for action in window.waiting[1:]]
         reply["also_pending"] = json_copy(others)
-    if window.notes:
-        notes = [entry_of(n) | {"when": day_and_time(n.at, moment)} for n in window.notes[-_NOTES:]]
-        reply["notes"] = json_copy(notes)
-    age = now - window.updated_at.timestamp()
+    if notes := window.notes[-_NOTES:]:
+        dated = [form.record(entry_of(n)) | {"when": day_and_time(n.at, form.now)} for n in notes]
+        reply["notes"] = json_copy(dated)
+    return reply
+
+
+def _freshness(window: Window, updated_at: datetime, form: Form) -> Json:
+    age = (form.now - updated_at).total_seconds()
+    reply: Json
     if not window.dated or age < -limits.CLOCK_SKEW_SECONDS:
-        reply.update(freshness="unknown", note=_UNKNOWN)
+        reply = {"freshness": "unknown", "note": _UNKNOWN}
     else:
-        reply["age_hours"] = round(max(age, 0) / 3600, 1)
+        hours = round(max(age, 0) / 3600, 1)
+        reply = {"updated_at": spoken_age(age)} if form.is_short else {"age_hours": hours}
         if age >= limits.STALE_SECONDS:
             reply.update(stale=True, note=_STALE.format(spoken_age(age)))
     if window.problem:
@@ -253,19 +300,28 @@ def _reply(window: Window, moment: datetime) -> Json:
 
 
 @lru_cache(maxsize=8)
-def _timeless(window: Window) -> tuple[bytes, list[float]]:
+def _timeless(window: Window, is_short: bool) -> tuple[bytes, list[datetime]]:
     """What stays the same until the window changes, and the time of each entry in it."""
-    reply = document(window)
-    if left_out := outside_window(window):
+    reply = _short_document(window) if is_short else document(window)
+    if left_out := _outside(window):
         reply["more"] = (
             f"Not shown: {left_out}, older or finished. Pass `about`, or search_history."
         )
         reply["more"] += f" {_ALL_NOTES}" * (window.note_count > _NOTES)
-    times = [item.at.timestamp() for type in SECTIONS for item in window.of(type)]
+    times = [item.at for type in SECTIONS for item in window.of(type)]
     return orjson.dumps(reply), times
 
 
-def outside_window(window: Window) -> str:
+def _short_document(window: Window) -> Json:
+    """Its items have no ids, as expand_history finds them by their titles."""
+    reply: Json = {"updated_at": None}
+    for type, section in SECTIONS.items():
+        entries = [lean(entry_of(item) | {"id": None}) for item in window.of(type)]
+        reply[section] = next(iter(entries), None) if type == "action" else entries
+    return reply
+
+
+def _outside(window: Window) -> str:
     """Such as "2 drafts, 1 result"; empty if the window shows everything."""
     counts = {type: window.totals.get(type, 0) - len(window.of(type)) for type in SECTIONS}
     counts["action"] -= max(len(window.waiting) - 1, 0)
