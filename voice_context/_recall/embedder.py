@@ -1,15 +1,13 @@
 """A small sentence embedding model on ONNX Runtime. Needs the `semantic` extra."""
 
-import json
 from collections.abc import Container, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 Vectors = NDArray[np.float32]
 
@@ -20,7 +18,7 @@ _TOKENS = 160
 class Embedder:
     def __init__(self, model: str) -> None:
         """`model` is a folder, or a name on Hugging Face that is downloaded once."""
-        self._tokenizer = _tokenizer(_find(model, ["tokenizer.json"]))
+        self._tokenizer = Tokenizer.from_file(_find(model, ["tokenizer.json"])).compile()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The other cores may be carrying a call.
@@ -31,20 +29,14 @@ class Embedder:
 
     def embed(self, text: str) -> Vectors:
         """A unit vector. Not in batches: in a quantized model, their texts sway each other."""
-        ids = np.array([self._tokenizer.encode(text[: _TOKENS * 10]).ids or [0]], dtype=np.int64)
+        start = text[: _TOKENS * 10]
+        encoded = self._tokenizer.encode(start, padding=None, truncation=Truncation(_TOKENS))
+        ids = np.array([encoded.ids or [0]], dtype=np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
         inputs = {name: given.get(name, np.zeros_like(ids)) for name in self._inputs}
         output = self._session.run(None, inputs)[0][0]
         vector = output.mean(axis=0) if output.ndim == 2 else output
         return np.asarray(vector / (np.linalg.norm(vector) or 1), dtype=np.float32)
-
-
-def _tokenizer(path: str) -> Any:
-    """Set up through its file, the one way that works before and after tokenizers 1.0."""
-    truncation = {"max_length": _TOKENS, "strategy": "LongestFirst", "stride": 0}
-    changes = {"padding": None, "truncation": truncation | {"direction": "Right"}}
-    tokenizer = Tokenizer.from_str(json.dumps(json.loads(Path(path).read_bytes()) | changes))
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def _find(model: str, names: Sequence[str]) -> str:
