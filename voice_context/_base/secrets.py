@@ -57,7 +57,7 @@ _PLAIN = r"""_(?:primary|foreign|sort|partition|cache|public|publishable|idempot
     |_(?:first|second|last|render)_pass$|^_(?:is|has|use|show|require|old_pwd$)_"""
 _VALUE = r"""(?:(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){3,500}+)(?P=quote)
     | ["']?(?P<bare>(?:[^\s"'`,;&\\]|[,;&](?![\w-]{1,40}+=|\s|$)){4,}+))"""
-# A name, a sign and a value. The sign may also be an XML tag's end, a call's comma or a space.
+# A name, a sign and a value. The sign may also be an XML tag's end, an argument's comma or a space.
 _ASSIGNED = rf"""(?<![\w-])(?=[\w-]{{3}})(?P<name>(?i:(?:api|access|secret|private)\ key\b)
     | (?=[\w-]{{0,60}}?(?i:pass|pw|secret|token|[\w-]key|cv[vc]|ssn))[\w-]++)
     (?P<sign>(?:\\?["'`]\]?|\*\*)?[ \t]{{0,40}}+(?::\ ?(?:str|string)\ ?=|=>|:=|=(?!=)|:(?!:))
@@ -150,7 +150,7 @@ def _is_secret(match: re.Match[str], value: str, rank: int) -> bool:
         return False
     if quoted:
         return " " not in value or ("pass" in name.lower() and value.count(" ") < 8)
-    # A bare word is a secret where it ends a setting, and not in a sentence, a call or a type.
+    # A bare word is a secret where it ends a setting, and not in a sentence, arguments or a type.
     if not _re("[:=]").search(sign) or _re(r"[A-Za-z][a-z]+[A-Z][A-Za-z]+$").match(value):
         return False
     if sign == "=":
