@@ -221,7 +221,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 NUMBERS = {word: n for n, word in enumerate(_SMALL.split())} | {
     word: 20 + 10 * n for n, word in enumerate(_TENS.split())
 }
-SCALES = {"hundred": 100, "thousand": 1000}
+SCALES = {"billion": 10**9, "million": 10**6, "thousand": 1000, "hundred": 100}
 MULTIPLES = {"double": 2, "triple": 3}
 NUMERALS = frozenset([*NUMBERS, *SCALES, *MULTIPLES])
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from voice_context._base.times import zone_of
 from voice_context._language import english
+from voice_context._language.spoken_numbers import with_digits
 
 Span = tuple[float, float]
 """In epoch seconds."""
@@ -17,12 +18,12 @@ _DAY_SECONDS = 86_400
 _YEARS_BACK = 5  # How far "in June" reaches.
 _UNITS = {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "day": _DAY_SECONDS}
 _UNITS |= {"week": 604_800, "fortnight": 1_209_600, "month": 2_592_000, "year": 31_536_000}
-_AMOUNTS = {"a": 1, "an": 1, "couple": 2, "few": 3, "several": 4} | english.NUMBERS
+_AMOUNTS = {"a": 1, "an": 1, "one": 1, "couple": 2, "few": 3, "several": 4}
 _FRACTIONS = {"half": 0.5, "quarter": 0.25, "quarters": 0.25}
 _HOURS = {"morning": (0, 12), "afternoon": (12, 18), "evening": (17, 24), "night": (17, 29)}
 _DAYS_BACK = {"yesterday": 1, "last": 1, "day before yesterday": 2}
 
-_AMOUNT = "|".join([r"\d{1,4}", *_AMOUNTS, *_FRACTIONS])
+_AMOUNT = "|".join([r"\d{1,4}", *english.NUMBERS, *_AMOUNTS, *_FRACTIONS])
 _UNIT = f"(?:{'|'.join(_UNITS)})s?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:19[789]|20\d)\d"
 AGO = re.compile(
@@ -70,7 +71,7 @@ def spoken_times(text: str, now: datetime) -> Iterator[SpokenTime]:
 
     for found in _TIME.finditer(text):
         if found["age"]:
-            age = _seconds(found["age"].split())
+            age = _seconds(with_digits(found["age"].split()))
             then = now.timestamp() - age
             yield SpokenTime([(then, then)], max(age * 0.6, 600), found.span(), True)
         elif found[0] != "may" or text.endswith(("in ", "of ", "last "), 0, found.start()):

@@ -5,10 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import pairwise
 
 from voice_context._base.text import normalised
 from voice_context._language import english
+from voice_context._language.spoken_numbers import with_digits
 
 PAUSE = ","
 
@@ -120,53 +120,3 @@ def joined(first: str, second: str) -> str:
     """Two words as one, so that "guest house" meets "guesthouse" and "draft be" meets "Draft B"."""
     first = "v" if first == "version" else first
     return stem(first + ("1" if second == "one" else second))
-
-
-def with_digits(words: list[str]) -> list[str]:
-    """A lone "one" stays a word, since it is mostly a pronoun."""
-    if english.NUMERALS.isdisjoint(words):
-        return words
-    out: list[str] = []
-    start = 0
-    while start < len(words):
-        end = start
-        while end < len(words) and _continues(words, start, end):
-            end += 1
-        run = words[start:end]
-        out.append(_digits(run) if run and run != ["one"] else words[start])
-        start = max(end, start + 1)
-    return out
-
-
-def _continues(words: list[str], start: int, at: int) -> bool:
-    word, following = words[at], words[at + 1] if at + 1 < len(words) else ""
-    if word == "one" and at == start and at and words[at - 1] in ("the", "that", "this"):
-        return following in english.SCALES  # "The one two hours ago".
-    if word in english.MULTIPLES:
-        return following in english.NUMBERS or following == "oh"
-    if word == "and":
-        return at > start and words[at - 1] in english.SCALES and following in english.NUMBERS
-    if word in ("oh", "o"):
-        return at > start
-    return word in english.NUMBERS or word in english.SCALES
-
-
-def _digits(run: list[str]) -> str:
-    if any(word in english.SCALES for word in run):
-        total = part = 0
-        for word in run:
-            if word == "thousand":
-                total, part = total + (part or 1) * 1000, 0
-            elif word == "hundred":
-                part = (part or 1) * 100
-            else:
-                part += english.NUMBERS.get(word, 0)
-        return str(total + part)
-    digits = ""
-    for before, word in pairwise(["", *run]):
-        value = english.NUMBERS.get(word, 0)
-        if english.NUMBERS.get(before, 0) >= 20 and 0 < value < 10:
-            digits = digits[:-1] + str(value)
-        elif word not in english.MULTIPLES:
-            digits += str(value) * english.MULTIPLES.get(before, 1)
-    return digits

@@ -68,8 +68,8 @@ def gather(
     sought = {w: n for w, n in question.weights.items() if not (is_hurried and w in names)}
     terms = _terms(index, sought, names, filters, limit, total, skipped, per_word)
     exact = {word: term.keys for word, term in terms.items()}
-    respeller = Respeller(index, question, filters, exact, forms_of)
-    respeller.add_all(names, is_hurried=is_hurried)
+    respeller = Respeller(index, question, filters, exact)
+    respeller.add_all(names, forms_of, is_hurried=is_hurried)
     for word in respeller.unknown:
         if alike := sound_alikes(word):
             keys = index.holding([[SPEAKER + each for each in alike]], filters, per_hint)
