@@ -80,8 +80,9 @@ def test_ordinary_words_in_any_script_are_found(ctx, text, query):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text() | st.text("\"'*^:()+-#@ \0aANDOR草́") | st.just("31 June 2023 99 years ago"))
 def test_any_string_is_a_query_and_can_be_indexed(ctx, query):
-    say(ctx, f"Something {query}")
+    turn = say(ctx, f"Zanzibar {query}")
     ctx.search(query)
+    assert ids(ctx.search("zanzibar", session=turn.session)) == [turn.id]
 
 
 def test_a_write_from_another_context_is_found_at_once(ctx, state):
@@ -291,6 +292,13 @@ def test_a_correction_comes_before_what_it_corrects(ctx, clock, first, correctio
     assert ids(ctx.search(query, limit=1)) == [turns[3].id]
 
 
+def test_a_correction_in_a_later_call_comes_before_a_better_fit(ctx, clock):
+    first = say(ctx, "The launch party is next Tuesday")
+    clock.advance(days=1)
+    correction = say(ctx, "We changed the launch party")
+    assert ids(ctx.search("when is the launch party")) == [correction.id, first.id]
+
+
 @pytest.mark.parametrize("later", ["Has the launch moved?", "I am nervous about the launch"])
 def test_a_later_mention_is_not_a_correction(ctx, clock, later):
     answer = say(ctx, "The launch is Tuesday")
@@ -308,10 +316,14 @@ def test_a_later_mention_is_not_a_correction(ctx, clock, later):
         ("Jon", "John"),
         ("Philip", "Phillip"),
         ("Meyer", "Maier"),
+        ("Pemberly", "Pembley"),
+        ("Lindqvist", "Lindquist"),
         ("25,000", "twenty five thousand"),
         ("25000", "twenty-five thousand"),
         ("25000", "25,000"),
         ("2,000,000", "two million"),
+        ("2,000,000", "2 million"),
+        ("2 million", "two million"),
         ("48213", "four eight two one three"),
         ("12", "twelve"),
         ("database", "data base"),
@@ -342,6 +354,23 @@ def test_a_number_in_another_language_finds_its_digits(ctx):
 def test_parts_that_only_look_alike_are_not_found(ctx):
     say(ctx, "A base for the data: five thousand and twenty, or a factory")
     assert ctx.search("database") == ctx.search("25000") == ctx.search("factura") == []
+
+
+@pytest.mark.parametrize(("stored", "asked"), [("card", "car"), ("3f9a7c2", "3f9a7c1")])
+def test_a_short_word_or_an_id_must_be_exact(ctx, stored, asked):
+    say(ctx, f"Here is the {stored}")
+    assert ctx.search(f"where is the {asked}") == []
+
+
+def test_each_of_two_numbers_finds_its_own_digits(ctx):
+    turns = [say(ctx, f"Room {number}") for number in (412, 58)]
+    assert set(ids(ctx.search("four twelve or fifty eight"))) == set(ids(turns))
+
+
+def test_an_age_in_several_number_words_is_read_whole(ctx, clock):
+    wanted = say(ctx, "The boiler is broken", at=clock.ago(days=25))
+    say(ctx, "The fence is down", at=clock.ago(days=5))
+    assert ids(ctx.search("what did we talk about twenty five days ago")) == [wanted.id]
 
 
 def test_the_spelling_asked_for_comes_before_one_like_it(ctx):

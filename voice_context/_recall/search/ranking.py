@@ -31,11 +31,7 @@ _WORDLESS = 0.001  # The score of a document that has only its speaker or date f
 _TELLS_WHEN = 1.6
 _ASKS = 0.85
 
-# Corrections.
-_NEAR_TIE = 0.8
-_RIVALS = 3
 _AT_ONCE = 2  # Within so many turns, a correction need not name its subject.
-_VALUES = english.NUMERALS - {"one"} | {*english.WEEKDAYS, *english.MONTHS} - {"may"}
 
 
 class Ranked(NamedTuple):
@@ -98,7 +94,7 @@ def rank(
     found = _repeats_last(list(ranked.values()), said)
     if question.spans or is_hurried:
         return [Ranked(one, scores[one.key]) for one in found[:limit]]
-    found = _correction_first(found, said, scores, evidence)
+    found = _correction_first(found, said, evidence)
     return [
         Ranked(_current(index, one, evidence, filters), scores[one.key]) for one in found[:limit]
     ]
@@ -211,40 +207,27 @@ def _first(keys: list[int], count: int) -> list[int]:
 
 
 def _correction_first(
-    ranked: list[Document],
-    said: Mapping[int, list[str]],
-    scores: Mapping[int, float],
-    evidence: Evidence,
+    ranked: list[Document], said: Mapping[int, list[str]], evidence: Evidence
 ) -> list[Document]:
     """What was said later about the same thing goes before what it corrects."""
     if not ranked or (first := ranked[0]).version is not None or first.asks:
         return ranked
     subject = [term.keys for term in evidence.terms if first.key in term.keys]
-    later = [
-        each
-        for each in ranked
-        if (each.at, each.key) > (first.at, first.key) and each.version is None and not each.asks
-        if each.key in evidence.spoken or first.key not in evidence.spoken
-    ]
-    same = [each for each in later if subject and all(each.key in keys for keys in subject)]
-    next_said = [each for each in later if 0 < each.key - first.key <= _AT_ONCE]
-    if not same and not next_said:
-        return ranked
     values = _values(said[first.key])
 
-    def corrects(document: Document) -> bool:
-        has_cue = not english.CORRECTING.isdisjoint(said[document.key])
-        differs = bool(values and _values(said[document.key]) - values)
-        if document not in same:
-            return has_cue and differs
-        # In any language: of two that fit about as well, the later is the one that still holds.
-        is_close = scores[document.key] >= _NEAR_TIE * scores[first.key]
-        is_rival = document in ranked[:_RIVALS] and is_close
-        return has_cue or differs or (is_rival and not values - _values(said[document.key]))
+    def corrects(later: Document) -> bool:
+        is_anothers = first.key in evidence.spoken and later.key not in evidence.spoken
+        if later.version is not None or later.asks or is_anothers:
+            return False
+        has_cue = not english.CORRECTING.isdisjoint(said[later.key])
+        differs = bool(values and _values(said[later.key]) - values)
+        if subject and all(later.key in keys for keys in subject):
+            return has_cue or differs
+        return has_cue and differs and 0 < later.key - first.key <= _AT_ONCE
 
-    last = max(filter(corrects, same + next_said), key=lambda d: (d.at, d.key), default=first)
+    last = max([first, *filter(corrects, ranked)], key=lambda each: (each.at, each.key))
     return [last, *(each for each in ranked if each != last)]
 
 
 def _values(held: list[str]) -> set[str]:
-    return {word for word in held if word in _VALUES or word.isdecimal()}
+    return {word for word in held if word in english.FIGURES or word.isdecimal()}
