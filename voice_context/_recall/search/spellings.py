@@ -10,8 +10,6 @@ from functools import cache, lru_cache, partial
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from rapidfuzz import fuzz, process
-
 from voice_context._journal.search import Filters, SearchIndex
 from voice_context._language import english
 from voice_context._language.spoken_numbers import in_other_languages, ways_to_say, with_digits
@@ -120,6 +118,8 @@ class Respeller:
         keys = set(self._index.holding([[start + "*"]], self._filters, _PER_SPELLING))
         if not (keys := keys - self._keys(word)):
             return []
+        from rapidfuzz import fuzz, process  # Slow to import, and most searches never need it.
+
         held = set[str]().union(*self._index.words_of(list(keys)).values())
         near = sorted(each for each in held - english.STOP_WORDS if each.startswith(start))
         alike = process.extract(word, near, scorer=fuzz.ratio, score_cutoff=_ALIKE)
