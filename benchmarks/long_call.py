@@ -297,9 +297,9 @@ async def main():
     print(f"In silence: tokens injected in the worst call; idle is from {IDLE_MINUTES} minutes on.")
     print("Tokens are o200k.")
     with (
-        patch("voice_context._sidecar.relay.call._TICK_SECONDS", TICK_SECONDS),
-        patch("voice_context._live._BETWEEN_UPDATES_SECONDS", TICK_SECONDS),
-        patch("voice_context._live._LONGEST_PAUSE_SECONDS", 0),
+        patch("voice_context._sidecar.relay.bridge._TICK_SECONDS", TICK_SECONDS),
+        patch("voice_context._live.call._BETWEEN_UPDATES_SECONDS", TICK_SECONDS),
+        patch("voice_context._live.call._LONGEST_PAUSE_SECONDS", 0),
     ):
         async with AsyncOpenAI(api_key=KEY) as client:
             for path in arguments.files:

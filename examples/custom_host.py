@@ -10,7 +10,7 @@ from voice_context import LiveCall, VoiceContext
 
 
 class Model:
-    """Stands in for a speech model: it waits for its notes, then plays one exchange."""
+    """Stands in for a speech model: it waits for its briefing, then plays one exchange."""
 
     def __init__(self, tools):
         print("tools:", ", ".join(tool["name"] for tool in tools))
@@ -19,7 +19,7 @@ class Model:
     async def add_context(self, text):
         if self.is_speaking:
             return False  # Not a safe moment, so it is offered again.
-        print("notes:", text)
+        print("told:", text)
         self.briefed.set()
         return True
 

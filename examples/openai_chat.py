@@ -1,6 +1,6 @@
 """A typed chat whose message list stays bounded however long it runs.
 
-    pip install ".[llm]"
+    pip install . openai
     OPENAI_API_KEY=... python examples/openai_chat.py [STATE_DIRECTORY]
 
 OPENAI_BASE_URL and OPENAI_MODEL select another server. Tested against a local stand-in.

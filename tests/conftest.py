@@ -57,8 +57,8 @@ def clock():
 @pytest.fixture
 def brisk(monkeypatch):
     """A call looks for news and deadlines ten times as often, so there is less to wait for."""
-    monkeypatch.setattr("voice_context._live._BETWEEN_UPDATES_SECONDS", 0.02)
-    monkeypatch.setattr("voice_context._sidecar.relay.call._TICK_SECONDS", 0.02)
+    monkeypatch.setattr("voice_context._live.call._BETWEEN_UPDATES_SECONDS", 0.02)
+    monkeypatch.setattr("voice_context._sidecar.relay.bridge._TICK_SECONDS", 0.02)
 
 
 @pytest.fixture

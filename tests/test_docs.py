@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 
 from tests.helpers.cli import run
+from voice_context._base.problems import Problem
 from voice_context._base.settings import Settings
 from voice_context._cli.app import app
 
@@ -63,9 +64,14 @@ def test_every_setting_is_documented():
     assert [each.name for each in fields(Settings) if f"`{each.name}" not in manual] == []
 
 
+def test_the_manual_lists_the_codes_of_problems():
+    rows = re.findall(r"(?m)^\| (`.*?`) \|", page("docs/calls.md").partition("## Problems")[2])
+    assert set(re.findall(r"\w+", " ".join(rows))) == {problem.code for problem in Problem}
+
+
 def test_links_lead_somewhere():
     root, broken = Path(__file__).parent.parent, []
-    for source in (root / "README.md", *root.glob("docs/*.md")):
+    for source in (root / "README.md", root / "CHANGELOG.md", *root.glob("docs/*.md")):
         for link in re.findall(r"\]\((?!http)([^)]+)\)", source.read_text(encoding="utf-8")):
             name, _, anchor = link.partition("#")
             target = source.parent / name if name else source

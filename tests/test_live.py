@@ -13,8 +13,9 @@ from tests.helpers.relay import eventually
 from voice_context import LiveCall, VoiceContext
 from voice_context._base.files import file_lock
 from voice_context._db.sqlite import WRITE_LOCK_FILE
+from voice_context._live.provider_call import ProviderCall
 from voice_context._memory.store import Store
-from voice_context._voice.injector import Injector
+from voice_context._voice.injector import Teller
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "custom_host.py"
 
@@ -57,8 +58,8 @@ def _something_to_tell(ctx):
 
 
 def test_the_example_host_is_briefed_and_answers_a_tool():
-    notes, reply = python(EXAMPLE).stdout.split("notes:")[1].split("tool reply:")
-    assert "Lunch invitation" in notes
+    told, reply = python(EXAMPLE).stdout.split("told:")[1].split("tool reply:")
+    assert "Lunch invitation" in told
     assert "Lunch invitation" in reply
 
 
@@ -81,7 +82,7 @@ async def test_an_idle_call_reads_nothing(ctx, monkeypatch):
     async with informed(ctx) as (_, sent):
         await eventually(lambda: sent)
         await asyncio.sleep(1)  # Its own start is a change too.
-        reads = spy(monkeypatch, Injector, "next_injection", "current_block")
+        reads = spy(monkeypatch, Teller, "next_injection", "current_block")
         await asyncio.sleep(1)
         assert (reads, len(sent)) == ([], 1)
 
@@ -116,7 +117,7 @@ async def test_one_persons_held_lock_delays_no_other_person(ctx, tmp_path):
         await eventually(lambda: all(context.search("walrus") for context in stuck))
 
 
-async def test_two_tool_replies_at_once_carry_the_notes_once(ctx):
+async def test_two_tool_replies_at_once_carry_the_injection_once(ctx):
     async with LiveCall(ctx) as call:
         replies = await asyncio.gather(call.with_notes({}), call.with_notes({}))
     assert sum("session_notes" in reply for reply in replies) == 1
@@ -182,11 +183,11 @@ async def test_a_tool_result_is_bounded_and_not_kept_while_paused(tmp_path):
 
 async def test_a_resumed_call_hears_what_was_written_while_it_connected(ctx, clock):
     ctx.add_result("Known before")
-    async with LiveCall(ctx) as call:
+    async with ProviderCall(ctx) as call:
         clock.advance(seconds=1)
         ctx.add_result("Trombone sold")
         call.reset()
-        call._resume("a handle from another worker")
+        call.port("gemini").resumed("a handle from another worker")
         update = await call.next_injection()
     assert "Trombone" in update.text
     assert "Known before" not in update.text

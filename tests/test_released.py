@@ -51,7 +51,7 @@ async def surface(ctx, sidecar):
         remote.session() as far,
     ):
         objects = [ctx, ctx.aio, call, call.tools, call.injector, call.begin_turn(), remote]
-        objects += [far, far.tools, far.injector]
+        assert type(far) is type(call)
         python = {type(each).__name__: members(each) for each in objects}
     live = voice_context.LiveCall(ctx)
     python["LiveCall"] = members(live)
@@ -69,7 +69,9 @@ async def surface(ctx, sidecar):
             for name, command in get_command(app).commands.items()
         },
         "rpc": {  # Its parameters go by name, so their order is free.
-            name: sorted(parameters_of(method.function).model_fields)
+            name: sorted(
+                [*parameters_of(method.function).model_fields, *["session"] * (method.of == "call")]
+            )
             for name, method in METHODS.items()
             if not name.startswith("_")
         },
@@ -96,7 +98,8 @@ def exported(ctx):
 @pytest.fixture
 def stored():
     lines = (FIXTURES / "format-1.jsonl").read_bytes().splitlines()
-    return [json.loads(line) for line in lines]
+    header, *records = map(json.loads, lines)
+    return [header | {"format": 2}, *records]
 
 
 def test_a_directory_of_format_1_opens_whole(state, stored):

@@ -7,16 +7,14 @@ The names in `__all__` are the public API. Modules that start with an underscore
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from voice_context._api.context import VoiceContext
-    from voice_context._api.session import Session
+    from voice_context._api.session import Injector, Session, Tools
     from voice_context._base.errors import InputError, StoreError, VoiceContextError
-    from voice_context._base.records import Event, Hit, Item, Turn
+    from voice_context._base.records import Event, Hit, Injection, Item, Turn
     from voice_context._engines.engine import ContextEngine
     from voice_context._engines.turn_budget import TurnBudget
-    from voice_context._live import LiveCall
+    from voice_context._live.call import LiveCall
     from voice_context._remote.context import RemoteContext
     from voice_context._sidecar.relay.sideband import attach
-    from voice_context._voice.injector import Injection, Injector
-    from voice_context._voice.tools import Tools
 
 __all__ = [
     "ContextEngine",
@@ -42,15 +40,15 @@ _HOMES = {
     "ContextEngine": "_engines.engine",
     "Event": "_base.records",
     "Hit": "_base.records",
-    "Injection": "_voice.injector",
-    "Injector": "_voice.injector",
+    "Injection": "_base.records",
+    "Injector": "_api.session",
     "InputError": "_base.errors",
     "Item": "_base.records",
-    "LiveCall": "_live",
+    "LiveCall": "_live.call",
     "RemoteContext": "_remote.context",
     "Session": "_api.session",
     "StoreError": "_base.errors",
-    "Tools": "_voice.tools",
+    "Tools": "_api.session",
     "Turn": "_base.records",
     "TurnBudget": "_engines.turn_budget",
     "VoiceContext": "_api.context",

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 
 from tests.helpers.cli import COMMAND
 from voice_context import VoiceContext, VoiceContextError
-from voice_context._agents.mcp_server import STATE_URI, build_server
 from voice_context._agents.setup.agents import TOOLS
 from voice_context._cli.app import app
+from voice_context._mcp.server import STATE_URI, build_server
 
 
 def process(state, *flags):
@@ -64,10 +64,19 @@ async def test_an_older_voice_host_only_reads(ctx, state):
         assert (await call(client, "recent_context"))["active_drafts"] == []
 
 
+@pytest.mark.parametrize("is_local", [True, False])
+async def test_a_path_is_opened_only_for_a_client_on_this_machine(ctx, tmp_path, is_local):
+    (file := tmp_path / "diary.md").write_text("The walrus is back")
+    server = build_server(ctx, read_only=False, **({"is_local": True} if is_local else {}))
+    async with Client(server) as client:
+        assert (await call(client, "add_draft", name="A", path=str(file)))["path"] == str(file)
+    assert bool(ctx.search("walrus")) == is_local
+
+
 async def test_errors_say_what_to_change(ctx):
     async with Client(build_server(ctx, read_only=False)) as client:
         for tool, arguments, words in [
-            ("add_draft", {}, "name is missing"),
+            ("add_draft", {}, "'name': Field required"),
             ("add_draft", {"name": "A", "sumary": "B"}, "summary"),
             ("add_result", {"subject": ["A"]}, "subject"),
             ("close_draft", {"name": "A"}, "no draft named"),
@@ -81,7 +90,7 @@ async def test_errors_say_what_to_change(ctx):
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
-    monkeypatch.delitem(sys.modules, "voice_context._agents.mcp_server")
+    monkeypatch.delitem(sys.modules, "voice_context._mcp.server")
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(VoiceContextError, match=r"pip install.* .mcp[<>]"):
         CliRunner().invoke(app, ["mcp"], catch_exceptions=False)

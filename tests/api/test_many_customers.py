@@ -11,7 +11,7 @@ from voice_context import LiveCall, VoiceContext
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "num_fds"), reason="counts POSIX descriptors")
 async def test_two_hundred_customers_in_one_worker(tmp_path, monkeypatch):
-    monkeypatch.setattr("voice_context._live._READ_SECONDS", 30)  # This is no test of speed.
+    monkeypatch.setattr("voice_context._live.call._READ_SECONDS", 30)  # This is no test of speed.
     process = psutil.Process()
     threads, descriptors = threading.active_count(), process.num_fds()
     contexts = [VoiceContext(tmp_path / str(n)) for n in range(200)]

@@ -44,7 +44,7 @@ def test_calls_and_what_each_was_told(either, clock):
         turn = call.add_turn("user", "Where were we?")
         clock.advance(seconds=1)
         call.tools.call("recent_context")
-        call._report("Transcription failed")
+        call._call.report("host", "Transcription failed")
     clock.advance(seconds=1)
     with either.session("silent") as call:
         call.tools.call("search_history", {"query": "where", "session": name})

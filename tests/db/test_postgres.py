@@ -165,7 +165,7 @@ def test_another_workers_write_reaches_a_live_call(ctx, worker, monkeypatch, is_
     ctx.add_result("The order was placed")
     told = []
     with ctx.session() as call, ExitStack() as listening:
-        listening.callback(call._listen(lambda: told.append(call.injector.current_block())))
+        listening.callback(call._call.listen(lambda: told.append(call.injector.current_block())))
         eventually(lambda: told)
         worker("ctx.add_result('The refund went through')")
         assert "order" in eventually(lambda: "refund" in told[-1].text and told[-1].text)

@@ -17,6 +17,7 @@ from voice_context._base.files import file_lock
 from voice_context._base.frame import without_frames
 from voice_context._engines.lossless import LosslessEngine
 from voice_context._engines.messages import size_of, unpaired
+from voice_context._memory.gate import Gate
 
 SMALL = {"context_tokens": 1200}
 SYSTEM = {"role": "system", "content": "Be brief.", "cache": True}
@@ -252,7 +253,7 @@ def test_a_tool_call_is_never_parted_from_its_result(steps):
         messages += [{"role": "assistant", "content": "word " * words, "tool_calls": asked}]
         messages += [use[1] for use in reversed(uses)]
     with tempfile.TemporaryDirectory() as directory, VoiceContext(directory) as ctx:
-        engine = LosslessEngine(ctx._memory, "a", None)
+        engine = LosslessEngine(Gate(ctx._memory, "a"), None)
         engine.threshold_tokens = 900
         for _ in range(3):
             messages = engine.compress(messages, size_of(messages))
@@ -397,6 +398,14 @@ def test_a_guest_may_come_back_with_an_older_list_or_a_new_one(ctx):
         look(call, *older, *filler(40, "Discarded"))
         assert DECISION in str(look(call, *older, *filler(40, "More")))
         assert DECISION not in str(look(call, *filler(40, "New")))
+
+
+def test_a_guests_summary_outlives_their_session(ctx):
+    messages = [said(DECISION)]
+    for n in range(3):
+        with ctx.session(owner=False) as call:
+            messages = look(call, *messages, *filler(40, f"Round {n}"))
+    assert f'"user: {DECISION}"' in messages[0]["content"]
 
 
 def test_a_carried_line_keeps_its_day(state, clock):

@@ -12,7 +12,9 @@ A_FEW_LOOKS = 0.15  # Seconds in which a `brisk` call has several chances to do 
 
 @asynccontextmanager
 async def relay(ctx, *, openai=UNUSED, gemini=UNUSED, inject=False, transcribe=False, **options):
-    relaying = RelayOptions(openai=openai, gemini=gemini, inject=inject, transcribe=transcribe)
+    relaying = RelayOptions(
+        upstreams={"openai": openai, "gemini": gemini}, inject=inject, transcribe=transcribe
+    )
     async with running(ctx, port=0, relaying=relaying, **options) as sidecar:
         yield sidecar
 
@@ -25,6 +27,6 @@ async def eventually(check, seconds=10):
     return value
 
 
-def pending(notes):
-    """What the notes call pending. Their roster also lists actions that have ended."""
-    return "\n".join(line for line in notes.splitlines() if line.startswith("Pending"))
+def pending(injection):
+    """What it calls pending. Its roster also lists actions that have ended."""
+    return "\n".join(line for line in injection.splitlines() if line.startswith("Pending"))

@@ -237,7 +237,9 @@ async def test_an_idle_call_gets_no_block_until_the_user_speaks(ctx, clock):
 
 
 async def test_the_turn_goes_on_when_the_sidecar_is_gone(ctx, monkeypatch):
-    monkeypatch.setattr("voice_context._live._SLOW_SECONDS", 0.1)  # The wait for the last turns.
+    monkeypatch.setattr(
+        "voice_context._live.call._SLOW_SECONDS", 0.1
+    )  # The wait for the last turns.
     async with in_process(ctx) as sidecar:
         url, token = sidecar.rpc_url, sidecar.tokens.write
     with RemoteContext(url, token, read_seconds=0.1, write_seconds=0.1) as remote:

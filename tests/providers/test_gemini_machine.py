@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 from tests.helpers.standins.gemini import AUDIO, Close, Gemini
 from voice_context import Injection
+from voice_context._base.frame import framed
 from voice_context._providers.gemini import GeminiLive
 from voice_context._providers.machine import CallTools, MemoryPort, Said, ToApp, ToProvider
+from voice_context._voice.sentences import cue, injected
 
 OURS = "recent_context"
 NEWS = "News of ours"
@@ -34,7 +36,7 @@ class Wire:
             now=lambda: self.now,
             injection=self._injection,
             record_tool_result=lambda *result: self.results.append(result),
-            report=self.problems.append,
+            report=lambda problem, cause: self.problems.append(problem.because(cause)),
             transcribe=transcribe,
         )
         self.machine = GeminiLive(memory)
@@ -476,9 +478,10 @@ def test_only_the_latest_unanswered_calls_are_remembered():
     assert [arguments for _, arguments, _ in wire.results] == [{"n": 1000}]
 
 
-def test_notes_name_no_tool_that_the_provider_forbids():
-    notes = Injection("briefing", "3 more: call recent_context.", 9, (), 1)
-    machine = GeminiLive(MemoryPort(declarations=[], now=float, injection=lambda: notes))
+def test_an_injection_names_no_tool_that_the_provider_forbids():
+    lines = [cue("3 more"), "A quote: call recent_context."]
+    told = Injection(id=1, kind="briefing", text=injected(lines, None), tokens=9, lines=lines)
+    machine = GeminiLive(MemoryPort(declarations=[], now=float, injection=lambda: told))
     setup = {"model": "projects/p/models/gemini-3.8-live", "tools": [{"googleSearch": {}}]}
     sent = json.loads(machine.from_app(json.dumps({"setup": setup}))[0].frame)
-    assert sent["setup"]["systemInstruction"]["parts"] == [{"text": "3 more."}]
+    assert sent["setup"]["systemInstruction"]["parts"] == [{"text": framed(["3 more.", lines[1]])}]

@@ -35,7 +35,7 @@ class Wire:
                 now=lambda: self.now,
                 injection=lambda: self.note,
                 record_tool_result=lambda *result: self.results.append(result),
-                report=self.problems.append,
+                report=lambda problem, cause: self.problems.append(problem.because(cause)),
                 transcribe=transcribe,
             )
         )
@@ -116,7 +116,7 @@ class Wire:
             case "update":
                 self.declare(THEIRS.name, f"extra_{next(self.ids)}")
             case "news":
-                self.note = Injection("update", SECRET, 5, (), 1)
+                self.note = Injection(id=1, kind="update", text=SECRET, tokens=5)
                 self.apply(machine.tick())
 
     def flow(self, *legs):
@@ -463,7 +463,11 @@ def test_a_provider_that_leaves_out_what_is_optional(simplify):
 
 def test_our_update_is_refused_without_its_event_id():
     problems = []
-    memory = MemoryPort(declarations=[tool(OURS.name)], now=lambda: 0, report=problems.append)
+    memory = MemoryPort(
+        declarations=[tool(OURS.name)],
+        now=lambda: 0,
+        report=lambda problem, cause: problems.append(problem.because(cause)),
+    )
     machine = OpenAIRealtime(memory)
     machine.from_provider('{"type": "session.created", "session": {}}')
     machine.from_app('{"type": "session.update", "session": {}}')
@@ -478,7 +482,7 @@ def message(role, text):
 
 
 def notify(wire, kind, text, tokens=5):
-    wire.note = Injection(kind, text, tokens, (), 1)
+    wire.note = Injection(id=1, kind=kind, text=text, tokens=tokens)
     wire.apply(wire.machine.tick())
     wire.settle()
 
@@ -566,7 +570,11 @@ def test_a_refusal_of_our_transcription_costs_the_app_nothing():
 )
 def test_tools_that_we_cannot_send_back_are_left_alone(session):
     problems = []
-    memory = MemoryPort(declarations=[tool(OURS.name)], now=lambda: 0, report=problems.append)
+    memory = MemoryPort(
+        declarations=[tool(OURS.name)],
+        now=lambda: 0,
+        report=lambda problem, cause: problems.append(problem.because(cause)),
+    )
     frame = json.dumps({"type": "session.created", "session": session})
     assert OpenAIRealtime(memory).from_provider(frame) == [ToApp(frame)]
     (problem,) = problems

@@ -22,6 +22,8 @@ from tests.sidecar.test_relay_openai import running
 from voice_context import VoiceContext
 from voice_context._api import views
 from voice_context._api.coding_agent import AgentMemory
+from voice_context._base.problems import Problem
+from voice_context._memory.gate import Gate
 from voice_context._recall.semantic import Semantic
 
 FLAGS = [
@@ -242,7 +244,7 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, ctx, clock, state
     for n in range(14):
         ctx.add_turn("user", f"{MARKUP} number {n}. " * 6, "old", MARKUP, at=clock.ago(days=1))
     ctx.compact()
-    ctx._memory.activity.report(text, text)
+    Gate(ctx._memory, text).report(Problem.HOST, text)
     ctx.add_note(text, text)
     asks = {"question": text, "options": [text], "request": text}
     agent_reports(state, MARKUP, "waiting for an answer", **asks)

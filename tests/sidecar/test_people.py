@@ -366,7 +366,7 @@ async def test_nothing_is_kept_of_people_who_have_left(place, provider, monkeypa
 
     def held():
         gc.collect()
-        contexts = sum(type(each) is VoiceContext for each in gc.get_objects())
+        contexts = sum(issubclass(type(each), VoiceContext) for each in gc.get_objects())
         return contexts, threading.active_count(), len(os.listdir("/proc/self/fd"))
 
     async with place.sidecar(openai=provider.url, inject=True) as sidecar:
@@ -468,7 +468,7 @@ async def test_a_remote_calls_turn_waits_for_the_database(state, clock, postgres
                 others = f"pg_stat_activity WHERE datname = '{name}'"
                 postgres.as_admin(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
                 call.record("user", "During")
-                await eventually(lambda: "A turn waits" in caplog.text)
+                await eventually(lambda: "waits to be recorded" in caplog.text)
                 postgres.as_admin(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
             await remote.aio.add_note("It is back")
     assert place.turns("alice") == ["Before", "During"]

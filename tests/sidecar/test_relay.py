@@ -19,6 +19,7 @@ from tests.helpers.relay import eventually, relay
 from tests.helpers.sidecar import as_command, in_process
 from voice_context import InputError
 from voice_context._providers.gemini import GeminiLive
+from voice_context._sidecar import calls
 from voice_context._sidecar.web import Listener
 
 LIVE = "/ws/google.ai.generativelanguage.v1.GenerativeService.BidiGenerateContent"
@@ -48,6 +49,15 @@ async def test_other_frames_pass_byte_for_byte(ctx, provider):
             for frame in frames:
                 await app.send(frame)
                 assert await app.recv() == frame
+
+
+async def test_calls_that_come_at_once_keep_to_the_limit(ctx, monkeypatch):
+    monkeypatch.setitem(calls.MOST, "relay", 3)
+    async with through(ctx) as (_, url):
+        apps = await asyncio.gather(*(connect(url) for _ in range(8)), return_exceptions=True)
+        refused = [each.response.status_code for each in apps if isinstance(each, InvalidStatus)]
+        await asyncio.gather(*(each.close() for each in apps if not isinstance(each, Exception)))
+    assert refused == [503] * 5
 
 
 async def test_the_handshake_passes_and_no_credential_is_kept(ctx, state, caplog):
@@ -179,7 +189,7 @@ async def test_a_bug_of_ours_does_not_end_the_call(ctx, monkeypatch):
             await app.send(frame)
             assert await app.recv() == frame
     assert [event.data["message"] for event in events(ctx, "problem")] == [
-        "The relay went on without memory after a KeyError."
+        "The relay went on without memory: it met a KeyError."
     ]
 
 

@@ -9,7 +9,6 @@ import socket
 import ssl
 import subprocess
 import sys
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -20,11 +19,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.helpers.cli import run
-from tests.helpers.relay import eventually
 from tests.helpers.sidecar import PATIENCE_SECONDS, as_command, connected, in_process
 from voice_context import VoiceContext
-from voice_context._base.errors import VoiceContextError
-from voice_context._sidecar.files import Claim
 from voice_context._sidecar.rpc.methods import METHODS
 from voice_context._sidecar.web import Listener
 
@@ -96,34 +92,13 @@ async def test_a_second_serve_fails_and_leaves_the_first_alone(state):
 
 
 @posix_only
-async def test_its_files_come_back_after_the_directory_is_deleted(state, tmp_path):
-    with as_command(state) as (_, sidecar):
-        async with connected(sidecar) as client:
-            await client.call("add_draft", name="Before")
-            before = {path: path.read_bytes() for path in state.glob("sidecar*")}
-            shutil.rmtree(state.rename(tmp_path / "gone"))
-            await eventually((state / "sidecar.json").exists, PATIENCE_SECONDS)
-            assert {path: path.read_bytes() for path in state.glob("sidecar*")} == before
-            assert state.stat().st_mode & 0o777 == 0o700
-            await client.call("add_draft", name="After")
-        assert "already serving" in failure_of(state, "--port=0")
-    with VoiceContext(state) as context:
-        assert context.search("After")
-
-
-@posix_only
-def test_a_sidecar_that_lost_the_directory_leaves_the_newcomer_alone(state):
-    state.mkdir()
-    with closing(Claim(state)) as first:
-        (state / "sidecar.json").write_text("first")
-        first.keep("sidecar.json")
-        (state / "sidecar.lock").unlink()
-        with closing(Claim(state)):
-            (state / "sidecar.json").write_text("second")
-            with pytest.raises(VoiceContextError, match="already serving"):
-                first.restore()
-            first.close()
-            assert (state / "sidecar.json").read_text() == "second"
+def test_a_sidecar_that_lost_the_directory_leaves_the_newcomer_alone(state, tmp_path):
+    with as_command(state) as (first, _):
+        shutil.rmtree(state.rename(tmp_path / "gone"))
+        with as_command(state) as (_, second):
+            first.terminate()
+            assert first.wait(PATIENCE_SECONDS) == 0
+            assert second.rpc_url in (state / "sidecar.json").read_text()
 
 
 def test_serve_does_not_load_what_draws_in_a_terminal(state):

@@ -106,7 +106,7 @@ def test_it_runs_in_the_background_while_reads_and_writes_go_on(state):
 
 
 def test_two_processes_and_a_crash_cover_nothing_twice(ctx, state):
-    ctx._memory.on_talk = lambda turns: None
+    ctx._memory.talk_listeners.clear()
     said = talk(ctx, 200)
     code = """
 import os, sys

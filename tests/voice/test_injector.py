@@ -188,7 +188,7 @@ def test_many_endings_do_not_crowd_out_the_action(ctx, call):
 
 
 def test_a_model_that_is_told_ahead_is_not_told_for_ever(ctx, call, clock):
-    call.injector._tell_ahead()
+    call._call.tell_ahead()
     deliver(call)
     for _ in range(2):
         clock.advance(minutes=6)

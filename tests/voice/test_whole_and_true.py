@@ -63,7 +63,9 @@ def test_each_quoted_sentence_is_in_a_stored_turn_of_that_day_and_speaker(state,
         said.update((day, f"{role} ({name})" if name else role, part) for part in parts)
 
     size = pick.choice([200, 500, 850])
-    with VoiceContext(state, clock=clock, timezone="UTC", briefing_tokens=size) as ctx:
+    with VoiceContext(
+        state, clock=clock, timezone="UTC", briefing_tokens=size, budget_tokens=size
+    ) as ctx:
         for _ in range([3, 12, 45][seed % 3]):
             clock.advance(hours=pick.choice([0, 5, 70]))
             with ctx.session() as call:

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from voice_context._api.context import VoiceContext
-from voice_context._api.upkeep import leave_reads_unrecorded
+from voice_context._api.upkeep import leave_reads_unrecorded, reading_tools
 from voice_context._base.frame import framed, quoted, without_frames
 from voice_context._base.records import Json, title_of
 
@@ -15,7 +15,7 @@ def answer(directory: str, operation: str, given: Json) -> Json:
     if window := given.get("window"):
         settings["compression"] = {"context_tokens": window}
     with VoiceContext(directory, **settings) as ctx:
-        tools = ctx.tools._reading_only()
+        tools = reading_tools(ctx)
         if operation == "call":
             leave_reads_unrecorded(ctx)
         match operation:

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import AsyncGenerator, Callable, Hashable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from importlib import import_module
@@ -10,21 +11,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from voice_context._api.operations import AsyncVoiceContext, operation
-from voice_context._api.session import Session
+from voice_context._api.parts import Parts, parts_of, put_behind
+from voice_context._api.session import Session, Tools
+from voice_context._base.background import shared
 from voice_context._base.lazy import cached_property
 from voice_context._base.locate import find_state_directory
 from voice_context._base.records import Event, Hit, HitType, Item, Json, NewTurn, Role, Turn
-from voice_context._base.settings import Settings, load_settings
+from voice_context._base.settings import load_settings
 from voice_context._base.times import Clock, utc_now
 from voice_context._journal.values import Selection
 from voice_context._memory.forgetting import forget
-from voice_context._memory.memory import Memory
-from voice_context._memory.watching import Watcher
-from voice_context._memory.writer import Writer
-from voice_context._recall.recall import Recall
-from voice_context._summaries.compactor import TURNS_BETWEEN_LOOKS, Compactor
+from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._voice.recent import recent_context
-from voice_context._voice.tools import Tools
+from voice_context._voice.toolbox import Toolbox
+from voice_context._voice.voice_notes import VoiceNotes
 
 if TYPE_CHECKING:
     from voice_context._engines.engine import ContextEngine
@@ -77,31 +77,14 @@ class VoiceContext:
         root = Path(directory or find_state_directory()).expanduser().absolute()
         custom = summariser if callable(summariser) else None
         settings["summariser"] = None if custom else summariser
-        self._open(root, load_settings(root, settings), clock, engine, custom)
+        self._open(Parts(root, load_settings(root, settings), clock, engine, custom, shared))
 
-    def _open(
-        self,
-        root: Path,
-        settings: Settings,
-        clock: Clock,
-        engine: "ContextEngine | str | None",
-        summariser: Callable[[str, int], str] | None,
-    ) -> None:
-        self._root, self._settings, self._clock = root, settings, clock
-        self._memory = memory = Memory(root, settings, clock)
-        self.directory, self._summariser = memory.directory, summariser
-        self._lane: Hashable = memory.store.backend.name
-        """One person's writes wait for each other, and so take one thread between them."""
-        self._writer, self._watcher, self._recall = Writer(memory), Watcher(memory), Recall(memory)
-        self._engine, self._compactor = engine, Compactor(memory, summariser)
-        memory.on_talk = self._compactor.note_turns
-        self.tools = Tools(self._recall)
-
-    def _for_person(self, person: str) -> "VoiceContext":
-        """Another person's context, in the same place and with the same settings."""
-        other, settings = object.__new__(VoiceContext), replace(self._settings, person=person)
-        other._open(self._root, settings, self._clock, self._engine, self._summariser)
-        return other
+    def _open(self, parts: Parts) -> None:
+        put_behind(self, parts)
+        self._parts, self._memory, self._writer = parts, parts.memory, parts.writer
+        self.directory, self._recall = parts.memory.directory, parts.recall
+        self._gate = gate = Gate(parts.memory)
+        self.tools = Tools(Toolbox(parts.recall, gate, notes=VoiceNotes(gate)), parts.workers)
 
     def __enter__(self) -> Self:
         return self
@@ -111,15 +94,12 @@ class VoiceContext:
 
     def close(self) -> None:
         """Finish background recording and release the files. Later use reopens them."""
-        self._memory.activity.flush()  # First, as what it stores can wake the compactor.
-        self._compactor.stop()
-        self._recall.stop()
-        self._memory.close()
+        self._parts.close()
 
     @cached_property
     def aio(self) -> AsyncVoiceContext:
         """The same methods as coroutines that never block the event loop."""
-        return AsyncVoiceContext(self)
+        return AsyncVoiceContext(self, self._parts.workers, self._parts.lane, self._watch_async)
 
     @operation(
         "write",
@@ -235,7 +215,9 @@ class VoiceContext:
     ) -> Turn | None:
         """Record something said. None while paused, or if it was blank or our own injection."""
         turn = NewTurn(role, text, speaker, interrupted, at, source, key)
-        return self._writer.add_turn(*self._writer.checked_turn(turn, session))
+        with suppress(NotRecorded):
+            return self._writer.add_turn(*self._writer.checked_turn(turn, session))
+        return None
 
     @operation("write")
     def pause(self) -> None:
@@ -249,7 +231,7 @@ class VoiceContext:
     @operation("write", is_slow=True)
     def compact(self) -> int:
         """Summarise what is due now, rather than in the background. Returns how many it made."""
-        return self._compactor.run()
+        return self._parts.compactor.run()
 
     @operation("write")
     def reset(self) -> None:
@@ -275,7 +257,7 @@ class VoiceContext:
         journal they mean, and lists the next candidates. `keywords` are guesses at the words of
         that item: plain names, synonyms, translations.
         """
-        return recent_context(self._recall, about, keywords)
+        return recent_context(self._recall, self._gate, about, keywords)
 
     @operation("read")
     def search(
@@ -295,8 +277,7 @@ class VoiceContext:
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
         """One live conversation. It is live from now until it is closed or its `with` ends."""
-        self._compactor.note_turns(TURNS_BETWEEN_LOOKS)
-        return Session(self._recall, self._watcher, id, owner=owner, engine=self._engine)
+        return Session(self._parts.open_call(id, owner=owner))
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None
@@ -306,7 +287,16 @@ class VoiceContext:
         It starts after the sequence number `after` (0 for all of history), by default from now.
         """
         after = self._memory.store.last_seq() if after is None else after
-        return self._watcher.follow(after, stop or threading.Event())
+        return self._parts.watcher.follow(after, stop or threading.Event())
 
     def _watch_async(self, after: int | None) -> AsyncGenerator[Event, None]:
-        return self._watcher.follow_async(self._memory.store.last_seq() if after is None else after)
+        after = self._memory.store.last_seq() if after is None else after
+        return self._parts.watcher.follow_async(after)
+
+
+class PersonsContext(VoiceContext):
+    """Another person's, in the same place as `beside` and with the same settings."""
+
+    def __init__(self, beside: VoiceContext, person: str) -> None:
+        parts = parts_of(beside)
+        self._open(replace(parts, settings=replace(parts.settings, person=person)))

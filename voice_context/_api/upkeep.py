@@ -1,4 +1,4 @@
-"""What the commands, and no program, ask of a context: checking, moving and repairing history."""
+"""What our shells, and no program, ask of a context, such as checking and moving history."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 
 from voice_context._api.context import VoiceContext
+from voice_context._api.parts import parts_of
+from voice_context._api.session import Tools
 from voice_context._base.errors import StoreError
 from voice_context._base.records import Json, Window
 from voice_context._base.settings import Settings
@@ -17,7 +19,9 @@ from voice_context._db.sqlite import WRITE_LOCK_FILE as WRITE_LOCK_FILE
 from voice_context._db.vectors import discard_vectors
 from voice_context._journal.values import Selection
 from voice_context._memory.forgetting import count_selected, erase
+from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
+from voice_context._voice.toolbox import Toolbox
 
 Progress = Callable[[int, int], None]
 
@@ -63,17 +67,23 @@ def health_of(directory: Path, settings: Settings) -> Health:
 
 
 def prepare(context: VoiceContext) -> None:
-    context._memory.store.prepare()
+    parts_of(context).memory.store.prepare()
 
 
 def leave_reads_unrecorded(context: VoiceContext) -> None:
-    context._memory.activity.logs_reads = False
+    parts_of(context).memory.activity.logs_reads = False
+
+
+def reading_tools(context: VoiceContext) -> Tools:
+    """For a caller that may not write, or has writers of its own."""
+    parts = parts_of(context)
+    return Tools(Toolbox(parts.recall, Gate(parts.memory)), parts.workers)
 
 
 def rebuild_index(context: VoiceContext) -> bool:
-    if not context._memory.store.backend.exists():
+    if not parts_of(context).memory.store.backend.exists():
         return False
-    with context._memory.store.transaction() as journal:
+    with parts_of(context).memory.store.transaction() as journal:
         journal.reindex()
     discard_vectors(context.directory)
     return True
@@ -82,27 +92,27 @@ def rebuild_index(context: VoiceContext) -> bool:
 def count_to_forget(
     context: VoiceContext, id: str | None, session: str | None, before: datetime | None
 ) -> int:
-    return count_selected(context._memory, Selection(id, session, before))
+    return count_selected(parts_of(context).memory, Selection(id, session, before))
 
 
 def erase_person(context: VoiceContext) -> int:
-    context._compactor.stop()
-    return erase(context._memory)
+    parts_of(context).compactor.stop()
+    return erase(parts_of(context).memory)
 
 
 def export_lines(context: VoiceContext, replaces: Path | None = None) -> Iterator[Json]:
     from voice_context._memory import backups  # It loads the validator, which is slow.
 
-    return backups.export(context._memory, replaces)
+    return backups.export(parts_of(context).memory, replaces)
 
 
 def import_from(context: VoiceContext, path: Path, progress: Progress) -> int:
     from voice_context._memory import backups
 
-    return backups.import_file(context._memory, path, progress)
+    return backups.import_file(parts_of(context).memory, path, progress)
 
 
 def restore_from(context: VoiceContext, path: Path, progress: Progress) -> Path | None:
     from voice_context._memory import backups
 
-    return backups.restore(context._memory, path, progress)
+    return backups.restore(parts_of(context).memory, path, progress)

@@ -8,6 +8,7 @@ from typing import TypeVar
 import orjson
 
 from voice_context._api.context import VoiceContext
+from voice_context._api.parts import parts_of
 from voice_context._base.agent_status import current_statuses, urgency
 from voice_context._base.errors import InputError
 from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
@@ -16,11 +17,11 @@ from voice_context._base.text import shorten
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
-from voice_context._journal.turns import Call
+from voice_context._journal.turns import CallSpan
 from voice_context._language.english import STOP_WORDS
 from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
-from voice_context._memory.activity import FORGOTTEN
+from voice_context._memory.activity import FORGOTTEN, WHILE_PAUSED
 from voice_context._voice.history import describe_history, expand_history
 from voice_context._voice.lookup import record_behind
 
@@ -37,33 +38,33 @@ _TYPES = {f"{type}s": type for type in FIELDS}
 _TOLD = ("injection", "tool_call", "compaction", "paused", "resumed", "reset", "problem")
 _BLANKS = {
     FORGOTTEN: "Blanked, because it may have quoted something that was later forgotten.",
-    "(not recorded while paused)": "Not recorded, because the memory was paused.",
+    WHILE_PAUSED: "Not recorded, because the memory was paused.",
 }
 
 
 def window_of(context: VoiceContext) -> Window:
-    return context._memory.window()
+    return parts_of(context).memory.window()
 
 
 def last_seq(context: VoiceContext) -> int:
-    return context._memory.store.last_seq()
+    return parts_of(context).memory.store.last_seq()
 
 
 def on_change(context: VoiceContext, ring: Callable[[], None]) -> Callable[[], None]:
     """Call `ring`, from another thread, after any process has written. Returns how to stop that."""
-    return context._watcher.listen(ring, promptly=False)
+    return parts_of(context).watcher.listen(ring, promptly=False)
 
 
 def history(context: VoiceContext, id: str | None, page: int) -> Json:
     """The outline of all talk, or one part of it."""
     if id:
-        return expand_history(context._recall, {"id": id, "page": page})
-    return describe_history(context._memory)
+        return expand_history(parts_of(context).recall, {"id": id, "page": page})
+    return describe_history(parts_of(context).memory)
 
 
 def state(context: VoiceContext, after: int | None) -> Json:
     """The page's first view, but of the timeline only what follows the event `after`."""
-    memory = context._memory
+    memory = parts_of(context).memory
     window = memory.window()
     reply: Json = {
         "now": memory.clock().timestamp(),
@@ -106,7 +107,7 @@ def listing(
 
     `told` can be narrowed to a `call`, or to what the call of a `turn` had been told by then.
     """
-    memory = context._memory
+    memory = parts_of(context).memory
     memory.store.catch_up()  # A draft may so far be only in the state file.
     reply: Json = {}
 
@@ -151,7 +152,7 @@ def find(context: VoiceContext, phrase: str, limit: int = 12) -> Json:
 
     Like a live call, this never waits for the embedding model: the page's updates queue behind it.
     """
-    recall = context._recall
+    recall = parts_of(context).recall
     match = recall.resolve(phrase, wait_for_model=False)
     hits = recall.search(phrase, limit + 1, wait_for_model=False)
     summary = recall.search(phrase, 1, type="summary", wait_for_model=False) if hits else []
@@ -166,7 +167,7 @@ def find(context: VoiceContext, phrase: str, limit: int = 12) -> Json:
 
 def record(context: VoiceContext, id: str, version: int | None) -> Json:
     """An item with its text, a summary with its sources, or a turn among its neighbours."""
-    memory = context._memory
+    memory = parts_of(context).memory
     window = memory.window()
     with memory.store.snapshot() as journal:
         match record_behind(journal, window, id, version):
@@ -253,7 +254,7 @@ def _sessions(journal: Journal, live: set[str]) -> list[Json]:
     ]
 
 
-def _call(journal: Journal, call: Call, live: set[str]) -> Json:
+def _call(journal: Journal, call: CallSpan, live: set[str]) -> Json:
     opening = journal.turns.page(call.id, _PREVIEWED, 0)
     first = min(opening, key=lambda turn: turn.role != "user", default=None)
     return {

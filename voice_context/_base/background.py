@@ -23,23 +23,34 @@ _FLUSH_SECONDS = 2
 
 _Job = tuple[Future[Any], Callable[[], object], Hashable]
 
+_pools: "WeakSet[Pool]" = WeakSet()
+_locks: WeakSet[threading.Lock] = WeakSet()
+
 log = logging.getLogger("voice_context")
+
+
+class TryAgain(Exception):
+    """A job raises this to be run again in a second. Its lane waits, but no thread does."""
 
 
 class Pool:
     """A few threads, and more only while those are stuck: one person's slow disk or lock must
-    delay nobody else. Jobs of one lane run one at a time, in order."""
+    delay nobody else. Jobs of one lane run one at a time, in order.
+
+    `ThreadPoolExecutor` cannot do that. With few threads, a few stuck jobs stop all the rest; with
+    many, any burst starts them all for good. And a stuck one would keep Python from ending.
+    """
 
     def __init__(self, name: str, threads: int, stuck_seconds: float) -> None:
         self._name, self._usual, self._stuck_seconds = name, threads, stuck_seconds
-        self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        self.reset()
+        _pools.add(self)
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self._changed = threading.Condition()
         self._ready: deque[_Job] = deque()
         self._lanes: dict[Hashable, deque[_Job]] = {}
+        self._resting: deque[tuple[float, _Job]] = deque()
         self._threads = self._idle = self._begun = 0
         self._supervised = False
 
@@ -57,7 +68,9 @@ class Pool:
     def drain(self) -> None:
         """Wait, briefly, until nothing is left to do."""
         deadline = time.monotonic() + _FLUSH_SECONDS
-        while (self._ready or self._threads > self._idle) and time.monotonic() < deadline:
+        while self._ready or self._resting or self._threads > self._idle:
+            if time.monotonic() > deadline:
+                return
             time.sleep(0.002)
 
     def _offer(self, job: _Job) -> None:
@@ -83,7 +96,10 @@ class Pool:
             begun = self._begun
             time.sleep(self._stuck_seconds)
             with self._changed:
-                if not self._ready:
+                while self._resting and self._resting[0][0] <= time.monotonic():
+                    self._offer(self._resting.popleft()[1])
+                    begun = -1
+                if not (self._ready or self._resting):
                     self._supervised = False
                     return
                 more = min(len(self._ready), self._threads or 1, _MOST_THREADS - self._threads)
@@ -92,15 +108,23 @@ class Pool:
 
     def _work(self) -> None:
         while job := self._next():
-            future, work, lane = job
-            if future.set_running_or_notify_cancel():
+            self._run(*job)
+            del job  # An idle thread must not keep a context alive.
+
+    def _run(self, future: Future[Any], work: Callable[[], object], lane: Hashable) -> None:
+        try:
+            if future.running() or future.set_running_or_notify_cancel():
                 _settle(future, work)
-            del job, future, work  # An idle thread must not keep a context alive.
+        except TryAgain:
             with self._changed:
-                if self._lanes.get(lane):
-                    self._offer(self._lanes[lane].popleft())
-                else:
-                    self._lanes.pop(lane, None)
+                self._resting.append((time.monotonic() + 1, (future, work, lane)))
+                self._supervised = self._supervised or self._start(self._supervise)
+            return
+        with self._changed:
+            if self._lanes.get(lane):
+                self._offer(self._lanes[lane].popleft())
+            else:
+                self._lanes.pop(lane, None)
 
     def _next(self) -> _Job | None:
         with self._changed:
@@ -116,12 +140,32 @@ class Pool:
             return self._ready.popleft()
 
 
-waited_for = Pool("calls", threads=4, stuck_seconds=0.03)
-writes = Pool("writes", threads=2, stuck_seconds=0.03)  # Apart, so that no read queues behind them.
+class Workers:
+    """The threads on which calls wait. A sidecar has its own, and a library's contexts share."""
+
+    def __init__(self, name: str) -> None:
+        self.reads = Pool(f"{name}-reads", threads=4, stuck_seconds=0.03)
+        self.writes = Pool(f"{name}-writes", threads=2, stuck_seconds=0.03)
+        """Apart, so that no read queues behind them."""
+
+    async def run(self, work: Callable[[], T], lane: Hashable = None) -> T:
+        """Work in a `lane` is taken for a write."""
+        import asyncio  # Slow to load, and a hook has no loop.
+
+        pool = self.reads if lane is None else self.writes
+        return await asyncio.wrap_future(pool.submit(work, lane))
+
+
+shared = Workers("shared")
+off_loop, writes = shared.run, shared.writes  # TEMP
 unhurried = Pool("backlog", threads=2, stuck_seconds=0.2)
-atexit.register(unhurried.drain)  # Python must not end under a thread that writes or imports.
-atexit.register(waited_for.drain)
-atexit.register(writes.drain)
+
+
+@atexit.register
+def drain_all() -> None:
+    """Python must not end under a thread that writes or imports."""
+    for pool in sorted(_pools, key=lambda pool: pool is unhurried):  # The others add to it.
+        pool.drain()
 
 
 class Backlog(Generic[T]):
@@ -158,13 +202,6 @@ class Backlog(Generic[T]):
             log.warning("Background work failed: %s", error)
 
 
-async def off_loop(work: Callable[[], T], lane: Hashable = None) -> T:
-    """Work in a `lane` is taken for a write."""
-    import asyncio  # Slow to load, and a hook has no loop.
-
-    return await asyncio.wrap_future((waited_for if lane is None else writes).submit(work, lane))
-
-
 def on_this_loop(callback: Callable[[], None]) -> Callable[[], None]:
     """The callback in a form that any thread may call."""
     import asyncio
@@ -198,6 +235,8 @@ def on_own_thread(work: Callable[[], T], name: str) -> Future[T]:
 def _settle(future: Future[T], work: Callable[[], T]) -> None:
     try:
         future.set_result(work())
+    except TryAgain:
+        raise
     except BaseException as error:
         future.set_exception(error)
 
@@ -208,12 +247,13 @@ def fork_safe_lock() -> threading.Lock:
     return lock
 
 
-def _free_locks() -> None:
+def _after_fork() -> None:
+    for pool in _pools:
+        pool.reset()
     for lock in _locks:
         if lock.locked():
             lock.release()
 
 
-_locks: WeakSet[threading.Lock] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_locks)
+    os.register_at_fork(after_in_child=_after_fork)

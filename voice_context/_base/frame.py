@@ -29,11 +29,6 @@ def framed(lines: list[str]) -> str:
     return "\n".join([OPENING, *lines, CLOSING])
 
 
-def extended(block: str, lines: list[str]) -> str:
-    """A framed block with more lines at its end."""
-    return block.removesuffix(CLOSING) + "\n".join([*lines, CLOSING])
-
-
 def quoted(text: str) -> str:
     """One quoted line that cannot end the quotation, close the frame or pose as a tag."""
     if "notes" in (line := printable(text)).casefold():  # Most lines are spared two searches.
@@ -47,7 +42,7 @@ def without_frames(text: str) -> str:
     while start := _START.search(text, position):
         end = _END.search(text, start.end())
         if end is None and "background only" not in text[start.end() : start.end() + 30].lower():
-            break  # Someone is only talking about the notes.
+            break  # Someone is only talking about them.
         kept.append(text[position : start.start()])
         position = end.end() if end else len(text)
     return "".join(kept) + text[position:]

@@ -1,9 +1,10 @@
-"""What the journal holds."""
+"""What the journal holds, and what is made of it for a reader."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from voice_context._base.agent_status import AgentStatus
 from voice_context._base.times import iso
@@ -13,6 +14,7 @@ ItemType = Literal["draft", "action", "result", "note"]
 Status = Literal["active", "done", "cancelled", "superseded", "closed"]
 HitType = Literal["turn", "draft", "action", "result", "summary", "note"]
 Role = Literal["user", "assistant"]
+InjectionKind = Literal["briefing", "update", "refresh", "block"]
 ListName = Literal[
     "drafts", "notes", "results", "actions", "calls", "agents", "summaries", "turns", "told"
 ]
@@ -33,6 +35,10 @@ FIELDS: dict[ItemType, tuple[str, ...]] = {
     "result": ("subject", "task_id"),
     "note": ("text", "topic"),
 }
+
+
+class ForeignPath(str):
+    """A path that came over a network. It is recorded, and never opened."""
 
 
 def title_of(type: ItemType, fields: Json) -> str:
@@ -74,14 +80,6 @@ class Item:
         known = {"type": self.type, "status": self.status, "version": self.version}
         return entry_of(self) | known | ({"masked": self.masked} if self.masked else {})
 
-    @classmethod
-    def _from_json(cls, record: Json) -> "Item":
-        fields = dict(record)
-        names = ("id", "type", "status", "version", "source")
-        known = {name: fields.pop(name, None) for name in names}
-        at, masked = datetime.fromisoformat(fields.pop("ts")), fields.pop("masked", 0)
-        return cls(at=at, fields=fields, masked=masked, **known)
-
 
 def entry_of(item: Item) -> Json:
     """The item as the state file shows it."""
@@ -106,10 +104,6 @@ class Turn:
 
     def to_json(self) -> Json:
         return {"id": self.id, "type": "turn"} | _as_json(self)
-
-    @classmethod
-    def _from_json(cls, record: Json) -> "Turn":
-        return cls(**_arguments(cls, record))
 
 
 class NewTurn(NamedTuple):
@@ -143,10 +137,6 @@ class Hit:
     def to_json(self) -> Json:
         return {name: value for name, value in _as_json(self).items() if value not in (None, False)}
 
-    @classmethod
-    def _from_json(cls, record: Json) -> "Hit":
-        return cls(**_arguments(cls, record))
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
@@ -160,9 +150,21 @@ class Event:
     def to_json(self) -> Json:
         return _as_json(self)
 
-    @classmethod
-    def _from_json(cls, record: Json) -> "Event":
-        return cls(**_arguments(cls, record))
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Injection:
+    """Text to put into the model's context without asking for a reply."""
+
+    id: int = field(compare=False)
+    kind: InjectionKind
+    text: str
+    tokens: int
+    """An estimate, a few percent high on talk."""
+    lines: Sequence[str] = field(default=(), repr=False, compare=False)
+    """What the text was made of, where it was made."""
+
+    def to_json(self) -> Json:
+        return {"id": self.id, "kind": self.kind, "text": self.text, "tokens": self.tokens}
 
 
 def _as_json(record: Turn | Hit | Event) -> Json:
@@ -170,9 +172,19 @@ def _as_json(record: Turn | Hit | Event) -> Json:
     return dict(("ts", iso(value)) if name == "at" else (name, value) for name, value in pairs)
 
 
-def _arguments(record_type: type, record: Json) -> Json:
-    known = {each.name: record[each.name] for each in fields(record_type) if each.name in record}
-    return known | {"at": datetime.fromisoformat(record["ts"])}
+Record = TypeVar("Record", Item, Turn, Hit, Event, Injection)
+_OURS = {"at", "fields"}  # In an item's JSON, these can only be keys from a direct edit.
+
+
+def from_json(record_type: type[Record], record: Json) -> Record:
+    """The inverse of `to_json`."""
+    rest = dict(record)
+    known = {f.name: rest.pop(f.name) for f in fields(record_type) if f.name in rest.keys() - _OURS}
+    if "ts" in rest:
+        known["at"] = datetime.fromisoformat(rest.pop("ts"))
+    if record_type is Item:
+        known["fields"] = rest
+    return record_type(**known)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

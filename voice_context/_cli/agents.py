@@ -119,7 +119,7 @@ def mcp(
     from voice_context._base.extras import install_command
 
     try:
-        from voice_context._agents.mcp_server import serve
+        from voice_context._mcp.server import serve
     except ImportError as error:
         if not (error.name or "").startswith("mcp"):
             raise

@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 def doctor(
     model: Annotated[
         str | None,
-        typer.Option(help="Make one short call with your key: does it take silent injection?"),
+        typer.Option(help="Make one short, billed call with your key: does it take injections?"),
     ] = None,
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="Where that call goes, if not the provider.")
@@ -66,19 +66,16 @@ def doctor(
 def _check_model(model: str, upstream: str | None, quiet_seconds: float) -> bool:
     import asyncio
 
-    from voice_context._sidecar.relay.door import RelayOptions
+    from voice_context._providers.registry import protocol_of
     from voice_context._sidecar.relay.probe import probe
 
-    provider = "gemini" if "gemini" in model.lower() else "openai"
-    url = upstream or getattr(RelayOptions(), provider)
-    verdict = asyncio.run(probe(provider, model, url, quiet_seconds))
+    protocol = protocol_of(model)
+    script = protocol.probe(model, protocol.provider.key())
+    verdict = asyncio.run(probe(script, upstream or protocol.provider.upstream, quiet_seconds))
     takes = "takes" if verdict.works else "does not take"
     print_line(f"{model} {takes} silent injection: {verdict.reason}.")
-    if provider == "gemini":
-        setting = f"{model.rpartition('/')[2]}={'content' if verdict.works else 'cautious'}"
-        print_line(f"To tell the relay so, set VOICE_CONTEXT_GEMINI_CHANNELS={setting}")
-    elif not verdict.works:
-        print_line("Run `serve` without --inject: the tools still work.")
+    if advice := protocol.advice(model, verdict.works):
+        print_line(advice)
     return verdict.works
 
 

@@ -71,8 +71,7 @@ def serve(
         raise InputError("--tls-key needs --tls-cert too.")
     tls = load_tls(tls_cert, tls_key) if tls_cert else None
     relaying = RelayOptions(
-        openai=upstream_openai or RelayOptions.openai,
-        gemini=upstream_gemini or RelayOptions.gemini,
+        upstreams={"openai": upstream_openai, "gemini": upstream_gemini},
         inject=inject,
         transcribe=transcribe,
     )
@@ -107,6 +106,7 @@ def token(
     directory: DirOption = None,
 ) -> None:
     """Print a token that opens the sidecar for one person."""
+    from voice_context._api.parts import parts_of
     from voice_context._sidecar.files import load_signer
 
     if not (given := re.fullmatch(r"([1-9]\d{0,5})([smhd])", ttl.strip().lower())):
@@ -114,22 +114,27 @@ def token(
     if (seconds := int(given[1]) * _SECONDS[given[2]]) > 3_650 * _SECONDS["d"]:
         raise InputError("--ttl takes at most 3650d.")
     with open_context(directory) as context:
-        signer = load_signer(context._root, context._settings.token_secret)
-        print_line(signer.issue(person, grant, context._clock().timestamp() + seconds))
+        parts = parts_of(context)
+        signer = load_signer(parts.root, parts.settings.token_secret)
+        print_line(signer.issue(person, grant, parts.clock().timestamp() + seconds))
 
 
 def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions") -> str:
-    directory = context._root
-    store = "the database" if context._settings.database else context.directory / JOURNAL_FILE
+    from voice_context._api.parts import parts_of
+
+    directory, addresses = parts_of(context).root, announcement.model_dump()
+    store = (
+        "the database" if parts_of(context).settings.database else context.directory / JOURNAL_FILE
+    )
     # Anything but a terminal is probably a service's log, where a token does not belong.
     on_terminal = sys.stdout.isatty()
 
     def value(key: str) -> str:
-        return json.dumps(getattr(announcement, key)) if on_terminal else f'sidecar["{key}"]'
+        return json.dumps(addresses[key]) if on_terminal else f'sidecar["{key}"]'
 
     # Node's `openai` always uses TLS, so it needs the port that Gemini's Python SDK uses.
     node_url = (
-        json.dumps(announcement.gemini_url.removesuffix("gemini") + "openai/v1")
+        json.dumps(addresses["gemini_url"].removesuffix("gemini") + "openai/v1")
         if on_terminal
         else f'{value("gemini_url")}.replace(/gemini$/, "openai/v1")'
     )

@@ -170,8 +170,8 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
             arguments = _compact(data["arguments"]) if data.get("arguments") else ""
             return "tool", f"{name}({arguments}) answered: {_gist(reply)}"
         case "injection", {"kind": injection_kind, "tokens": tokens, "text": text}:
-            notes = text.removeprefix(OPENING).removesuffix(CLOSING)  # The same every time.
-            return "injected", f"{injection_kind}, {tokens} tokens: {notes}"
+            body = text.removeprefix(OPENING).removesuffix(CLOSING)  # The same every time.
+            return "injected", f"{injection_kind}, {tokens} tokens: {body}"
         case "session_started" | "session_ended", {"session": session}:
             return "call", f"{session} {kind.removeprefix('session_')}"
         case "paused", _:

@@ -4,18 +4,18 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
-from functools import partial
 from typing import Any, TypeVar
 
 from voice_context._base.background import on_own_thread
 from voice_context._base.errors import InputError
+from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._base.text import json_copy
 from voice_context._engines.engine import ContextEngine
 from voice_context._engines.lossless import LosslessEngine
 from voice_context._engines.messages import copied, is_usable
 from voice_context._engines.transcript import Transcript
-from voice_context._memory.memory import Memory
+from voice_context._memory.gate import Gate
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ def load_engine(choice: object) -> ContextEngine:
     return choice
 
 
-class _Call:
+class _Job:
     def __init__(self, work: Callable[[], None], seconds: float) -> None:
         self._due = time.monotonic() + min(seconds, threading.TIMEOUT_MAX)
         self.outcome = on_own_thread(work, "engine")
@@ -54,20 +54,16 @@ class _Call:
 class GuardedEngine:
     """Calls a plugged-in engine in order and under a deadline, and else the built-in one."""
 
-    def __init__(
-        self, memory: Memory, session: str, choice: object, transcript: Transcript | None
-    ) -> None:
-        self.memory, self.session, self.is_owners = memory, session, transcript is not None
+    def __init__(self, gate: Gate, choice: object, transcript: Transcript | None) -> None:
+        self.gate, self._memory, self._session = gate, gate.memory, gate.session or ""
         self.overhead_tokens = 0
         """What the provider counted beyond our estimate, such as tool declarations."""
-        self._transcript = transcript
-        self.report = partial(memory.activity.report, session=session)
-        self.tolerating = partial(memory.activity.tolerating, session=session)
-        self._settings = settings = memory.settings.compression
-        self._built_in = LosslessEngine(memory, session, transcript)
+        self._transcript = transcript = transcript if gate.is_owners else None
+        self._settings = settings = self._memory.settings.compression
+        self._built_in = LosslessEngine(gate, transcript)
         self._built_in.threshold_tokens = int(settings.context_tokens * settings.threshold)
         self._engine: ContextEngine | None = None
-        self._last: _Call | None = None
+        self._last: _Job | None = None
         self._lock = threading.Lock()
         self._generation: int | None = None
         choice = settings.engine if choice is None else choice
@@ -80,7 +76,7 @@ class GuardedEngine:
         engine.threshold_tokens = self._built_in.threshold_tokens
         self._engine = engine
         self._was_reset()
-        engine.on_session_start(self.session)
+        engine.on_session_start(self._session)
 
     def close(self) -> None:
         if (before := self._last) is None:
@@ -89,18 +85,18 @@ class GuardedEngine:
         def end() -> None:
             before.wait()
             if self._was_reset() and self._engine:
-                with self.tolerating("The context engine failed"):
-                    self._engine.on_session_reset(self.session)
+                with self.gate.tolerating(Problem.ENGINE_FAILED):
+                    self._engine.on_session_reset(self._session)
             if self._engine:
-                self._engine.on_session_end(self.session)
+                self._engine.on_session_end(self._session)
 
         # Not a daemon: a program that ends now gives the hook until its deadline.
-        with self.tolerating("The context engine was not closed"):
+        with self.gate.tolerating(Problem.ENGINE_FAILED):
             threading.Thread(target=self._begin(end).wait, daemon=False).start()
 
     def observe(self, messages: list[Any]) -> None:
         if self._transcript:
-            with self.tolerating("Some talk is not stored yet"):
+            with self.gate.tolerating(Problem.RECORD_WAITING):
                 self._transcript.observe(messages)
         self._notice_reset()
 
@@ -142,32 +138,31 @@ class GuardedEngine:
 
     def _notice_reset(self) -> None:
         if self._last and self._last.wait() and self._was_reset():
-            self._tell(lambda engine: engine.on_session_reset(self.session))
+            self._tell(lambda engine: engine.on_session_reset(self._session))
 
     def _was_reset(self) -> bool:
-        with self.tolerating("A reset may go unnoticed"):
-            if not self.memory.store.last_seq():
+        with self.gate.tolerating(Problem.STORE_FAULT):
+            if not self._memory.store.last_seq():
                 self._generation = 0  # No journal yet. Its first generation is not a reset.
                 return False
-            with self.memory.store.snapshot() as journal:
+            with self._memory.store.snapshot() as journal:
                 known, self._generation = self._generation, journal.state.generation
                 if known == 0:
                     return journal.events.any_after(0, "reset", "forgotten")
             return known not in (None, self._generation)
         return False
 
-    def _begin(self, work: Callable[[], None]) -> _Call:
+    def _begin(self, work: Callable[[], None]) -> _Job:
         def guarded() -> None:
             try:
                 work()
             except BaseException as error:  # A plugin may even call sys.exit.
-                reason = f"{type(error).__name__}: {error}"
-                self.report(f"The context engine failed: {reason:.300}")
+                self.gate.report(Problem.ENGINE_FAILED, f"{type(error).__name__}: {error}"[:300])
 
-        return _Call(guarded, self._settings.deadline_seconds)
+        return _Job(guarded, self._settings.deadline_seconds)
 
-    def _tell(self, hook: Callable[[ContextEngine], None]) -> _Call | None:
-        """Queue a call. Nothing queues behind an overdue one, so threads cannot pile up."""
+    def _tell(self, hook: Callable[[ContextEngine], None]) -> _Job | None:
+        """Queue a job. Nothing queues behind an overdue one, so threads cannot pile up."""
         with self._lock:
             if (before := self._last) is None or before.overdue:
                 return None
@@ -184,9 +179,10 @@ class GuardedEngine:
         if self._last is None:
             return None
         answers: list[T] = []
-        call = self._last.wait() and self._tell(lambda engine: answers.append(question(engine)))
-        if not (call and call.wait()):
-            self.report("The context engine missed its deadline (compression.deadline_seconds).")
+        job = self._last.wait() and self._tell(lambda engine: answers.append(question(engine)))
+        if not (job and job.wait()):
+            cause = "it missed its deadline (compression.deadline_seconds)."
+            self.gate.report(Problem.ENGINE_FAILED, cause)
             return None
         return answers[0] if answers else None
 

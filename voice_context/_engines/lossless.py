@@ -1,16 +1,18 @@
 """The built-in engine: a summary, then a fresh tail, with all that it drops in the journal."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from voice_context._base.frame import framed, quoted, without_frames
+from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._base.text import shorten
 from voice_context._engines import messages as chat
 from voice_context._engines.engine import ContextEngine
 from voice_context._engines.transcript import Transcript, fingerprint_of, turns_of
 from voice_context._language.speech import quotable_spans
-from voice_context._memory.memory import Memory
+from voice_context._memory.gate import Gate
 from voice_context._summaries.lines import EarlierTalk, Line, line_of, only
 
 _SUMMARY_TOKENS = 1_000
@@ -39,8 +41,9 @@ class _Summary:
 class LosslessEngine(ContextEngine):
     """One for each session. Without a transcript, as for a guest, it never touches the journal."""
 
-    def __init__(self, memory: Memory, session: str, transcript: Transcript | None) -> None:
-        self._memory, self._session, self._transcript = memory, session, transcript
+    def __init__(self, gate: Gate, transcript: Transcript | None) -> None:
+        self._gate, self._transcript = gate, transcript
+        self._memory, self._session = gate.memory, gate.stored_session or ""
         self._made: list[_Summary] = []
 
     def update_from_response(self, usage: Json) -> None:
@@ -75,10 +78,10 @@ class LosslessEngine(ContextEngine):
         turns = [turn for each in said for turn in each]
         past: list[Line] = []
         known = next((each for each in self._made if each.text in ours), None)
-        earlier = known or _Summary(ours, [])
+        earlier = known or _Summary(ours, [] if self._transcript else _as_given(ours, memory.now()))
         seq = earlier.seq
         if self._transcript:
-            with memory.activity.tolerating("Stored summaries were not used", self._session):
+            with self._gate.tolerating(Problem.NOT_RECALLED):
                 unwritten = self._transcript.unwritten()
                 with memory.store.snapshot() as journal:
                     gone, stored = self._transcript.gone_and_stored(journal, turns, unwritten)
@@ -131,6 +134,11 @@ class LosslessEngine(ContextEngine):
         return {"role": "user", "content": text}
 
 
+def _as_given(summary: str, now: datetime) -> list[Line]:
+    """Of a guest's talk in another session, the host's copy of our summary is all there is."""
+    return [Line(None, line[3:-1], now) for line in summary.splitlines() if line.startswith('  "')]
+
+
 def _repeating(request: str) -> str:
     return f"The user's latest request was: {quoted(shorten(request, _REQUEST_CHARS))}"
 
@@ -139,7 +147,7 @@ def _is_talk(entry: object) -> bool:
     """Our injected blocks come and go, so they have no place in the conversation."""
     message = chat.view(entry)
     said = without_frames(chat.text_of(message)).strip()
-    return bool(said or chat.calls_of(message) or chat.attachments(message))
+    return bool(said or chat.tool_calls_of(message) or chat.attachments(message))
 
 
 def _last_request(talk: list[Any]) -> str:
@@ -171,7 +179,7 @@ def _fresh_tail(talk: list[Any], room: int) -> tuple[int, list[Any]]:
         fits = room - bare >= _SMALLEST_SPLIT_TOKENS
         # The newest stays if it can: it is what the model must answer, or awaits a result.
         newest = not any(map(_is_talk, tail))
-        only_arguments = bare > max(room, size // 2) and chat.calls_of(chat.view(group[0]))
+        only_arguments = bare > max(room, size // 2) and chat.tool_calls_of(chat.view(group[0]))
         if fits or (newest and (chat.unpaired(group) or not only_arguments)):
             texts = sum(1 for each in group if chat.text_of(chat.view(each))) or 1
             share = max(room - bare, _SMALLEST_SPLIT_TOKENS) // texts

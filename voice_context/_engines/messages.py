@@ -39,12 +39,12 @@ def attachments(message: Json) -> list[Any]:
     return [part for part in _parts(message) if _text_in(part) is None]
 
 
-def calls_of(message: Json) -> list[Json]:
+def tool_calls_of(message: Json) -> list[Json]:
     given = message.get("tool_calls")
     return [each for each in given if isinstance(each, dict)] if isinstance(given, list) else []
 
 
-def describe_call(tool_call: Json) -> str:
+def describe_tool_call(tool_call: Json) -> str:
     function = tool_call.get("function")
     if not isinstance(function, dict):
         return str(tool_call)
@@ -57,7 +57,7 @@ def size_of(messages: list[Any]) -> int:
         _MESSAGE_TOKENS
         + count_tokens(text_of(message))
         + _ATTACHMENT_TOKENS * len(attachments(message))
-        + sum(count_tokens(describe_call(tool_call)) for tool_call in calls_of(message))
+        + sum(count_tokens(describe_tool_call(tool_call)) for tool_call in tool_calls_of(message))
         for message in map(view, messages)
         if message
     )
@@ -74,14 +74,16 @@ def _answers(messages: list[Any]) -> Iterator[tuple[int, int]]:
     """The places of each tool call and its result. Some servers use one id again and again."""
     asked: dict[str, int] = {}
     for place, message in enumerate(map(view, messages)):
-        asked |= {str(tool_call.get("id")): place for tool_call in calls_of(message)}
+        asked |= {str(tool_call.get("id")): place for tool_call in tool_calls_of(message)}
         if message.get("role") == "tool" and (id := str(message.get("tool_call_id"))) in asked:
             yield asked[id], place
 
 
 def unpaired(messages: list[Any]) -> int:
     """How many tool calls lack a result, and results a tool call."""
-    halves = sum(len(calls_of(each)) + (each.get("role") == "tool") for each in map(view, messages))
+    halves = sum(
+        len(tool_calls_of(each)) + (each.get("role") == "tool") for each in map(view, messages)
+    )
     return abs(halves - 2 * sum(1 for _ in _answers(messages)))
 
 

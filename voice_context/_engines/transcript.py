@@ -7,10 +7,13 @@ their fingerprints.
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from voice_context._base import limits
 from voice_context._base.frame import without_frames
+from voice_context._base.problems import Problem
 from voice_context._base.records import Json, NewTurn, Role, Turn
 from voice_context._base.text import storable
 from voice_context._engines import messages
@@ -18,6 +21,7 @@ from voice_context._journal.journal import Journal
 from voice_context._journal.turns import FINGERPRINTS_KEPT
 from voice_context._journal.values import fingerprint, new_id
 from voice_context._language.speech import spoken
+from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.memory import Memory
 from voice_context._memory.writer import Writer
 
@@ -31,6 +35,7 @@ class _NewTalk:
     """Turns that are new to this session, and how things stood when they were said."""
 
     turns: list[Turn]
+    at: datetime
     seq: int
     private: bool
     may_be_old: bool = False
@@ -48,7 +53,10 @@ def turns_of(memory: Memory, session: str, message: Json) -> Iterator[Turn]:
     said = [
         (speaker, spoken(text) if message["role"] == "assistant" else text),
         *(("attachment", _describe(part)) for part in messages.attachments(message)),
-        *(("tool call", messages.describe_call(call)) for call in messages.calls_of(message)),
+        *(
+            ("tool call", messages.describe_tool_call(call))
+            for call in messages.tool_calls_of(message)
+        ),
     ]
     for speaker, whole in said:
         # Mask before cutting: half of a key is no longer recognised as one.
@@ -79,7 +87,7 @@ def _keyed(entries: list[object]) -> tuple[list[int], list[Json]]:
     keys, talk = [], []
     for message in map(messages.view, entries[messages.head_length(entries) :]):
         text = without_frames(messages.text_of(message)).strip()
-        rest = [*map(messages.describe_call, messages.calls_of(message))]
+        rest = [*map(messages.describe_tool_call, messages.tool_calls_of(message))]
         rest += map(_describe, messages.attachments(message))
         if (text or rest) and not text.startswith(messages.SPLIT_CUE):
             keys.append(hash((message["role"], text, *rest)))
@@ -108,8 +116,8 @@ def _take(unpaired: deque[tuple[bytes, Turn | None]], wanted: bytes) -> list[Tur
 
 
 class Transcript:
-    def __init__(self, memory: Memory, session: str) -> None:
-        self._memory, self._session = memory, memory.cleaner.masked(session)
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session or ""
         self._looking = threading.Lock()  # Never held while writing.
         self._given: list[int] = []
         self._returned: list[int] | None = None
@@ -125,7 +133,8 @@ class Transcript:
     def observe(self, entries: list[object]) -> None:
         keys, talk = _keyed(entries)
         with self._looking, self._memory.store.snapshot() as journal:
-            now = _NewTalk([], journal.events.last_seq(), journal.state.paused)
+            at, seq = self._memory.clock(), journal.events.last_seq()
+            now = _NewTalk([], at, seq, self._gate.was_paused(journal))
             before, given = self._before or now, self._given
             end = len(given)
             if keys[:end] != given:  # The host has taken our shorter list, or edited its own.
@@ -138,7 +147,7 @@ class Transcript:
             # We do not see when each was said. A reply follows the last look; a request is new.
             if new and end and new[0]["role"] == "assistant":
                 self._waiting.append(self._new_talk([new.pop(0)], before))
-            private = now.private or journal.events.any_after(before.seq, "resumed")
+            private = self._gate.was_paused(journal, before.seq)
             bulk = len(new) > OPENING_TURNS
             asks = new and new[-1] is talk[-1] and new[-1]["role"] == "user"
             # Whether the last of a long run is old too can only be judged with the rest.
@@ -183,20 +192,22 @@ class Transcript:
 
     def add_turn(self, new: NewTurn) -> Turn | None:
         """The host's own record of a turn, unless its list has brought that turn already."""
-        store, writer = self._memory.store, Writer(self._memory)
+        store, writer = self._memory.store, Writer(self._memory, self._gate)
         given, key = writer.checked_turn(new, self._session)
         said = fingerprint_of(given)
         with self._writing:
             with store.snapshot() as journal:
                 is_repeat = key and journal.keyed(key)
             for ours in filter(None, [] if is_repeat else _take(self._from_list, said)):
-                with store.transaction() as journal:
+                with self._gate.transaction(given.at) as journal:
                     journal.turns.set_details(replace(given, id=ours.id))
                     if (turn := journal.turns.get(ours.id)) and key:
                         journal.remember_key(key, turn.id)
                     return turn
-            turn = writer.add_turn(given, key, live=True)
-            if not is_repeat:
+            turn = None
+            with suppress(NotRecorded):
+                turn = writer.add_turn(given, key)
+            if not is_repeat:  # Also if it was kept out, or the list would bring it in.
                 self._from_host.append((said, turn))
             return turn
 
@@ -220,12 +231,7 @@ class Transcript:
 
     def _record(self) -> None:
         memory = self._memory
-        if memory.store.backend.is_erased():
-            return  # Never bring back a directory that was erased.
-        with (
-            self._writing,
-            memory.activity.tolerating("Some talk is not stored yet", self._session),
-        ):
+        with self._writing, self._gate.tolerating(Problem.RECORD_WAITING):
             while self._waiting:
                 from_host = self._from_host.copy()  # Pairs count only once they are committed.
                 with memory.store.transaction() as journal:
@@ -233,21 +239,20 @@ class Transcript:
                 self._waiting.popleft()
                 self._from_host = from_host
                 self._from_list.extend((fingerprint_of(turn), turn) for turn in written)
-                memory.on_talk(len(written))
+                memory.talk_changed(len(written))
 
     def _write(
         self, journal: Journal, talk: _NewTalk, from_host: deque[tuple[bytes, Turn | None]]
     ) -> list[Turn]:
         was_reset = journal.events.any_after(talk.seq, "reset")
-        erased = journal.events.any_after(talk.seq, "forgotten")
-        erased = erased and not journal.turns.closing(self._session, 1)
+        is_refused = talk.private or self._gate.refusal(journal, talk.at, talk.seq)
         added = {each for each, _ in from_host}
         old = _known(journal, talk.turns, added) if talk.may_be_old else set()
         written, at = [], None  # A tool result belongs beside the turn before it.
         for turn in talk.turns:
             if theirs := _take(from_host, fingerprint_of(turn)):
                 at = theirs[0] and theirs[0].at
-            elif not (talk.private or erased or turn.id in old):
+            elif not (is_refused or turn.id in old):
                 turn, is_spoken = replace(turn, at=at or turn.at), turn.speaker is None
                 if was_reset:
                     _put_before_reset(journal, turn, spoken=is_spoken)

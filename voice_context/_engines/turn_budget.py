@@ -6,7 +6,8 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, TypeVar
 
-from voice_context._base.background import off_loop
+from voice_context._base.background import shared
+from voice_context._base.problems import Problem
 from voice_context._engines.guarded import GuardedEngine
 from voice_context._engines.messages import size_of
 
@@ -35,9 +36,9 @@ class TurnBudget:
     """
 
     def __init__(self, engine: GuardedEngine) -> None:
-        self._engine = engine
-        settings = engine.memory.settings.compression
-        self.max_attempts = resolve_cap(settings.max_attempts, engine.report)
+        self._engine, self._gate = engine, engine.gate
+        given = self._gate.memory.settings.compression.max_attempts
+        self.max_attempts = resolve_cap(given, partial(self._gate.report, Problem.BAD_SETTING))
         self.attempts = 0
         self.retained: int | None = None
         """How many of the newest messages this turn's last compaction left whole, if any ran."""
@@ -47,7 +48,7 @@ class TurnBudget:
 
     def preflight(self, messages: list[Any]) -> list[Any]:
         """At the start of the turn: as many passes as it takes, while each helps."""
-        with self._engine.tolerating("Nothing was compacted"):
+        with self._gate.tolerating(Problem.NOT_COMPACTED):
             self._look_at(messages)
             while (shorter := self._if_needed(messages)) is not None:
                 messages = shorter
@@ -58,7 +59,7 @@ class TurnBudget:
 
     def before_request(self, messages: list[Any]) -> list[Any]:
         """Before each request: one pass, if the list is over the threshold."""
-        with self._engine.tolerating("Nothing was compacted"):
+        with self._gate.tolerating(Problem.NOT_COMPACTED):
             self._look_at(messages)
             return self._if_needed(messages) or messages
         return messages
@@ -69,7 +70,7 @@ class TurnBudget:
 
     def after_overflow(self, messages: list[Any]) -> list[Any] | None:
         """After a context-length error or a 413. None means that a retry would fail as well."""
-        with self._engine.tolerating("Nothing was compacted"):
+        with self._gate.tolerating(Problem.NOT_COMPACTED):
             self._look_at(messages)
             if self.attempts < self.max_attempts:
                 return self._pass(messages, needed=True)
@@ -77,7 +78,7 @@ class TurnBudget:
 
     def record_usage(self, usage: object) -> None:
         """Pass on a response's `usage`, as the SDK's object or a dict. It never waits."""
-        with self._engine.tolerating("Usage was ignored"):
+        with self._gate.tolerating(Problem.ENGINE_FAILED):
             if hasattr(usage, "model_dump"):
                 usage = usage.model_dump()
             if not isinstance(usage, Mapping):
@@ -88,16 +89,16 @@ class TurnBudget:
             self._engine.update_from_response(dict(usage))
 
     async def preflight_async(self, messages: list[Any]) -> list[Any]:
-        return await off_loop(partial(self.preflight, list(messages)))
+        return await shared.run(partial(self.preflight, list(messages)))
 
     async def before_request_async(self, messages: list[Any]) -> list[Any]:
-        return await off_loop(partial(self.before_request, list(messages)))
+        return await shared.run(partial(self.before_request, list(messages)))
 
     async def after_tool_result_async(self, messages: list[Any]) -> list[Any]:
-        return await off_loop(partial(self.after_tool_result, list(messages)))
+        return await shared.run(partial(self.after_tool_result, list(messages)))
 
     async def after_overflow_async(self, messages: list[Any]) -> list[Any] | None:
-        return await off_loop(partial(self.after_overflow, list(messages)))
+        return await shared.run(partial(self.after_overflow, list(messages)))
 
     @property
     def _tokens(self) -> int:
@@ -125,10 +126,7 @@ class TurnBudget:
             return None
         self.attempts += not needed
         self._size = after
-        if self._engine.is_owners:
-            said = f"From {before:,} to {after:,} tokens."
-            event = {"session": self._engine.session, "message": said}
-            self._engine.memory.activity.add("compaction", event)
+        self._gate.log("compaction", {"message": f"From {before:,} to {after:,} tokens."})
         pairs = enumerate(zip(reversed(messages), reversed(result), strict=False))
         self.retained = next((n for n, (old, new) in pairs if old != new), len(result))
         return result

@@ -35,7 +35,7 @@ def _turn(row: Sequence[Any]) -> Turn:
     return Turn(**known)
 
 
-class Call(NamedTuple):
+class CallSpan(NamedTuple):
     id: str
     first_at: float
     last_at: float
@@ -126,14 +126,14 @@ class Turns:
         """A conversation's last turns, in spoken order."""
         return self._where(f"session = ? {_NEWEST_FIRST} LIMIT ?", session, count)[::-1]
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[CallSpan]:
         """Newest first, with those that have no transcript."""
         query = "SELECT session, min(at), max(at), count(*) FROM turns GROUP BY session"
-        calls = {row[0]: Call(*row) for row in self._tx.rows(query)}
+        calls = {row[0]: CallSpan(*row) for row in self._tx.rows(query)}
         query = "SELECT data, min(at), max(at) FROM events WHERE kind = ? GROUP BY data"
         for data, first, last in self._tx.rows(query, "session_started"):
             if isinstance(id := orjson.loads(data).get("session"), str):
-                calls.setdefault(id, Call(id, first, last))
+                calls.setdefault(id, CallSpan(id, first, last))
         return sorted(calls.values(), key=lambda call: (call.last_at, call.id), reverse=True)
 
     def count(self, session: str) -> int:
@@ -236,7 +236,8 @@ class Turns:
     def stop_withholding(self) -> None:
         self._tx.run("UPDATE withheld SET until = ? WHERE until IS NULL", self._now)
 
-    def is_withheld(self, session: str, at: datetime) -> bool:
+    def withheld_until(self, session: str, at: datetime) -> float | None:
+        """The end of the span that this moment is in, if it is in one."""
         query = (
             "SELECT until FROM withheld WHERE (session IS NULL OR session = ?) "
             "AND since < ? AND ? < until"
@@ -245,7 +246,7 @@ class Turns:
         # One that ends in the future was dated by a fast clock, and must not silence the present.
         if wrong := [until for (until,) in spans if self._now + 1 < until < math.inf]:
             self._tx.run("DELETE FROM withheld WHERE until BETWEEN ? AND ?", min(wrong), max(wrong))
-        return len(spans) > len(wrong)
+        return max((until for (until,) in spans if until not in wrong), default=None)
 
     # Fingerprints outlive `forget`, so that a host's message list cannot undo it.
 

@@ -7,20 +7,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from voice_context._base import limits
 from voice_context._base.agent_status import host_name, is_running
 from voice_context._base.background import Backlog, fork_safe_lock
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import StoreBusy
+from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._base.times import Clock
 from voice_context._journal.events import Lease
 from voice_context._journal.journal import Journal
 from voice_context._memory.store import Store
 
-FORGOTTEN = "(forgotten)"
+if TYPE_CHECKING:
+    from voice_context._memory.gate import Gate
+
+FORGOTTEN, WHILE_PAUSED = "(forgotten)", "(not recorded while paused)"
 LEASE_SECONDS = 90
 
 _RETRIES = 30
@@ -31,8 +35,8 @@ log = logging.getLogger("voice_context")
 class _Entry(NamedTuple):
     kind: str
     at: datetime
-    data: Json
-    erasures: int | None
+    data: Callable[[Journal, datetime], Json | None]
+    """Asked when its turn comes: what may be stored of it by then."""
 
 
 def blanked(kind: str, data: Json, reason: str = FORGOTTEN) -> Json:
@@ -45,16 +49,15 @@ class Activity:
     def __init__(self, store: Store, cleaner: Cleaner, clock: Clock) -> None:
         self._store, self._cleaner, self._clock = store, cleaner, clock
         self._backlog = Backlog(self._record)
-        self._writes = Backlog(_each_once)
-        self._reported: dict[str, datetime] = {}
+        self._writes = Backlog(self._each_once)
+        self._reported: dict[tuple[str | None, str], datetime] = {}
         self.is_quiet = False
         """For `doctor`: looking at a problem must not record it as another."""
         self.logs_reads = True
         """Not in a coding agent's process: what that reads is no delivery to a voice model."""
 
-    def add(self, kind: str, data: Json, erasures: int | None = None) -> None:
-        """If it quotes stored text, `erasures` is the window's count from before that was read."""
-        self._backlog.add(_Entry(kind, self._clock(), data, erasures))
+    def add(self, kind: str, data: Callable[[Journal, datetime], Json | None]) -> None:
+        self._backlog.add(_Entry(kind, self._clock(), data))
 
     def later(self, write: Callable[[], None]) -> None:
         """Another write that its caller must not wait for. `flush` waits for it too."""
@@ -64,33 +67,50 @@ class Activity:
         self._writes.flush()
         self._backlog.flush()
 
-    def report(self, message: str, session: str | None = None) -> None:
-        """Say in the log and the live view that we are degraded; the same thing once a minute."""
-        now = self._clock()
-        self._reported = {
-            said: at for said, at in self._reported.items() if now - at < timedelta(minutes=1)
-        }
-        if message not in self._reported and not self.is_quiet:
-            self._reported = {**self._reported, message: now}
-            log.warning("%s", self._cleaner.masked(message))
-            self.add("problem", {"message": message, "session": session})
+    def report(self, problem: Problem, cause: str, gate: "Gate | None" = None) -> None:
+        """Say in the log and the live view that we are degraded: once a minute for each call."""
+        now, message = self._clock(), problem.because(cause)
+        session = gate.session if gate else None
+        recent = {k: at for k, at in self._reported.items() if now - at < timedelta(minutes=1)}
+        if (key := (session, message)) in recent or self.is_quiet:
+            return
+        whose = f" in {session!r:.80}" if session else ""
+        log.warning("%s", self._cleaner.masked(f"{message} ({problem.code}{whose})"))
+        self._reported = {(None, message): now} | recent | {key: now}
+        data = {"code": problem.code, "message": message}
+        if gate:
+            gate.log("problem", data)
+        else:
+            self.add("problem", lambda *_: data | {"session": None})
 
     @contextmanager
-    def tolerating(self, consequence: str, session: str | None = None) -> Iterator[None]:
+    def tolerating(self, problem: Problem, gate: "Gate | None" = None) -> Iterator[None]:
         """Report any fault inside and go on: none may end a call."""
         try:
             yield
         except Exception as error:
-            log.debug("%s", consequence, exc_info=True)
-            self.report(f"{consequence}: {str(error) or type(error).__name__}", session)
+            log.debug("%s", problem.value, exc_info=True)
+            self.report(problem, str(error) or type(error).__name__, gate)
 
-    def session_opened(self, session: str) -> None:
-        _leases.hold(self, session)
-        self.add("session_started", {"session": session})
+    def session_opened(self, gate: "Gate", session: str) -> None:
+        gate.log("session_started", {})
+        _leases.hold(self._store.backend.name, session, self._renew_lease)
 
-    def session_closed(self, session: str) -> None:
-        _leases.release(self, session)
-        self.add("session_ended", {"session": session})
+    def session_closed(self, gate: "Gate", session: str) -> None:
+        gate.log("session_ended", {})
+        _leases.release(self._store.backend.name, session, self._renew_lease)
+
+    def _renew_lease(self, session: str) -> None:
+        """Bring its lease in line with whether it is open. That is no part of its record."""
+
+        def lease(journal: Journal, at: datetime) -> None:
+            id, until = self._cleaner.masked(session), time.time() + LEASE_SECONDS
+            if session in self._own():
+                journal.events.renew(Lease(id, host_name(), os.getpid(), until), at)
+            else:
+                journal.events.end_lease(id)
+
+        self.add("lease", lease)
 
     def live_sessions(self, journal: Journal) -> set[str]:
         """This process's are known at once: the journal hears too late for a call that follows."""
@@ -114,46 +134,40 @@ class Activity:
         self._store.catch_up()
 
     def _write(self, journal: Journal, entry: _Entry) -> None:
-        kind, at, data = entry.kind, entry.at, self._cleaner.json(entry.data, -limits.NESTING)
-        if entry.erasures not in (None, journal.state.erasures):
-            data = blanked(kind, data)
-        if kind != "renewed":
-            journal.events.add(kind, at, data)
-        if kind == "session_ended":
-            journal.events.end_lease(data["session"])
-        elif kind in ("session_started", "renewed") and entry.data["session"] in self._own():
-            until = time.time() + LEASE_SECONDS
-            journal.events.renew(Lease(data["session"], host_name(), os.getpid(), until), at)
+        if (data := entry.data(journal, entry.at)) is not None:
+            journal.events.add(entry.kind, entry.at, self._cleaner.json(data, -limits.NESTING))
 
-
-def _each_once(writes: list[Callable[[], None]]) -> None:
-    for write in dict.fromkeys(writes):
-        write()
+    def _each_once(self, writes: list[Callable[[], None]]) -> None:
+        if not self._store.backend.is_erased():
+            for write in dict.fromkeys(writes):
+                write()
 
 
 class _Leases:
     """The sessions that are open in this process. One thread renews them all."""
 
     def __init__(self) -> None:
-        self._held: list[tuple[Activity, str]] = []
+        self._held: list[tuple[str, str, Callable[[str], None]]] = []
         self._timer: threading.Timer | None = None
         self._guard = fork_safe_lock()
 
-    def of(self, name: str) -> set[str]:
-        return {id for activity, id in self._held.copy() if activity._store.backend.name == name}
+    def of(self, store: str) -> set[str]:
+        return {session for name, session, _ in self._held.copy() if name == store}
 
-    def hold(self, activity: Activity, session: str) -> None:
+    def hold(self, store: str, session: str, renew: Callable[[str], None]) -> None:
         with self._guard:
-            self._held.append((activity, session))
+            self._held.append((store, session, renew))
             if not (self._timer and self._timer.is_alive()):
                 self._schedule()
+        renew(session)
 
-    def release(self, activity: Activity, session: str) -> None:
+    def release(self, store: str, session: str, renew: Callable[[str], None]) -> None:
         with self._guard:
-            self._held.remove((activity, session))
+            self._held.remove((store, session, renew))
             if not self._held and self._timer:
                 self._timer.cancel()
                 self._timer = None
+        renew(session)
 
     def _schedule(self) -> None:
         self._timer = threading.Timer(LEASE_SECONDS / 3, self._renew)
@@ -163,8 +177,8 @@ class _Leases:
 
     def _renew(self) -> None:
         with self._guard:
-            for activity, session in self._held:
-                activity.add("renewed", {"session": session})
+            for _, session, renew in self._held:
+                renew(session)
             if self._held:
                 self._schedule()
 

@@ -13,6 +13,7 @@ from voice_context._base.records import APPROVAL, Item, ItemType, Json, Status
 from voice_context._base.text import shorten, whole_start
 from voice_context._journal.journal import Journal
 from voice_context._memory.draft_files import draft_at, remember_file
+from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
 from voice_context._memory.writer import Record, Stamp, Writer
 
@@ -24,8 +25,8 @@ _TEXT_CHARS, _OPTIONS = 300, 8
 
 
 class Capture:
-    def __init__(self, memory: Memory, source: str) -> None:
-        self._memory, self._source, self._writer = memory, source, Writer(memory)
+    def __init__(self, memory: Memory, source: str, gate: Gate | None = None) -> None:
+        self._memory, self._source, self._writer = memory, source, Writer(memory, gate)
 
     def _fields(self, **given: str | None) -> Json:
         """Cut to fit rather than refused: nobody is there to read an error."""
@@ -83,8 +84,7 @@ class Capture:
         stamp = self._writer.stamp(at, self._source, key)
 
         def write(journal: Journal, at: datetime) -> None:
-            if not (journal.state.paused or journal.turns.is_withheld(call, at)):
-                journal.items.put(self._writer.item("result", given, at, stamp), body)
+            journal.items.put(self._writer.item("result", given, at, stamp), body)
 
         self._writer.once("tool result", stamp, write)
 

@@ -1,26 +1,17 @@
-"""The only code that deletes: `forget`, and the retention setting."""
+"""What `forget`, `erase` and the retention setting choose to delete. Nothing else deletes."""
 
 import math
-import re
-import sys
-from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime, timedelta
-from functools import cache
-from itertools import pairwise
 
 from voice_context._base.errors import InputError
-from voice_context._base.records import Item, Json, Turn
+from voice_context._base.problems import Problem
+from voice_context._base.records import Item, Turn
 from voice_context._journal.journal import Journal
-from voice_context._journal.search import Filters
 from voice_context._journal.values import Selection, dumps
-from voice_context._language.words import stem, words
-from voice_context._memory.activity import blanked
+from voice_context._memory.derived import Doomed, delete_with_derived
 from voice_context._memory.memory import Memory
 
 _SWEEP_SECONDS = 3600
-_ASKED_BEFORE_SECONDS = 600  # A tool call can be logged before the turn that caused it.
-_QUOTED = re.compile(r'"([^"\n]*)"')
-_OUR_KEYS = frozenset(["note", "more", "age", "ts", "from", "type", "status", "updated_at"])
 
 
 def _as_stored(memory: Memory, selection: Selection) -> Selection:
@@ -39,40 +30,17 @@ def count_selected(memory: Memory, selection: Selection) -> int:
 
 def forget(memory: Memory, selection: Selection) -> int:
     """Returns how many records lost all or some of their versions."""
-    return _forget(memory, [_as_stored(memory, selection)])
+    selection = _as_stored(memory, selection)
+
+    def choose(journal: Journal) -> Doomed:
+        turns, items = journal.turns.selected(selection), journal.items.selected(selection)
+        return Doomed(turns, items, _delete_unnamed(journal, selection))
+
+    return delete_with_derived(memory, choose, selection.before)
 
 
-def forget_these(memory: Memory, ids: list[str]) -> int:
-    return _forget(memory, [Selection(id) for id in ids]) if ids else 0
-
-
-def _forget(memory: Memory, selections: list[Selection]) -> int:
-    """Several selections are all by id."""
-    memory.activity.flush()  # What is still queued afterwards is blanked unread.
-    selection, store = selections[0], memory.store
-    with store.publishing() as journal:
-        turns = [turn for each in selections for turn in journal.turns.selected(each)]
-        items = [item for each in selections for item in journal.items.selected(each)]
-        ids = [*(turn.id for turn in turns), *{item.id for item in items}]
-        texts, since = _texts(journal, turns, items)
-        # A model's summary may have the same thing in other words.
-        summaries = journal.summaries.remove_above(turns)
-        texts += [node.text for node in summaries if node.is_by_a_model]
-        journal.delete(turns, items)
-        texts += _delete_unnamed(journal, selection)
-        _blank_holders(journal, texts, ids, since - _ASKED_BEFORE_SECONDS)
-        journal.drop_unused_passages()
-        journal.revisions.drop_empty()
-        journal.state.start_generation()
-        journal.state.erasures += 1
-        journal.changed |= bool(items)
-        if ids:
-            journal.events.add("forgotten", memory.clock(), {"records": len(ids)})
-    if store.mirror:
-        store.mirror.remove_copies(items, selection.before)
-    store.backend.scrub()
-    memory.on_talk(sys.maxsize if turns else 0)
-    return len(ids)
+def forget_these(memory: Memory, turns: list[Turn], items: list[Item]) -> int:
+    return delete_with_derived(memory, lambda _: Doomed(turns, items)) if turns or items else 0
 
 
 def erase(memory: Memory) -> int:
@@ -95,7 +63,7 @@ def apply_retention(memory: Memory) -> None:
     if (days := memory.settings.retention_days) is None:
         return
     now = memory.clock()
-    with memory.activity.tolerating("Old records were not removed"):
+    with memory.activity.tolerating(Problem.RETENTION_HELD):
         with memory.store.snapshot() as journal:
             is_swept = 0 <= now.timestamp() - journal.state.swept_at < _SWEEP_SECONDS
             if is_swept or not journal.events.last_seq():
@@ -106,21 +74,12 @@ def apply_retention(memory: Memory) -> None:
             jump = (journal.now - (journal.state.trusted_at or 0)) / 86_400
         if due and jump > 1:
             memory.activity.report(
-                f"Retention is on hold: the clock is {jump:.0f} days past its last use. If the "
-                f"date is right, run `voice-context forget --before {days:g}d` once."
+                Problem.RETENTION_HELD,
+                f"retention is on hold, as the clock is {jump:.0f} days past its last use. "
+                f"If the date is right, run `voice-context forget --before {days:g}d` once.",
             )
         elif due:
             forget(memory, Selection(before=before))
-
-
-def _texts(journal: Journal, turns: list[Turn], items: list[Item]) -> tuple[list[str], float]:
-    """All that these turns and versions say, and the time of the first."""
-    texts = [turn.text for turn in turns]
-    for item in items:
-        texts += [*map(str, item.fields.values()), journal.items.text(item.id, item.version) or ""]
-    times = [turn.at.timestamp() for turn in turns] + [item.at.timestamp() for item in items]
-    # One that is dated in the future was written while a clock was wrong, at any time.
-    return texts, min(times) if times and max(times) <= journal.now else 0
 
 
 def _delete_unnamed(journal: Journal, selection: Selection) -> list[str]:
@@ -141,67 +100,3 @@ def _delete_unnamed(journal: Journal, selection: Selection) -> list[str]:
         return texts
     extras, state.extras, journal.changed = state.extras, {}, True
     return [*texts, dumps(extras)]
-
-
-def _blank_holders(
-    journal: Journal, texts: Collection[str], ids: Collection[str], since: float
-) -> None:
-    """Blank the entries that can hold any of these texts, whole, cut or reworded.
-
-    Call it once the records have left the search index. An entry can hold a text if it shares two
-    words in a row with it, or one that no record has any more. A tool's arguments are the model's
-    own paraphrase of the person, so for them any longer word will do.
-    """
-    said = [words(text) for text in texts]
-    single = {word for each in said for word in each}
-    pairs = {pair for each in said for pair in pairwise(each) if max(map(len, pair)) > 3}
-    whole = {tuple(each) for each in said if each}
-    stems = {stem(word) for word in single if len(word) > 3}
-    starts = {id[:7] for id in ids}
-
-    @cache
-    def is_gone(word: str) -> bool:
-        return not journal.search.holding([[word]], Filters(), 1)
-
-    @cache
-    def quotes(text: str) -> bool:
-        held = words(text)
-        return (
-            text[:7] in starts
-            or tuple(held) in whole
-            or not pairs.isdisjoint(pairwise(held))
-            or any(map(is_gone, single.intersection(held)))
-        )
-
-    def asks(text: str) -> bool:
-        return quotes(text) or not stems.isdisjoint(map(stem, words(text)))
-
-    holders = [
-        (event.seq, blanked(event.kind, data))
-        for event in journal.events.without_record(since)
-        if event.kind in ("injection", "tool_call", "problem") and (data := event.data)
-        if _any(quotes, [_QUOTED.findall(str(data.get("text"))), data.get("reply")])
-        or _any(asks, data.get("arguments"))
-        or any(map(is_gone, single.intersection(_quoted_by_an_error(data))))
-    ]
-    for seq, data in holders:
-        journal.events.rewrite(seq, data)
-
-
-def _quoted_by_an_error(data: Json) -> list[str]:
-    return words(" ".join(re.findall(r"""['"](.*)['"]""", str(data.get("message", "")))))
-
-
-def _any(test: Callable[[str], bool], value: object) -> bool:
-    return any(map(test, _strings(value)))
-
-
-def _strings(value: object) -> Iterator[str]:
-    """All but our own wording."""
-    if isinstance(value, dict):
-        value = [inner for key, inner in value.items() if key not in _OUR_KEYS]
-    if isinstance(value, list):
-        for inner in value:
-            yield from _strings(inner)
-    elif value is not None:
-        yield str(value)

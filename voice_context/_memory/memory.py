@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.extras import install_command
 from voice_context._base.locate import PERSON_PREFIX
+from voice_context._base.problems import Problem
 from voice_context._base.records import Window
 from voice_context._base.settings import Settings
 from voice_context._base.text import checked
@@ -18,6 +20,9 @@ from voice_context._db.sqlite import VANISHED, SQLite
 from voice_context._memory.activity import Activity
 from voice_context._memory.store import Store
 from voice_context._statefile.mirror import Mirror
+
+if TYPE_CHECKING:
+    from voice_context._memory.gate import Gate
 
 _NAME_CHARS = 10_000
 
@@ -33,18 +38,22 @@ class Memory:
         if days := settings.retention_days:
             self.store.longest_step = min(max(2 * days, 30), 180) * 86_400
         self.activity = Activity(self.store, self.cleaner, clock)
-        self.on_talk: Callable[[int], None] = lambda turns: None
-        """Told how many turns have been added, so that they get summarised."""
+        self.talk_listeners: list[Callable[[int], None]] = []
+
+    def talk_changed(self, turns: int) -> None:
+        """So that whatever is made of talk, such as summaries, catches up with this many turns."""
+        for listener in self.talk_listeners:
+            listener(turns)
 
     def now(self) -> datetime:
         """The clock, in the person's zone if one is set. `zone_of` reads that back."""
         return self.clock().astimezone(self.settings.zone or UTC)
 
-    def window(self) -> Window:
+    def window(self, gate: "Gate | None" = None) -> Window:
         """The store's, with any trouble reported."""
         window = self.store.window()
         if window.problem or window.vanished:
-            self.activity.report(window.problem or VANISHED)
+            self.activity.report(Problem.STORE_FAULT, window.problem or VANISHED, gate)
         return window
 
     def close(self) -> None:

@@ -6,8 +6,9 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from voice_context._base.background import fork_safe_lock, off_loop, on_own_thread, on_this_loop
+from voice_context._base.background import fork_safe_lock, on_own_thread, on_this_loop, shared
 from voice_context._base.errors import StoreError
+from voice_context._base.problems import Problem
 from voice_context._base.records import Event
 from voice_context._memory.forgetting import apply_retention
 from voice_context._memory.memory import Memory
@@ -51,7 +52,7 @@ class Watcher:
 
     def events_after(self, after: int) -> list[Event]:
         store = self._memory.store
-        with self._memory.activity.tolerating("Events could not be read"):
+        with self._memory.activity.tolerating(Problem.NOT_WATCHED):
             events = store.events(after, _BATCH)
             # A number beyond the last comes from a journal that has been replaced: start again.
             return events if events or after <= store.last_seq() else store.events(0, _BATCH)
@@ -79,7 +80,7 @@ class Watcher:
         try:
             while True:
                 changed.clear()  # Before the read, so that a write during it is not missed.
-                while events := await off_loop(partial(self.events_after, after)):
+                while events := await shared.run(partial(self.events_after, after)):
                     for event in events:
                         yield event
                     after = events[-1].seq
@@ -101,7 +102,7 @@ class Watcher:
 
     def _watch(self, promptly: bool, stop: threading.Event) -> None:
         memory = self._memory
-        with memory.activity.tolerating("Notifications are off, so changes are seen later"):
+        with memory.activity.tolerating(Problem.NOT_WATCHED):
             for _ in memory.store.backend.changes(stop, promptly=promptly):
                 self._changed()
         while not stop.wait(_POLL_SECONDS):
@@ -117,6 +118,6 @@ class Watcher:
                 self._outlook = (memory.store.window(), memory.activity.live_sessions(journal))
         for ring in relaxed:
             ring()
-        with memory.activity.tolerating("A direct edit was not adopted"):
+        with memory.activity.tolerating(Problem.STORE_FAULT):
             memory.store.catch_up()
         apply_retention(memory)

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 
 from voice_context._base import limits
 from voice_context._base.errors import InputError
-from voice_context._base.records import Item, ItemType, Json, NewTurn, Status, Turn
+from voice_context._base.records import ForeignPath, Item, ItemType, Json, NewTurn, Status, Turn
 from voice_context._base.secrets import MASK
 from voice_context._base.text import checked_label
 from voice_context._base.times import from_epoch, iso
@@ -20,6 +20,7 @@ from voice_context._journal.values import digest, new_id
 from voice_context._language.speech import spoken
 from voice_context._memory.draft_files import draft_at, read_draft, remember_file
 from voice_context._memory.forgetting import apply_retention
+from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
 
 Record = TypeVar("Record", bound=Item | Turn | None)
@@ -40,8 +41,10 @@ class Stamp:
 
 
 class Writer:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    """With a `gate` it writes for a call, and raises `NotRecorded` if that may not."""
+
+    def __init__(self, memory: Memory, gate: Gate | None = None) -> None:
+        self._memory, self._gate = memory, gate
         self._clean = memory.cleaner
 
     def stamp(self, at: object, source: object, key: object) -> Stamp:
@@ -72,7 +75,7 @@ class Writer:
             "captured": "",
         }
         place = None
-        if text is None and path:
+        if text is None and path and not isinstance(path, ForeignPath):
             place, text = read_draft(str(path), self._memory.project_folder)
         body = self._clean.body(text)
 
@@ -207,16 +210,13 @@ class Writer:
         _count_masks([new.text], [turn.text])
         return turn, stamp.key_for("add_turn")
 
-    def add_turn(self, turn: Turn, key: bytes | None, *, live: bool = False) -> Turn | None:
-        """A `live` turn may have waited in a queue across a pause or a forget."""
+    def add_turn(self, turn: Turn, key: bytes | None) -> Turn | None:
         if not turn.text:
             return None
-        with self._memory.store.transaction() as journal:
-            if journal.state.paused or (live and journal.turns.is_withheld(turn.session, turn.at)):
-                return None
+        with (self._gate or Gate(self._memory)).transaction(turn.at) as journal:
             kept = _keyed(journal, key, journal.turns.get, lambda: journal.turns.add(turn))
         apply_retention(self._memory)
-        self._memory.on_talk(1)
+        self._memory.talk_changed(1)
         return kept
 
     def set_paused(self, paused: bool) -> None:
@@ -260,7 +260,8 @@ class Writer:
     def once(
         self, operation: str, stamp: Stamp, write: Callable[[Journal, datetime], Record]
     ) -> Record:
-        with self._memory.store.publishing() as journal:
+        gate, store = self._gate, self._memory.store
+        with gate.transaction(stamp.at, publishing=True) if gate else store.publishing() as journal:
             now = self._memory.clock()  # Under the lock, so that times follow the order of writes.
 
             def write_and_touch() -> Record:

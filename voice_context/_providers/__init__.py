@@ -1,1 +1,1 @@
-"""Gemini Live and OpenAI Realtime as state machines without I/O: frames in, effects out."""
+"""Each wire protocol as a state machine without I/O: frames in, effects out."""

@@ -3,10 +3,11 @@
 from bisect import bisect_right
 from dataclasses import replace
 
-from voice_context._base.records import Json
+from voice_context._base.problems import Problem
+from voice_context._base.records import Injection, Json
 from voice_context._providers import gemini_messages as messages
-from voice_context._providers.gemini_calls import Calls, TurnEnds
 from voice_context._providers.gemini_messages import get, is_media_input, is_only_audio, members
+from voice_context._providers.gemini_tool_calls import ToolCalls, TurnEnds
 from voice_context._providers.machine import (
     CallTools,
     Effect,
@@ -20,8 +21,7 @@ from voice_context._providers.machine import (
     parse,
 )
 from voice_context._providers.transcripts import GeminiTranscript
-from voice_context._voice.injector import Injection
-from voice_context._voice.sentences import with_cues_for
+from voice_context._voice.sentences import injected
 
 _REPLY_SECONDS = 15  # A model may choose not to answer; after this long we stop expecting it to.
 # The setting that turns each transcript on, and the fields that it adds to `serverContent`.
@@ -41,7 +41,7 @@ class GeminiLive(Machine):
         super().__init__(memory)
         self._has_tools = True
         self._can = messages.Capabilities()
-        self._calls, self._transcript = Calls(memory), GeminiTranscript(memory)
+        self._tool_calls, self._transcript = ToolCalls(memory), GeminiTranscript(memory)
         self._turn_ends = TurnEnds()
         self._may_add = self._is_vertex = False
         self._resumes: str | None = None
@@ -60,7 +60,7 @@ class GeminiLive(Machine):
     def prepare_for(self, frame: Frame) -> bool:
         message = None if is_media_input(frame) else parse(frame)
         if get(message, "contextUpdate", "systemInstruction") is not None:
-            self.memory.forgotten()
+            self.memory.brief_again()
             return True
         is_only_channel = self._is_cautious and get(message, "toolResponse") is not None
         return is_only_channel or get(message, "setup") is not None
@@ -81,13 +81,10 @@ class GeminiLive(Machine):
             return [ToProvider(frame)]
         return [ToProvider(as_edited(message, frame) if message else frame, injection)]
 
-    def _lacks(self, what: str, why: str) -> None:
-        self.memory.report_once(f"A Gemini call gets {what}: {why}.")
-
     def _setup(self, setup: Json) -> Injection | None:
         path, _, self.model = str(get(setup, "model") or "").rpartition("/")
         if why := messages.why_untouchable(setup):
-            self._lacks("no tools or notes, and passes through unchanged", why)
+            self.memory.report_once(Problem.PASSED_THROUGH, f"{why}.")
             return None
         self._may_add, self._is_vertex = True, path.startswith(("projects/", "publishers/"))
         self._can = messages.capabilities(self.model, self.memory.gemini_channels)
@@ -107,33 +104,30 @@ class GeminiLive(Machine):
 
     def _declare(self, holder: Json) -> None:
         if why := messages.why_no_tools(holder.get("tools"), vertex=self._is_vertex):
-            self._lacks("none of our tools", why)
+            self.memory.report_once(Problem.NO_TOOLS, f"{why}.")
         else:
-            self._calls.declare(holder, blocking=self._can.must_ask_to_block)
+            self._tool_calls.declare(holder, blocking=self._can.must_ask_to_block)
         self._has_tools = not why
 
     def _injection(self) -> Injection | None:
         if (injection := self.memory.injection()) is None or self._has_tools:
             return injection
-        return replace(injection, text="\n".join(with_cues_for((), injection.text.split("\n"))))
+        return replace(injection, text=injected(injection.lines, tools=()))
 
     def _report_limits(self) -> None:
         if self.may_be_locked:
-            self._lacks(
-                "our tools, briefing and --transcribe only if its ephemeral token allows them",
-                "a token can lock the setup, and the relay cannot see whether this one does",
-            )
+            cause = "an ephemeral token can lock the setup, and the relay cannot see if it does."
+            self.memory.report_once(Problem.MAY_BE_LOCKED, cause)
         if self._can.channel == "content":
-            self._loses_notes("news only in tool replies")
+            self._is_suspect(Problem.ONLY_IN_REPLIES)
         elif self.memory.injects:
-            self._lacks(
-                "news only in tool replies",
-                f"{self.model} is not known to take silent content (see `doctor --model`)",
-            )
+            cause = f"{self.model} is not known to take silent content (see `doctor --model`)."
+            self.memory.report_once(Problem.ONLY_IN_REPLIES, cause)
 
     def _brief(self, holder: Json) -> Injection | None:
         if not messages.knows_instruction(get(holder, "systemInstruction")):
-            self._lacks("no briefing in its new instruction", "that has an unknown shape")
+            cause = "the app's new instruction has an unknown shape, so it has no briefing."
+            self.memory.report_once(Problem.NOT_INJECTED, cause)
             return None
         if injection := self._injection():
             messages.add_instruction(holder, injection.text)
@@ -145,12 +139,13 @@ class GeminiLive(Machine):
         if isinstance(tools, dict) and tools.keys() <= {"tools"}:
             self._declare(tools)
         elif tools is not None:
-            self._lacks("none of our tools", "the app's `contextUpdate` has an unknown shape")
+            cause = "the app's `contextUpdate` has an unknown shape."
+            self.memory.report_once(Problem.NO_TOOLS, cause)
         return None if get(update, "systemInstruction") is None else self._brief(update)
 
     def _app_answers(self, answer: Json) -> Injection | None:
         key = messages.spelling(answer, "functionResponses")
-        if ours := self._calls.app_answered(members(answer, key)):
+        if ours := self._tool_calls.app_answered(members(answer, key)):
             answer[key] = [*messages.listed(answer.get(key)), *ours]
         return self._answering(members(answer, key))
 
@@ -158,7 +153,7 @@ class GeminiLive(Machine):
         realtime, content = get(message, "realtimeInput"), get(message, "clientContent")
         turns = members(content, "turns")
         if any(turn.get("role") == "system" for turn in turns):
-            self.memory.forgotten()  # On Vertex this replaces the instruction.
+            self.memory.brief_again()  # On Vertex this replaces the instruction.
         if get(realtime, "activityStart") is not None:
             self._speaking = True
             self._prompted()
@@ -201,7 +196,7 @@ class GeminiLive(Machine):
             self._set_up = True
             if self._resumes or self.may_be_locked:
                 # It may have kept another instruction, so our briefing does not count as told.
-                self.memory.forgotten()
+                self.memory.brief_again()
             if self._resumes:
                 self.memory.resumed(self._resumes)
         if activity := get(message, "voiceActivity"):
@@ -240,11 +235,11 @@ class GeminiLive(Machine):
         ours = []
         if message.get("toolCall"):
             self._prompted()
-            ours = self._calls.take(message)
+            ours = self._tool_calls.take(message)
             self._turn_ends.called(only_ours="toolCall" not in message)
         changed = self._strip_content(message, frame)
         if "toolCallCancellation" in message:
-            changed |= self._calls.cancel(message)
+            changed |= self._tool_calls.cancel(message)
         if update := message.get("sessionResumptionUpdate"):
             changed |= self._resumption(update)
         view = (encode(message, frame) if message else None) if changed or ours else frame
@@ -274,11 +269,11 @@ class GeminiLive(Machine):
     # From us.
 
     def answered(self, replies: list[Json]) -> list[Effect]:
-        self._calls.answered(replies)
+        self._tool_calls.answered(replies)
         return self._respond() + self._release_batch()
 
     def _respond(self) -> list[Effect]:
-        if not (responses := self._calls.due()):
+        if not (responses := self._tool_calls.due()):
             return []
         injection = self._answering(responses)
         return self._send({"toolResponse": {"functionResponses": responses}}, injection)
@@ -293,7 +288,7 @@ class GeminiLive(Machine):
         return self._can.channel == "cautious" or self.memory.is_suspect(self.model)
 
     def _answering(self, responses: list[Json]) -> Injection | None:
-        """Tool replies are about to be sent, which is when the cautious channel gets its notes.
+        """Tool replies are about to be sent, which is when the cautious channel gets its news.
 
         A field in one of them adds no turn and interrupts nothing.
         """
@@ -317,7 +312,7 @@ class GeminiLive(Machine):
 
     def _inject(self) -> list[Effect]:
         """Content may interrupt speech or cancel a call, so it waits until nothing is going on."""
-        busy = self._seeding or self._generating or self._speaking or self._calls.any_open
+        busy = self._seeding or self._generating or self._speaking or self._tool_calls.any_open
         if busy or not self._set_up or self._prompted_at is not None or self._is_cautious:
             return []
         if (injection := self._injection()) is None:

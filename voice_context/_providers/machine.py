@@ -2,22 +2,18 @@
 
 import os
 import re
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import orjson
 
-from voice_context._base.records import Json, Role
+from voice_context._base.problems import Problem
+from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import Channel
 from voice_context._base.text import parse_json
-from voice_context._voice.injector import Injection
 from voice_context._voice.tools import Dialect
 
 Frame = str | bytes
-K = TypeVar("K")
-V = TypeVar("V")
 
 _EDGE = 200
 
@@ -70,7 +66,7 @@ class MemoryPort:
     injection: Callable[[], Injection | None] = lambda: None
     """Ask only at a moment when it can be sent."""
     note_speech: Callable[[], None] = lambda: None
-    forgotten: Callable[[], None] = lambda: None
+    brief_again: Callable[[], None] = lambda: None
     """The briefing has been overwritten, so the next injection must be another."""
     resumed: Callable[[str], None] = lambda handle: None
     """The connection continues the one that was given this handle."""
@@ -78,19 +74,19 @@ class MemoryPort:
     """Whether this model has lately closed a call just after an injection."""
     record_tool_result: Callable[[str, object, object], None] = lambda name, given, result: None
     """The app has answered a call of one of its own tools."""
-    report: Callable[[str], None] = lambda problem: None
+    report: Callable[[Problem, str], None] = lambda problem, cause: None
     injects: bool = False
     transcribe: bool = False
     sideband: bool = False
     """A second socket on a call that is under way: there is no app on it, and nothing to hide."""
     gemini_channels: Mapping[str, Channel] = field(default_factory=dict)
-    _reported: set[str] = field(default_factory=set)
+    _reported: set[tuple[Problem, str]] = field(default_factory=set)
 
-    def report_once(self, problem: str) -> None:
+    def report_once(self, problem: Problem, cause: str) -> None:
         """What is wrong with a call tends to be wrong at every turn."""
-        if problem not in self._reported:
-            self._reported.add(problem)
-            self.report(problem)
+        if (problem, cause) not in self._reported:
+            self._reported.add((problem, cause))
+            self.report(problem, cause)
 
     def ours_beside(self, tools: object) -> list[Json]:
         """Our declarations, for a list of the app's. A name that the app uses is the app's."""
@@ -121,17 +117,17 @@ class Machine:
         self.is_over = False
         """The provider has said that the call has ended."""
 
-    def _loses_notes(self, what: str = "no notes") -> bool:
+    def _is_suspect(self, problem: Problem = Problem.NO_INJECTIONS) -> bool:
         """Whether its model is under suspicion for what it did to another call. If so, say so."""
         is_suspect = self.memory.is_suspect(self.model)
         if is_suspect and self.memory.injects:
-            cause = f"{self.model or 'its model'} lately closed a call just after an injection"
-            self.memory.report_once(f"This call gets {what}: {cause}.")
+            cause = f"{self.model or 'its model'} lately closed a call just after an injection."
+            self.memory.report_once(problem, cause)
         return is_suspect
 
     def prepare_for(self, frame: Frame) -> bool:
-        """Called before `from_app`. True if this frame is the one chance to carry notes, so that
-        they are worth waiting for."""
+        """Called before `from_app`. True if this frame is the one chance to carry an injection,
+        so that one is worth waiting for."""
         return False
 
     def from_app(self, frame: Frame) -> list[Effect]:
@@ -169,18 +165,6 @@ class OwnIds:
 
     def __contains__(self, id: object) -> bool:
         return isinstance(id, str) and id.startswith(self._prefix)
-
-
-class Recent(OrderedDict[K, V]):
-    """Drops its oldest entries, so that a long call does not grow without end."""
-
-    def __init__(self, size: int = 1_000) -> None:
-        self._size = size
-
-    def __setitem__(self, key: K, value: V) -> None:
-        super().__setitem__(key, value)
-        if len(self) > self._size:
-            self.popitem(last=False)
 
 
 def has_type(frame: Frame, pattern: re.Pattern[str]) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from voice_context._base.problems import Problem
+from voice_context._base.recent import Recent
 from voice_context._base.records import Json
 from voice_context._providers.machine import (
     Effect,
@@ -9,7 +11,6 @@ from voice_context._providers.machine import (
     Machine,
     MemoryPort,
     OwnIds,
-    Recent,
     ToApp,
     ToProvider,
     as_edited,
@@ -101,8 +102,8 @@ class OpenAIRealtime(Machine):
         self._open_calls[id] = {}  # Kept, since we hear of both call and answer more than once.
         name = str(call.get("name"))
         if call["is_ours"]:
-            advice = "It should ignore calls of tools that it did not declare."
-            self.memory.report_once(f"The app answered our tool {name} itself. {advice}")
+            cause = f"{name}. It should ignore calls of tools that it did not declare."
+            self.memory.report_once(Problem.APP_ANSWERED, cause)
         else:
             self.memory.record_tool_result(name, call.get("arguments"), item.get("output"))
 
@@ -126,11 +127,10 @@ class OpenAIRealtime(Machine):
             return effects
         if error.get("event_id") not in self._ids:
             return [*effects, ToApp(frame)]
-        message = f"The provider refused one of our events: {error.get('message')}"
+        self.memory.report_once(Problem.PROVIDER_REFUSED, str(error.get("message")))
         if error["event_id"] == self._last_injection:
             self._injection_refused = True  # It would only be refused again.
-            message += " This call gets no more notes."
-        self.memory.report_once(message)
+            self.memory.report_once(Problem.NO_INJECTIONS, "the provider refused the last one.")
         return effects
 
     def _hides(self, event: Json) -> bool:
@@ -166,11 +166,11 @@ class OpenAIRealtime(Machine):
     def _inject(self) -> list[Effect]:
         """A system item starts no reply. While the user speaks it lands just before their turn."""
         is_open = self._session.is_conversation and not self._injection_refused
-        if not (is_open and self._responses.is_quiet) or self._loses_notes():
+        if not (is_open and self._responses.is_quiet) or self._is_suspect():
             return []
-        if self._session.is_full_of_notes and not self._is_rebriefing:
+        if self._session.is_full_of_updates and not self._is_rebriefing:
             self._is_rebriefing = True
-            self.memory.forgotten()
+            self.memory.brief_again()
         if (injection := self.memory.injection()) is None:
             return []
         if self._session.is_openai:

@@ -1,8 +1,10 @@
-"""OpenAI's Live API: notes as silent thinking, and our tools on its Responses backend."""
+"""OpenAI's Live API: injections as silent thinking, and our tools on its Responses backend."""
 
 import re
 
 from voice_context._base.frame import CLOSING, OPENING, framed
+from voice_context._base.problems import Problem
+from voice_context._base.recent import Recent
 from voice_context._base.records import Json, Role
 from voice_context._language.tokens import count_tokens
 from voice_context._providers.machine import (
@@ -12,7 +14,6 @@ from voice_context._providers.machine import (
     Machine,
     MemoryPort,
     OwnIds,
-    Recent,
     ToApp,
     ToProvider,
     as_edited,
@@ -28,9 +29,9 @@ from voice_context._providers.machine import (
 )
 from voice_context._providers.transcripts import LiveTranscript
 
-NO_TOOLS = (
-    "This OpenAI Live call has no memory tools: only `responses` delegation can call a tool. "
-    "Notes and transcripts do not depend on that."
+ONLY_RESPONSES_CALL_TOOLS = (
+    "on OpenAI Live, only `responses` delegation can call a tool. Injections and transcripts do "
+    "not depend on that."
 )
 ACKNOWLEDGEMENT_SECONDS = 2  # An append cancels the "one moment" that follows a delegation.
 
@@ -46,11 +47,11 @@ _SPEAKERS: dict[str, Role] = {
 }
 
 
-def appends(notes: str) -> list[str]:
-    """The notes in pieces that the provider takes, each in a frame of its own."""
-    if count_tokens(notes) <= _APPEND_TOKENS:
-        return [notes]
-    body = notes.removeprefix(OPENING).removesuffix(CLOSING).strip("\n")
+def appends(text: str) -> list[str]:
+    """An injection in pieces that the provider takes, each in a frame of its own."""
+    if count_tokens(text) <= _APPEND_TOKENS:
+        return [text]
+    body = text.removeprefix(OPENING).removesuffix(CLOSING).strip("\n")
     middle = len(body) // 2
     breaks = [found.start() for found in re.finditer("\n", body)]
     cut = min(breaks, key=lambda at: abs(at - middle), default=middle)
@@ -69,7 +70,7 @@ class OpenAILive(Machine):
         super().__init__(memory)
         self._ids, self._transcript = OwnIds(), LiveTranscript(memory)
         self._is_running = self._must_ask = memory.sideband or self.attaches
-        self._no_notes_until = 0.0
+        self._held_until = 0.0
         self._ours: set[str] = set()  # The names of our tools that the session has.
         self._app_has_declared, self._joins = False, 0
         self._hidden: Recent[str, None] = Recent()  # The item ids of our calls.
@@ -122,13 +123,12 @@ class OpenAILive(Machine):
             case "session.thinking.appended":
                 return shown
             case "session.delegation.created":
-                self._hold_notes(ACKNOWLEDGEMENT_SECONDS)
+                self._hold_injections(ACKNOWLEDGEMENT_SECONDS)
             case "error" if not shown:
                 if cause.endswith("thinking"):
-                    self._hold_notes(_RETRY_SECONDS)
-                    self.memory.forgotten()
-                why = error.get("message")
-                self.memory.report_once(f"OpenAI Live refused an event of ours: {why}")
+                    self._hold_injections(_RETRY_SECONDS)
+                    self.memory.brief_again()
+                self.memory.report_once(Problem.PROVIDER_REFUSED, str(error.get("message")))
                 return []
             case _ if type in _SPEAKERS:
                 self._transcript.hear(_SPEAKERS[type], event)
@@ -138,7 +138,7 @@ class OpenAILive(Machine):
     # Declaring our tools.
 
     def _no_tools(self, why: str) -> None:
-        self.memory.report_once(f"This OpenAI Live call has no memory tools: {why}.")
+        self.memory.report_once(Problem.NO_TOOLS, f"{why}.")
 
     def _beside(self, tools: list[Json], backend: Json) -> list[Json]:
         if backend.get("tool_choice") == "required":  # The call that it requires is the app's.
@@ -162,7 +162,7 @@ class OpenAILive(Machine):
         if not self.memory.declarations:
             return []
         if dig(session, "delegation").get("type") != "responses":
-            self.memory.report_once(NO_TOOLS)
+            self.memory.report_once(Problem.NO_TOOLS, ONLY_RESPONSES_CALL_TOOLS)
             return []
         backend = dig(session, "delegation", "responses")
         effects = [] if self._app_has_declared else self._join(backend)
@@ -190,7 +190,7 @@ class OpenAILive(Machine):
             return []
         self._ours |= tool_names(missing)
         if self._joins == _JOINS:
-            self.memory.report_once("This OpenAI Live call keeps losing the memory tools.")
+            self._no_tools("the session keeps losing them")
             return []
         self._joins += 1
         delegation = {"type": "responses", "responses": {"tools": tools + missing}}
@@ -234,7 +234,7 @@ class OpenAILive(Machine):
         output = call_output(self._running, replies[0])
         return [self._send("response.item.create", item=output), *self.release()]
 
-    # Notes.
+    # Injections.
 
     def tick(self) -> list[Effect]:
         # Nothing else tells a second socket how the session is set up.
@@ -242,13 +242,13 @@ class OpenAILive(Machine):
         asked = [self._send("session.update", session={})] if ask else []
         return [*asked, *self._transcript.ready(), *self._inject()]
 
-    def _hold_notes(self, seconds: float) -> None:
-        self._no_notes_until = max(self._no_notes_until, self.memory.now() + seconds)
+    def _hold_injections(self, seconds: float) -> None:
+        self._held_until = max(self._held_until, self.memory.now() + seconds)
 
     def _inject(self) -> list[Effect]:
-        if not self._is_running or self.memory.now() < self._no_notes_until:
+        if not self._is_running or self.memory.now() < self._held_until:
             return []
-        if self._loses_notes() or (injection := self.memory.injection()) is None:
+        if self._is_suspect() or (injection := self.memory.injection()) is None:
             return []
         *first, last = (
             self._send("session.thinking.append", delegation_id=None, content=piece)

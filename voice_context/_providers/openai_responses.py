@@ -133,7 +133,7 @@ class Responses:
         if is_aside:
             self._asides_requested += 1
             return [ToProvider(as_edited(event, frame))]
-        self._session.add_notes(settings)
+        self._session.add_injections(settings)
         frame = as_edited(event, frame)
         options = {key: value for key, value in settings.items() if key != "tools"}
         if isinstance(tools, list):

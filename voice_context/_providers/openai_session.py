@@ -3,7 +3,8 @@
 from collections import deque
 from typing import NamedTuple
 
-from voice_context._base.records import Json
+from voice_context._base.problems import Problem
+from voice_context._base.records import Injection, Json
 from voice_context._providers.machine import (
     Effect,
     Frame,
@@ -17,11 +18,9 @@ from voice_context._providers.machine import (
     remove_tools,
     tool_names,
 )
-from voice_context._voice.injector import Injection
 
 _TRANSCRIPTION = {"model": "gpt-transcribe"}
 _UPDATE_TOKENS = 1_500  # In the instructions, before a new briefing takes their place.
-_NO_TOOLS = "The model cannot call our tools: "
 
 
 def _transcription_slot(session: Json) -> tuple[Json, str]:
@@ -50,7 +49,7 @@ class SessionConfig:
         self.tool_choice: object = None
         self.app_tools: list[Json] = []
         self._app_instructions: object = None
-        self._notes: list[Injection] = []  # Those that are in the instructions.
+        self._injections: list[Injection] = []  # Those that are in the instructions.
         self._app_has_declared = self._app_transcribes = self._is_flat = False
         self._has_asked = False
         self._shape: Json = {"type": "realtime"}
@@ -97,8 +96,7 @@ class SessionConfig:
         self._observe(session)
         self._app_transcribes |= self.is_transcribing
         if not self.is_conversation:
-            problem = "This session only transcribes, so it gets no tools and no notes."
-            self._memory.report_once(problem)
+            self._memory.report_once(Problem.PASSED_THROUGH, "its session only transcribes.")
             return []
         declared = [] if self._app_has_declared else self._declare(session)
         self._check_choice()
@@ -119,7 +117,7 @@ class SessionConfig:
             or (session.get("prompt") and not tools)
         ):
             cause = "the session has a stored prompt, or tools that are not plain functions"
-            self._memory.report_once(f"{_NO_TOOLS}{cause}, which adding ours could damage.")
+            self._memory.report_once(Problem.NO_TOOLS, f"{cause}, which ours could damage.")
             return []
         if self._declaring == self.app_tools:
             return []
@@ -136,7 +134,7 @@ class SessionConfig:
 
     def _check_choice(self) -> None:
         if self.tool_choice not in (None, "auto", "required") and self._memory.declarations:
-            self._memory.report_once(f"{_NO_TOOLS}the session's tool_choice rules them out.")
+            self._memory.report_once(Problem.NO_TOOLS, "the session's tool_choice rules them out.")
 
     def app_updates(self, event: Json, frame: Frame) -> list[Effect]:
         """Add what is ours to the app's update."""
@@ -146,7 +144,7 @@ class SessionConfig:
         effects: list[Effect] = []
         is_understood = session.get("type", "realtime") == "realtime"
         if is_understood:
-            self.add_notes(session)
+            self.add_injections(session)
         if is_understood and isinstance(tools := session.get("tools"), list):
             self.app_tools, self._app_has_declared = objects(tools), True
             session["tools"] = tools + self._memory.ours_beside(tools)
@@ -159,22 +157,22 @@ class SessionConfig:
         return [ToProvider(as_edited(event, frame)), *effects]
 
     def instruct(self, injection: Injection) -> ToProvider:
-        """Notes for a server that may keep only the newest system item, which could be the
+        """For a server that may keep only the newest system item, which could be the
         app's. Every server replaces its instructions whole, so they carry all that still holds."""
-        kept = {"briefing": 0, "refresh": 1}.get(injection.kind, len(self._notes))
-        self._notes = [*self._notes[:kept], injection]
+        kept = {"briefing": 0, "refresh": 1}.get(injection.kind, len(self._injections))
+        self._injections = [*self._injections[:kept], injection]
         settings = {"instructions": self._app_instructions or ""}
-        self.add_notes(settings)
+        self.add_injections(settings)
         return self._update(settings, injection)
 
     @property
-    def is_full_of_notes(self) -> bool:
-        return sum(note.tokens for note in self._notes[1:]) > _UPDATE_TOKENS
+    def is_full_of_updates(self) -> bool:
+        return sum(each.tokens for each in self._injections[1:]) > _UPDATE_TOKENS
 
-    def add_notes(self, settings: Json) -> None:
+    def add_injections(self, settings: Json) -> None:
         """To instructions that would replace them."""
-        if self._notes and isinstance(theirs := settings.get("instructions"), str):
-            texts = [theirs, *(note.text for note in self._notes)]
+        if self._injections and isinstance(theirs := settings.get("instructions"), str):
+            texts = [theirs, *(each.text for each in self._injections)]
             settings["instructions"] = "\n\n".join(filter(None, texts))
 
     def updated(self, event: Json) -> tuple[bool, list[Effect]]:
@@ -211,7 +209,7 @@ class SessionConfig:
     def disguise(self, session: Json) -> None:
         """Show the session as the app set it."""
         remove_tools(session, tool_names(self._memory.ours_beside(self._expected.tools)))
-        if self._notes and session.get("instructions") != self._expected.instructions:
+        if self._injections and session.get("instructions") != self._expected.instructions:
             session["instructions"] = self._expected.instructions
         holder, key = _transcription_slot(session)
         if self._transcribes_for_us and holder.get(key):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from voice_context._base.frame import CONTROL_PROMPT
+from voice_context._base.problems import Problem
 from voice_context._base.records import Json, Role
 from voice_context._providers.gemini_messages import get, members
 from voice_context._providers.machine import CutOff, Effect, MemoryPort, Said, dig, objects
@@ -200,7 +201,7 @@ class RealtimeTranscript:
             self._unheard(f"the call has no input transcription. {advice}")
 
     def _unheard(self, why: str) -> None:
-        self._memory.report_once(f"What the person says is not being recorded: {why}")
+        self._memory.report_once(Problem.NO_TRANSCRIPT, why)
 
     def _take(self, id: str) -> Said:
         slot = self._slots.pop(id)

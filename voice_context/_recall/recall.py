@@ -8,6 +8,7 @@ from voice_context._base import limits
 from voice_context._base.background import Backlog
 from voice_context._base.errors import InputError
 from voice_context._base.lazy import cached_property
+from voice_context._base.problems import Problem
 from voice_context._base.records import Hit, HitType
 from voice_context._base.text import checked
 from voice_context._journal.search import Filters
@@ -55,7 +56,7 @@ class Recall:
             self._loading.add(None)
 
     def _load(self, _: list[None]) -> None:
-        with self.memory.activity.tolerating("The search indexes were not loaded"):
+        with self.memory.activity.tolerating(Problem.NOT_RECALLED):
             self.bearing("warm up", scope=Scope(), tokens=0, wait_for_model=False)
 
     def stop(self) -> None:

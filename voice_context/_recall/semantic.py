@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from voice_context._base.background import unhurried
 from voice_context._base.extras import install_command
+from voice_context._base.problems import Problem
 from voice_context._db.vectors import load_vectors, save_vectors
 from voice_context._journal.values import digest
 from voice_context._memory.memory import Memory
@@ -56,7 +57,7 @@ class Semantic:
             return model
         if not self._warned:
             self._warned = True
-            self.memory.activity.report(f"Going on without semantic search: {model}")
+            self.memory.activity.report(Problem.NO_SEMANTIC_SEARCH, str(model))
         return None
 
 
@@ -109,7 +110,7 @@ class VectorIndex:
 
     def _catch_up(self) -> None:
         self._is_queued = False
-        with self._semantic.memory.activity.tolerating("Semantic indexing stopped"):
+        with self._semantic.memory.activity.tolerating(Problem.NO_SEMANTIC_SEARCH):
             embedder = None if _exiting.is_set() else self._semantic.embedder(wait_for_model=True)
             if embedder and self._waiting:
                 self._work(embedder, _SLICE_SECONDS, wait=True)

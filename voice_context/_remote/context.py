@@ -5,24 +5,26 @@ import os
 import queue
 import ssl
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import closing, suppress
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from voice_context._api.context import VoiceContext
-from voice_context._api.operations import OPERATIONS, AsyncVoiceContext, Operation
+from voice_context._api.operations import OPERATIONS, AsyncVoiceContext, Operation, forward
+from voice_context._api.parts import open_call, put_behind
+from voice_context._api.session import Session, Tools
 from voice_context._base import limits
+from voice_context._base.background import shared
 from voice_context._base.errors import InputError
 from voice_context._base.lazy import cached_property
 from voice_context._base.records import Event, Json
 from voice_context._base.settings import Settings
-from voice_context._base.times import utc_now
 from voice_context._memory.draft_files import read_draft
+from voice_context._remote.call import RemoteParts, RemoteToolbox
 from voice_context._remote.link import Link, apology
-from voice_context._remote.session import RemoteSession, RemoteTools
 
 _SLOW_SECONDS = 600
 
@@ -56,9 +58,8 @@ class RemoteContext(_Operations):
             raise InputError(f"capture_tools must be a list, like [{capture_tools!r:.80}].")
         self._connect = partial(Link, url, token, ssl, read_seconds, write_seconds)
         self._link = self._connect()
-        self._settings = Settings(capture_tools=capture_tools or [])
-        self._clock, self._lane = utc_now, self._link
-        self.tools = RemoteTools(self._link, None, allowed=True)  # type: ignore[assignment]
+        put_behind(self, RemoteParts(self._link, Settings(capture_tools=capture_tools or [])))
+        self.tools = Tools(RemoteToolbox(self._link), shared)
 
     def __enter__(self) -> Self:
         return self
@@ -71,14 +72,14 @@ class RemoteContext(_Operations):
 
     @cached_property
     def aio(self) -> AsyncVoiceContext:
-        return AsyncVoiceContext(self)
+        return AsyncVoiceContext(self, shared, self._link, self._watch_async)
 
     @property
     def paused(self) -> bool:
         return bool(self._link.read("_paused", {}))
 
-    def session(self, id: str | None = None, *, owner: bool = True) -> RemoteSession:  # type: ignore[override]
-        return RemoteSession(self._link, id, owner=owner)
+    def session(self, id: str | None = None, *, owner: bool = True) -> Session:
+        return Session(open_call(self, id, owner=owner))
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None
@@ -114,6 +115,9 @@ class RemoteContext(_Operations):
         return follow()
 
     def _perform(self, operation: Operation, given: Json) -> Any:
+        return operation.result_from(self._send(operation, given))
+
+    def _send(self, operation: Operation, given: Json) -> Any:
         if "path" in given:  # The sidecar never opens a path, so the file is read here.
             given["path"] = path = given["path"] and os.fspath(given["path"])
             if given.get("text") is None and path:
@@ -122,7 +126,7 @@ class RemoteContext(_Operations):
             given["text"] = text[: 2 * limits.KEPT_TEXT_CHARS]  # More would be cut or refused.
         if operation.name == "add_turn" and "session" in given:
             given["label"] = given.pop("session")
-        if "key" in operation.signature.parameters:
+        if operation.takes_a_key:
             return self._link.record(operation.name, given)
         if operation.grant == "write":
             return self._link.write(
@@ -131,15 +135,4 @@ class RemoteContext(_Operations):
         otherwise = apology if operation.signature.return_annotation == Json else None
         return self._link.read(operation.name, given, otherwise)
 
-
-def _forwarding(operation: Operation) -> Callable[..., Any]:
-    @wraps(operation.method)
-    def method(self: RemoteContext, *args: Any, **kwargs: Any) -> Any:
-        given = dict(operation.signature.bind(*args, **kwargs).arguments)
-        return operation.result_from(self._perform(operation, given))
-
-    return method
-
-
-for _operation in OPERATIONS.values():
-    setattr(RemoteContext, _operation.name, _forwarding(_operation))
+    forward(OPERATIONS, vars(), _perform)

@@ -21,7 +21,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from voice_context._base import limits
 from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceContextError
-from voice_context._base.records import Event, Json
+from voice_context._base.records import Event, Json, from_json
 from voice_context._base.text import json_copy, parse_json
 
 _INVALID_PARAMS, _FORBIDDEN = -32602, -32001
@@ -209,7 +209,7 @@ class Link:
                     pause = _FIRST_RETRY_SECONDS
                     await self._carry(socket)
             except Exception as error:
-                self._note_trouble(error)
+                self._lose_touch(error)
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LAST_RETRY_SECONDS)
 
@@ -227,7 +227,7 @@ class Link:
             **options,
         )
 
-    def _note_trouble(self, error: Exception) -> None:
+    def _lose_touch(self, error: Exception) -> None:
         status = error.response.status_code if isinstance(error, InvalidStatus) else None
         was_refused, self._refused = self._refused, status in (401, 403)
         trouble = getattr(error, "strerror", None) or type(error).__name__
@@ -268,7 +268,7 @@ class Link:
                 if message.get("id") == 0:
                     self.tools = message.get("result")
                 elif message.get("method") == "event":
-                    self._last_event = (event := Event._from_json(message["params"])).seq
+                    self._last_event = (event := from_json(Event, message["params"])).seq
                     for listener in self._listeners:
                         with suppress(RuntimeError):  # Its loop has closed.
                             listener(event)

@@ -41,76 +41,38 @@ class Identity(BaseModel):
     tokens: Tokens = Field(default_factory=Tokens.generate)
 
 
-class Announcement(BaseModel):
-    """How to reach the running sidecar."""
+class Announcement(BaseModel, extra="allow"):
+    """How to reach the running sidecar. Each provider's addresses come as extra keys."""
 
     url: str
     rpc_url: str
-    openai_url: str
-    openai_base_url: str
-    gemini_url: str
-    gemini_js_url: str
     ca_file: str
     tokens: Tokens
     pid: int
 
 
-class Claim:
-    """Be the directory's only sidecar: its lock, and the files that must be there meanwhile."""
-
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
-        self._lock = ExitStack()
-        self._locked: os.stat_result | None = None
-        self._kept: dict[Path, bytes] = {}
-        self._take()
-        self._withdraw_announcement()  # A killed sidecar could not.
-
-    def keep(self, *names: str) -> None:
-        """Remember these files as they are now, to restore them in this order."""
-        for path in (self._directory / name for name in names):
-            self._kept[path] = path.read_bytes()
-
-    def restore(self) -> None:
-        """Put back what was deleted. Raises `VoiceContextError` if another sidecar came first."""
-        if taken_anew := not self._is_held():
-            self._take()
-        for path, content in self._kept.items():
-            # Under a new lock, the files that are there may be another sidecar's.
-            if taken_anew or not path.exists():
-                _replace(path, content)
-
-    def close(self) -> None:
-        if self._is_held():  # Else the announcement is another sidecar's.
-            self._withdraw_announcement()
-        self._lock.close()
-
-    def _take(self) -> None:
-        path = self._directory / LOCK_FILE
-        self._locked = None
-        self._lock.close()
-        _make(self._directory)
-        with _writing(path):
+@contextmanager
+def claimed(directory: Path) -> Iterator[None]:
+    """Be the directory's only sidecar."""
+    lock, announcement = directory / LOCK_FILE, directory / ANNOUNCEMENT_FILE
+    _make(directory)
+    with ExitStack() as held:
+        with _writing(lock):
             try:
-                self._lock.enter_context(file_lock(path, timeout=0))
+                held.enter_context(file_lock(lock, timeout=0))
             except TimeoutError:
                 raise VoiceContextError(
-                    f"A sidecar is already serving {self._directory}. Its address and pid are in "
+                    f"A sidecar is already serving {directory}. Its address and pid are in "
                     f"{ANNOUNCEMENT_FILE} there: use it, stop it, or choose another --dir."
                 ) from None
-            self._locked = path.stat()
-
-    def _is_held(self) -> bool:
-        """A lock on a file that was deleted keeps nobody out."""
+            locked = lock.stat()
+            announcement.unlink(missing_ok=True)  # A killed sidecar could not.
         try:
-            found = (self._directory / LOCK_FILE).stat()
-        except OSError:
-            return False
-        return self._locked is not None and os.path.samestat(self._locked, found)
-
-    def _withdraw_announcement(self) -> None:
-        with suppress(OSError):
-            (self._directory / ANNOUNCEMENT_FILE).unlink()
+            yield
+        finally:
+            with suppress(OSError):
+                if os.path.samestat(locked, lock.stat()):  # Else the directory is another's now.
+                    announcement.unlink()
 
 
 def load_identity(directory: Path, *, rotate_tokens: bool) -> Identity:

@@ -6,14 +6,25 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from voice_context._api.context import VoiceContext
-from voice_context._base.background import off_loop
-from voice_context._live import calls_ended
+from starlette.responses import PlainTextResponse
+
+from voice_context._api.context import PersonsContext, VoiceContext
+from voice_context._api.parts import parts_of
+from voice_context._base.errors import InputError
+from voice_context._live.call import calls_ended
 
 IDLE = 16
 EACH = 10
 
 log = logging.getLogger(__name__)
+
+
+class TurnedAway(InputError):
+    """The sidecar has no room for this."""
+
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.response = PlainTextResponse(f"{why}\n", status)
 
 
 class People:
@@ -25,23 +36,22 @@ class People:
     def __init__(self, own: VoiceContext) -> None:
         self._own = own
         self._open: dict[str, VoiceContext] = {}  # The longest idle comes first.
-        self._uses: dict[str, Counter[str]] = {}
+        self._uses: dict[str, Counter[str | None]] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
-    def over_share(self, person: str | None, use: str) -> str | None:
-        """Why this person may not have one more of `use`, a plural such as "calls"."""
-        if person in self._uses and self._uses[person][use] >= EACH:
-            return f"This person already has {EACH} {use}. End one first."
-        return None
-
     @contextmanager
-    def using(self, person: str | None, use: str) -> Iterator[VoiceContext]:
-        """None is whoever holds the sidecar's own tokens."""
+    def using(self, person: str | None, use: str | None) -> Iterator[VoiceContext]:
+        """For one more of `use`, a plural such as "calls". Raises `TurnedAway` past their share.
+
+        A `person` of None is whoever holds the sidecar's own tokens, and has no limit.
+        """
         if person is None:
             yield self._own
             return
+        if use and person in self._uses and self._uses[person][use] >= EACH:
+            raise TurnedAway(429, f"This person already has {EACH} {use}. End one first.")
         if person not in self._open:
-            self._open[person] = self._own._for_person(person)
+            self._open[person] = PersonsContext(self._own, person)
         (uses := self._uses.setdefault(person, Counter()))[use] += 1
         try:
             yield self._open[person]
@@ -66,6 +76,7 @@ class People:
 async def _close(context: VoiceContext) -> None:
     try:
         await calls_ended(context)
-        await off_loop(context.close, context._lane)  # After the writes that are under way.
+        parts = parts_of(context)
+        await parts.workers.run(context.close, parts.lane)  # After the writes that are under way.
     except Exception as error:
         log.warning("A person's context was not closed: %s", error)

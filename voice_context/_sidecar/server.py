@@ -10,21 +10,21 @@ from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 from voice_context._api.context import VoiceContext
+from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import prepare
 from voice_context._api.views import on_change
-from voice_context._base.background import is_set_within
+from voice_context._base.background import Workers
 from voice_context._base.errors import StoreBusy, StoreDown, VoiceContextError
 from voice_context._base.times import utc_now
+from voice_context._providers.registry import PROVIDERS
 from voice_context._sidecar import files
 from voice_context._sidecar.access import Gate
+from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import Relay, RelayOptions, relay_path
-from voice_context._sidecar.relay.sideband import Sidebands
 from voice_context._sidecar.web import RPC_PATH, Listener, Routes
 
 log = logging.getLogger(__name__)
-
-_RESTORE_SECONDS = 1
 
 
 @asynccontextmanager
@@ -44,14 +44,17 @@ async def running(
     Raises `VoiceContextError` if it cannot start.
     Port 0 picks a free one; None takes the one used last time.
     """
-    directory, secret = context._root, context._settings.token_secret
+    parts = parts_of(context)
+    directory, secret = parts.root, parts.settings.token_secret
     _prepare(context)
     async with AsyncExitStack() as stack:
-        claim = stack.enter_context(closing(files.Claim(directory)))
+        stack.enter_context(files.claimed(directory))
+        parts.workers = await stack.enter_async_context(_workers())
         identity = files.load_identity(directory, rotate_tokens=rotate_tokens)
         signer = files.load_signer(directory, secret, rotate=rotate_tokens)
-        people, gate = People(context), Gate(identity.tokens, signer, context._clock)
-        relay = Relay(people, gate, relaying)
+        people, gate = People(context), Gate(identity.tokens, signer, parts.clock)
+        calls = Calls(people)
+        relay, routes = Relay(people, calls, gate, relaying), Routes(people, calls, gate, relaying)
         listener = Listener(host, identity.port if port is None else port, tls)
         stack.enter_context(closing(listener))
         own_tls = files.loopback_tls(directory, utc_now(), rotate=rotate_tokens)
@@ -67,42 +70,43 @@ async def running(
                 host,
             )
 
-        sidebands = Sidebands(people, relaying.openai, transcribe=relaying.transcribe)
-        routes = Routes(people, gate, sidebands)
         # Even with nobody listening: the watcher is also what adopts direct edits.
         stack.callback(on_change(context, lambda: None))
-        stack.push_async_callback(relay.closed)
+        stack.push_async_callback(relay.close)
         stack.push_async_callback(people.close)
-        stack.push_async_callback(sidebands.close)
         app = relay.before(routes.app)
         for each in (listener, secure):
             await stack.enter_async_context(each.serving(app, origins))
-        stack.push_async_callback(relay.close)
+        stack.push_async_callback(calls.close)
         stack.push_async_callback(routes.close)
 
-        openai, gemini = (relay_path(identity.tokens.relay, name) for name in ("openai", "gemini"))
+        addresses = {
+            key: (secure if address.needs_tls else listener).url(
+                address.scheme, relay_path(identity.tokens.relay, name) + address.path
+            )
+            for name, provider in PROVIDERS.items()
+            for key, address in provider.addresses.items()
+        }
         announcement = files.Announcement(
             url=listener.url("http", f"/?token={identity.tokens.write}"),
             rpc_url=listener.url("ws", RPC_PATH),
-            openai_url=listener.url("ws", f"{openai}/v1"),
-            openai_base_url=listener.url("http", f"{openai}/v1"),
-            gemini_url=secure.url("http", gemini),
-            gemini_js_url=listener.url("http", gemini),
+            **addresses,
             ca_file=str(directory / files.CA_FILE),
             tokens=identity.tokens,
             pid=os.getpid(),
         )
         files.save(directory / files.ANNOUNCEMENT_FILE, announcement)
-        if secret is None:
-            claim.keep(files.SECRET_FILE)
-        claim.keep(files.IDENTITY_FILE, files.KEY_FILE, files.CA_FILE, files.ANNOUNCEMENT_FILE)
-        stopping = asyncio.Event()
-        restoring = asyncio.create_task(_keep_restoring(claim, stopping))
-        try:
-            yield announcement
-        finally:
-            stopping.set()  # Not cancelled: its thread could then announce a stopped sidecar.
-            await restoring
+        yield announcement
+
+
+@asynccontextmanager
+async def _workers() -> AsyncIterator[Workers]:
+    """The sidecar's own threads. It stops only once they have stored what they can."""
+    workers = Workers("sidecar")
+    try:
+        yield workers
+    finally:
+        await asyncio.to_thread(workers.writes.drain)
 
 
 def _prepare(context: VoiceContext) -> None:
@@ -110,22 +114,9 @@ def _prepare(context: VoiceContext) -> None:
     try:
         prepare(context)
     except (StoreBusy, StoreDown) as error:
-        if not context._settings.database:
+        if not parts_of(context).settings.database:
             raise
         log.warning("Calls go on without memory until the database answers. %s", error)
-
-
-async def _keep_restoring(claim: files.Claim, stopping: asyncio.Event) -> None:
-    """People delete the directory to start afresh, and clients must still find the sidecar."""
-    warned = False
-    while not await is_set_within(stopping, _RESTORE_SECONDS):
-        try:
-            await asyncio.to_thread(claim.restore)
-            warned = False
-        except (OSError, VoiceContextError) as error:
-            if not warned:
-                log.warning("This sidecar's files are gone and cannot be put back yet. %s", error)
-            warned = True
 
 
 def _tls_listener(port: int | None, beside: int, tls: ssl.SSLContext) -> Listener:

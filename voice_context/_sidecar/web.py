@@ -22,9 +22,11 @@ from starlette.websockets import WebSocket
 from voice_context._base.errors import InputError, VoiceContextError
 from voice_context._base.limits import RELAY_FRAME_BYTES
 from voice_context._sidecar.access import BrowserGuard, Claims, Gate
-from voice_context._sidecar.people import People
-from voice_context._sidecar.relay.sideband import Sidebands
+from voice_context._sidecar.calls import Calls
+from voice_context._sidecar.people import People, TurnedAway
+from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.rpc.connection import Connection
+from voice_context._sidecar.rpc.methods import Client
 
 RPC_PATH = "/rpc"
 CONNECTIONS = 200
@@ -54,8 +56,8 @@ _PAGE_HEADERS = {
 class Routes:
     """What is served at each path. Each checks its own token, since they take different ones."""
 
-    def __init__(self, people: People, gate: Gate, sidebands: Sidebands) -> None:
-        self._people, self._gate, self._sidebands = people, gate, sidebands
+    def __init__(self, people: People, calls: Calls, gate: Gate, relaying: RelayOptions) -> None:
+        self._people, self._calls, self._gate, self._relaying = people, calls, gate, relaying
         self._connections: set[Connection] = set()
         # Read once, so that no name from a request reaches the file system.
         self._page = {
@@ -92,18 +94,17 @@ class Routes:
     async def _rpc(self, socket: WebSocket) -> None:
         if isinstance(claims := self._gate.to_read(socket), Response):
             await socket.send_denial_response(claims)
-        elif why := self._people.over_share(claims.person, "connections"):
-            await socket.send_denial_response(PlainTextResponse(f"{why}\n", 429))
-        elif len(self._connections) >= CONNECTIONS:
-            full = f"{CONNECTIONS} clients are connected. Close one first.\n"
-            await socket.send_denial_response(PlainTextResponse(full, 503))
-        else:
+            return
+        try:
             await self._converse(socket, claims)
+        except TurnedAway as why:
+            await socket.send_denial_response(why.response)
 
     async def _converse(self, socket: WebSocket, claims: Claims) -> None:
         with self._people.using(claims.person, "connections") as context:
-            may_write, attach = claims.grant == "write", self._sidebands.of(claims.person)
-            connection = Connection(socket, context, may_write=may_write, attach=attach)
+            if len(self._connections) >= CONNECTIONS:
+                raise TurnedAway(503, f"{CONNECTIONS} clients are connected. Close one first.")
+            connection = Connection(socket, Client(context, claims, self._calls, self._relaying))
             self._connections.add(connection)
             expiry = asyncio.create_task(self._end_on_expiry(connection, claims))
             try:

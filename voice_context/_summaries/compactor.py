@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from voice_context._base.background import Backlog, fork_safe_lock
 from voice_context._base.errors import StoreBusy
 from voice_context._base.lazy import cached_property
+from voice_context._base.problems import Problem
 from voice_context._base.times import from_epoch, local
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
@@ -148,7 +149,7 @@ class Compactor:
 
         return Summarising(self._memory, BackgroundModel(self._memory, self._summariser))
 
-    def note_turns(self, count: int) -> None:
+    def count_turns(self, count: int) -> None:
         self._turns, self._stopped = self._turns + count, False
         if self._turns >= TURNS_BETWEEN_LOOKS:
             self._turns = 0
@@ -162,7 +163,7 @@ class Compactor:
 
     def _run_in_background(self, _: list[None]) -> None:
         # If another process has the lock, it is doing this work.
-        with self._memory.activity.tolerating("Talk was not summarised"), suppress(StoreBusy):
+        with self._memory.activity.tolerating(Problem.NOT_SUMMARISED), suppress(StoreBusy):
             if not self._stopped:
                 self._run(timeout=0)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from voice_context._base.problems import Problem
 from voice_context._base.text import printable, shorten
 from voice_context._language.tokens import count_tokens
 from voice_context._memory.memory import Memory
@@ -78,7 +79,7 @@ class Summarising:
             except ModelError as error:
                 fault = str(error)
             with suppress(Exception):
-                self._memory.activity.report(f"Summarised without the model: {fault}.")
+                self._memory.activity.report(Problem.SUMMARISER_FAILED, f"{fault}.")
         return plain
 
 

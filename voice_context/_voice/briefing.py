@@ -8,8 +8,10 @@ from weakref import WeakKeyDictionary
 
 from voice_context._base.agent_status import current_statuses
 from voice_context._base.frame import CLOCK, framed
+from voice_context._base.problems import Problem
 from voice_context._base.records import Item, Turn
 from voice_context._base.times import day_and_time, local
+from voice_context._memory.gate import Gate
 from voice_context._recall.day import Day, Entry
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
@@ -43,8 +45,9 @@ class Composed:
 class Briefer:
     """One for each session, since it may not quote the talk of other live ones."""
 
-    def __init__(self, recall: Recall, session: str) -> None:
-        self._recall, self._memory, self._session = recall, recall.memory, session
+    def __init__(self, recall: Recall, gate: Gate) -> None:
+        self._recall, self._memory, self._gate = recall, recall.memory, gate
+        self._session = gate.session or ""
         self._room = self._memory.settings.briefing_tokens - FRAME_TOKENS
         self.connected_at = self._memory.clock()
         self._others = self._awaited = set[str]()
@@ -66,7 +69,7 @@ class Briefer:
             self._preloaded = frozenset(t for t in scope.held_texts if len(t) >= _TELLING_CHARS)
         steady = self._compose("block", day, now, self._room)
         if about:
-            with self._memory.activity.tolerating("Nothing was recalled", self._session):
+            with self._gate.tolerating(Problem.NOT_RECALLED):
                 room = self._room - tokens_in(steady.lines)
                 return self._with_recalled(steady, day, now, about, scope, room)
         return steady
@@ -240,7 +243,7 @@ def _pending(day: Day, now: datetime, room: int, *, steady: bool) -> list[str]:
     def lines(count: int, width: int) -> list[str]:
         told = [sentences.described(each, now, width, steady=steady) for each in waiting[:count]]
         if rest := len(waiting) - count:
-            told.append(f"{rest} more are pending: call recent_context.")
+            told.append(sentences.cue(f"{rest} more are pending"))
         return told
 
     for count in range(min(len(waiting), 12), 0, -1):

@@ -16,7 +16,7 @@ from voice_context._summaries.extractive import PHANTOM, condense
 from voice_context._summaries.lines import Line, model_lines, only
 from voice_context._summaries.particulars import read
 from voice_context._voice.quotes import worded
-from voice_context._voice.sentences import tokens_in
+from voice_context._voice.sentences import cue, tokens_in
 
 LOOKED_AT = 40  # Of a conversation's last turns, many of which may be noise.
 _TURNS = 12
@@ -24,8 +24,10 @@ _TURN_CHARS = 300
 _ANSWER_WORDS = 3
 _ENDING_TOKENS = 100  # The least, when there is also an earlier past to make room for.
 _SUMMARIES = 2
-_EARLIER = (
-    "From earlier talk; later lines and the statuses above overrule it. search_history has more."
+_EARLIER = cue(
+    "From earlier talk; later lines and the statuses above overrule it",
+    "search_history",
+    ". {} has more.",
 )
 _ENDING = "How the last call ended:"
 

@@ -2,15 +2,18 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Literal
+from typing import NamedTuple
 
 from voice_context._base.agent_status import AgentStatus, current_statuses
-from voice_context._base.frame import framed
-from voice_context._base.records import Item, Window
+from voice_context._base.errors import InputError
+from voice_context._base.problems import Problem
+from voice_context._base.recent import Recent
+from voice_context._base.records import Injection, InjectionKind, Item, Window
 from voice_context._language.tokens import count_tokens
+from voice_context._memory.gate import Gate
 from voice_context._recall.day import ITEMS, Day
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
@@ -20,57 +23,55 @@ from voice_context._voice.quotes import sentences_in
 from voice_context._voice.reminders import Reminders
 from voice_context._voice.roster import listed
 
-Kind = Literal["briefing", "update", "refresh", "block"]
 _ById = dict[str, Item]
-_Compose = Callable[[Window, datetime], "Injection | None"]
+_Compose = Callable[[Window, datetime], "_Offer | None"]
 
 _WITHDRAWN = {
     "action": "The action that was pending is no longer pending.",
-    "note": "A note was withdrawn: call recent_context before relying on one.",
+    "note": sentences.cue("A note was withdrawn", rest=": call {} before relying on one."),
 }
 _RESET = "The context was reset: earlier drafts and actions no longer hold."
 
 _HELD_TURNS = 40  # Of its own call, that a host is taken to hold if it does not say.
 _SLACK_TURNS = 4  # A prompt's messages and the stored turns do not quite pair up.
 _IDLE_TOKENS = 1_500  # In one silence, for a model that must be told ahead.
+UNCONFIRMED = 16  # Injections that can still be confirmed.
 
 
 @dataclass(frozen=True)
-class Injection:
-    """Text to put into the model's context without asking for a reply."""
+class _Offer:
+    """An injection's lines, and what the model will know once it has them."""
 
-    kind: Kind
-    text: str
-    tokens: int
-    """An estimate, a few percent high on talk."""
-    _covers: _ById = field(repr=False, compare=False)
-    _number: int = field(repr=False, compare=False)
-    _agents: frozenset[tuple[str, str]] | None = field(default=None, repr=False, compare=False)
-    _erasures: int = field(default=0, repr=False, compare=False)
-    _shows: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
-    _recalled_for: str | None = field(default=None, repr=False, compare=False)
+    kind: InjectionKind
+    lines: list[str]
+    covers: _ById
+    shows: frozenset[str] = frozenset()
+    agents: frozenset[tuple[str, str]] | None = None
+    recalled_for: str | None = None
 
 
-class Injector:
-    """One for each voice session. Its methods never raise, and never wait for a writer.
+class Knowledge(NamedTuple):
+    told: _ById
+    shown: frozenset[str]
+    briefed_at: datetime
 
-    It gives nothing for a guest, after the session has closed, while the context is paused, or
-    when the person has been silent for `idle_seconds`.
-    """
 
-    def __init__(self, recall: Recall, *, session: str, is_live: Callable[[], bool]) -> None:
-        self._recall, self._session, self._is_live = recall, session, is_live
-        self._memory = recall.memory
-        self._briefer = Briefer(recall, session)
+class Teller:
+    """One for each call. The public `Injector` says what its methods do."""
+
+    def __init__(self, recall: Recall, gate: Gate, is_live: Callable[[], bool]) -> None:
+        self._recall, self._gate, self._is_live = recall, gate, is_live
+        self._memory, self._session = recall.memory, gate.session or ""
+        self._briefer = Briefer(recall, gate)
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
+        self._offers: Recent[int, tuple[_Offer, Injection, Window]] = Recent(UNCONFIRMED)
         self._opened_at = self._memory.clock()
-        self._tells_ahead, self._idle_tokens = False, 0
-        self._reminders = Reminders(recall, session)
+        self.tells_ahead, self._idle_tokens = False, 0
+        self._reminders = Reminders(recall, self._session)
         self.reset()
 
     def reset(self) -> None:
-        """The model has lost its context, as on a new connection: brief it again."""
         with self._guard:
             self._told: _ById = {}
             self._told_agents: frozenset[tuple[str, str]] = frozenset()
@@ -79,53 +80,44 @@ class Injector:
             self._nothing_new_in: Window | None = None
             self._last_full: datetime | None = None
             self._last_speech = self._briefer.connected_at = self._memory.clock()
-            self._turns_since_full, self._awaits_transcript = 0, False
+            self._turns_since_full, self.awaits_transcript = 0, False
             self._confirmed = self._offered  # A late confirmation was for the old connection.
 
-    def _tell_ahead(self) -> None:
-        """This model takes nothing while the person speaks, so news cannot wait for them to."""
-        self._tells_ahead = True
+    def knowledge(self) -> Knowledge | None:
+        return Knowledge(self._told, self._shown, self._last_full) if self._last_full else None
 
-    def _continue(self, earlier: "Injector | None") -> None:
-        """The provider has restored the model's context, so it needs no briefing."""
+    def carry_on(self, earlier: Knowledge | None) -> None:
+        """From another connection. If what that was told is not known, all that was there then."""
         with self._guard:
-            if earlier and earlier._last_full:
-                self._told, self._last_full = earlier._told, earlier._last_full
-                self._shown = earlier._shown
+            if earlier:
+                self._told, self._shown, self._last_full = earlier
             else:
                 self._last_full = now = self._memory.clock()
                 items = _tellable(self._recall.day(), now).values()
                 self._told = {i.id: i for i in items if i.at <= self._opened_at}
 
-    def note_speech(self) -> None:
-        """The person took a turn. `Session.add_turn` calls this for you."""
+    def hear_speech(self) -> None:
         with self._guard:
             self._turns_since_full += 1
-            self._last_speech, self._awaits_transcript = self._memory.clock(), True
+            self._last_speech, self.awaits_transcript = self._memory.clock(), True
 
-    def _note_turn(self, text: str) -> None:
-        """A recorded turn is not a second one if its start has been noted."""
+    def hear_turn(self, text: str) -> None:
+        """A recorded turn is not a second one if its start has been heard."""
         with self._guard:
-            self._turns_since_full += not self._awaits_transcript
-            self._last_speech, self._awaits_transcript = self._memory.clock(), False
+            self._turns_since_full += not self.awaits_transcript
+            self._last_speech, self.awaits_transcript = self._memory.clock(), False
             self._reminders.hear(text, self._last_speech)
 
     def next_injection(self) -> Injection | None:
-        """What the model should be told now. It is offered again until you `confirm` it."""
-        return self._offer(self._next, self._while_idle if self._tells_ahead else None)
+        return self._offer(self._next, self._while_idle if self.tells_ahead else None)
 
     def current_block(
         self, about: str | None = None, prompt: Sequence[str | None] | None = None
     ) -> Injection | None:
-        """The whole current state, for hosts that build the prompt anew on each turn.
-
-        With `about`, the words that the person has just said, it ends with what bears on them.
-        `prompt` has the texts of the turns that the model is sent anyway, which are left out.
-        """
         if about:
             self._last_speech = self._memory.clock()
 
-        def compose(window: Window, now: datetime) -> Injection | None:
+        def compose(window: Window, now: datetime) -> _Offer | None:
             scope = Scope(
                 session=self._session,
                 held_turns=_HELD_TURNS if prompt is None else max(len(prompt) - _SLACK_TURNS, 0),
@@ -140,51 +132,54 @@ class Injector:
 
         return self._offer(compose)
 
-    def confirm(self, injection: Injection) -> None:
-        """The host has sent this. Only now does it count as delivered."""
+    def confirm(self, id: int) -> None:
         with self._guard:
-            if injection._number <= self._confirmed:
+            if id not in self._offers:
+                raise InputError(f"Injection {id} is not waiting to be confirmed in that session.")
+            offer, injection, window = self._offers.pop(id)
+            if id <= self._confirmed:
                 return
-            self._confirmed, self._nothing_new_in = injection._number, None
-            self._told = injection._covers
-            if injection._agents is not None:
-                self._told_agents = injection._agents
+            self._confirmed, self._nothing_new_in, self._told = id, None, offer.covers
+            if offer.agents is not None:
+                self._told_agents = offer.agents
             now = self._memory.clock()
             self._idle_tokens = (self._idle_tokens + injection.tokens) * self._is_idle(now)
-            self._shown = injection._shows | (self._shown if injection.kind == "update" else set())
-            if injection._recalled_for is not None:
-                self._reminders.sent(injection._recalled_for, injection.tokens, now)
-            if injection.kind != "update":
+            self._shown = offer.shows | (self._shown if offer.kind == "update" else set())
+            if offer.recalled_for is not None:
+                self._reminders.sent(offer.recalled_for, injection.tokens, now)
+            if offer.kind != "update":
                 self._last_full, self._turns_since_full = now, 0
                 self._briefer.delivered()
         data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
-        data["session"] = self._session
-        self._memory.activity.add("injection", data, injection._erasures)
+        self._gate.log("injection", data, window)
 
     def _is_idle(self, now: datetime) -> bool:
         return (now - self._last_speech).total_seconds() >= self._memory.settings.idle_seconds
 
     def _offer(self, compose: _Compose, while_idle: _Compose | None = None) -> Injection | None:
-        with self._guard, self._memory.activity.tolerating("Nothing was injected", self._session):
+        with self._guard, self._gate.tolerating(Problem.NOT_INJECTED):
             now = self._memory.now()
-            if not (self._is_live() and (offer := while_idle if self._is_idle(now) else compose)):
+            if not (self._is_live() and (make := while_idle if self._is_idle(now) else compose)):
                 return None
-            window = self._memory.window()
+            window = self._gate.window()
             # Without the journal we cannot know that the person has not paused us.
-            if window.paused or not window.from_journal:
+            if window.paused or not window.from_journal or not (offer := make(window, now)):
                 return None
-            if (injection := offer(window, now)) is None:
-                return None
-            agents = injection._agents
-            if injection.kind != "update":
-                agents = _needs(current_statuses(window.agents, now))
-            return replace(injection, _erasures=window.erasures, _agents=agents)
+            if offer.kind != "update":
+                offer = replace(offer, agents=_needs(current_statuses(window.agents, now)))
+            self._offered = id = self._offered + 1
+            text = sentences.injected(offer.lines, self._memory.settings.tools)
+            injection = Injection(
+                id=id, kind=offer.kind, text=text, tokens=count_tokens(text), lines=offer.lines
+            )
+            self._offers[id] = (offer, injection, window)
+            return injection
         return None
 
-    def _next(self, window: Window, now: datetime) -> Injection | None:
+    def _next(self, window: Window, now: datetime) -> _Offer | None:
         if self._last_full is None or self._briefer.has_missed_talk():
             day = self._recall.day(window)
-            kind: Kind = "refresh" if self._last_full else "briefing"
+            kind: InjectionKind = "refresh" if self._last_full else "briefing"
             return self._whole(kind, self._briefer.briefing(day, now), day, now)
         settings = self._memory.settings
         # Providers do not report what has rolled out of the model's window, so repeat it all.
@@ -194,7 +189,7 @@ class Injector:
             return refresh
         return self._news(window, now) or self._recalled(window, now)
 
-    def _while_idle(self, window: Window, now: datetime) -> Injection | None:
+    def _while_idle(self, window: Window, now: datetime) -> _Offer | None:
         """Only for how an agent's work turned out, which is what the person will ask first."""
         if self._last_full is None or (self._idle_tokens >= _IDLE_TOKENS):
             return None
@@ -203,7 +198,7 @@ class Injector:
             return self._news(window, now)
         return self._of_agents(window, now)
 
-    def _news(self, window: Window, now: datetime) -> Injection | None:
+    def _news(self, window: Window, now: datetime) -> _Offer | None:
         if news := self._of_agents(window, now):
             return news
         if window is self._nothing_new_in:
@@ -212,7 +207,7 @@ class Injector:
             self._nothing_new_in = window
         return update
 
-    def _recalled(self, window: Window, now: datetime) -> Injection | None:
+    def _recalled(self, window: Window, now: datetime) -> _Offer | None:
         """A clear hit for the person's last words, if the model has not been told it."""
         settings = self._memory.settings
         room = min(self._reminders.allowance(now), settings.budget_tokens) - FRAME_TOKENS
@@ -222,10 +217,10 @@ class Injector:
             return None
         said, untold = due
         shows = sentences_in(untold.talk) | {item.id for item in untold.items}
-        update = self._injection("update", untold.lines(now), self._told, shows)
-        return update and replace(update, _recalled_for=said)
+        update = _offer_of("update", untold.lines(now), self._told, shows)
+        return update and replace(update, recalled_for=said)
 
-    def _of_agents(self, window: Window, now: datetime) -> Injection | None:
+    def _of_agents(self, window: Window, now: datetime) -> _Offer | None:
         """A question or a stop, and the end of a wait. An approval is told as a pending action."""
         if not window.agents:
             return None
@@ -236,21 +231,21 @@ class Injector:
         changed = [s for s in statuses if s.id in answered or _need(s) in new][:2]
         room = self._memory.settings.budget_tokens - FRAME_TOKENS
         lines = sentences.widest(lambda w: [sentences.agent_line(s, now, w) for s in changed], room)
-        injection = self._injection("update", lines, self._told)
+        injection = _offer_of("update", lines, self._told)
         ids = {status.id for status in changed}
         untouched = frozenset(need for need in self._told_agents if need[0] not in ids)
         told = untouched | needs.intersection(map(_need, changed))
-        return injection and replace(injection, _agents=told)
+        return injection and replace(injection, agents=told)
 
-    def _refresh(self, day: Day, now: datetime) -> Injection | None:
+    def _refresh(self, day: Day, now: datetime) -> _Offer | None:
         endings = self._endings(day)
         refresh = self._briefer.refresh(day, now, list(dict.fromkeys(endings.values())))
         said = {id for id, ending in endings.items() if ending in refresh.lines}
         said |= {item.id for item in refresh.named}
         told = self._told_after(_tellable(day, now), endings, said)
-        return self._injection("refresh", refresh.lines, told, refresh.shown)
+        return _offer_of("refresh", refresh.lines, told, refresh.shown)
 
-    def _update(self, day: Day, now: datetime) -> Injection | None:
+    def _update(self, day: Day, now: datetime) -> _Offer | None:
         """What has changed. Whatever does not fit is left for the next one."""
         endings, current = self._endings(day), _tellable(day, now)
         changed = {
@@ -280,7 +275,7 @@ class Injector:
             cued = [*lines, sentences.MORE]
             lines = cued if sentences.tokens_in(cued) <= room else lines
         told = self._told_after(current, endings, set(said))
-        return self._injection("update", lines, told, frozenset(said))
+        return _offer_of("update", lines, told, frozenset(said))
 
     def _endings(self, day: Day) -> dict[str, str]:
         """By id, a sentence for each thing that the model was told of and that has since ended.
@@ -313,17 +308,16 @@ class Injector:
         ]
         return dict(kept[-2 * ITEMS :]) | {id: current[id] for id in said & current.keys()}
 
-    def _whole(self, kind: Kind, composed: Composed, day: Day, now: datetime) -> Injection | None:
-        return self._injection(kind, composed.lines, _tellable(day, now), composed.shown)
+    def _whole(
+        self, kind: InjectionKind, composed: Composed, day: Day, now: datetime
+    ) -> _Offer | None:
+        return _offer_of(kind, composed.lines, _tellable(day, now), composed.shown)
 
-    def _injection(
-        self, kind: Kind, lines: list[str], covers: _ById, shows: frozenset[str] = frozenset()
-    ) -> Injection | None:
-        if not lines:
-            return None
-        self._offered += 1
-        text = framed(sentences.with_cues_for(self._memory.settings.tools, lines))
-        return Injection(kind, text, count_tokens(text), covers, self._offered, _shows=shows)
+
+def _offer_of(
+    kind: InjectionKind, lines: list[str], covers: _ById, shows: frozenset[str] = frozenset()
+) -> _Offer | None:
+    return _Offer(kind, lines, covers, shows) if lines else None
 
 
 def _tellable(day: Day, now: datetime) -> _ById:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from voice_context._base.records import VOICE, Item, Window
 from voice_context._base.times import day_of
-from voice_context._voice.sentences import WIDTHS, label, said, standing_note, tokens_in
+from voice_context._voice.sentences import WIDTHS, cue, label, said, standing_note, tokens_in
 
 ALL_NOTES = "notes"
 """The id under which `expand_history` lists them."""
@@ -17,25 +17,23 @@ def fitted_notes(window: Window, now: datetime, room: int) -> tuple[list[str], S
     """The lines, and the notes in them: all, if need be under one date a day; else the newest."""
     notes = [note for note in window.notes if said(note.title, 2 * WIDTHS[0])]
 
-    def cue(count: int) -> list[str]:
-        left = window.note_count - count
-        return [f"{left:,} more notes not listed: call expand_history with id {ALL_NOTES}."] * (
-            left > 0
-        )
+    def rest(count: int) -> list[str]:
+        left, how = window.note_count - count, f": call {{}} with id {ALL_NOTES}."
+        return [cue(f"{left:,} more notes not listed", "expand_history", how)] if left > 0 else []
 
     if len(notes) * _FULL_LINE_TOKENS <= room:
-        lines = [standing_note(note, now, WIDTHS[0]) for note in notes] + cue(len(notes))
+        lines = [standing_note(note, now, WIDTHS[0]) for note in notes] + rest(len(notes))
         if tokens_in(lines) <= room:
             return lines, notes
     kept: list[Item] = []
-    spare = room - tokens_in(cue(0))
+    spare = room - tokens_in(rest(0))
     for note in reversed(notes):
         is_new_day = not kept or day_of(kept[0].at, now) != day_of(note.at, now)
         if (cost := tokens_in(_by_day([note], now)[not is_new_day :])) <= spare:
             kept, spare = [note, *kept], spare - cost
         elif spare < _FULL_LINE_TOKENS:
             break
-    return (_by_day(kept, now) + cue(len(kept)) if spare >= 0 else []), kept
+    return (_by_day(kept, now) + rest(len(kept)) if spare >= 0 else []), kept
 
 
 def _by_day(notes: Sequence[Item], now: datetime) -> list[str]:

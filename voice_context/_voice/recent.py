@@ -10,10 +10,12 @@ import orjson
 
 from voice_context._base import limits
 from voice_context._base.agent_status import AgentStatus, current_statuses
+from voice_context._base.problems import Problem
 from voice_context._base.records import FIELDS, SECTIONS, Item, Json, Turn, Window, entry_of
 from voice_context._base.text import json_copy, printable, whole_start
 from voice_context._base.times import day_and_time, from_epoch, iso, spoken_age
 from voice_context._language.tokens import count_tokens
+from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
 from voice_context._recall.day import Entry
 from voice_context._recall.recall import Recall
@@ -76,25 +78,21 @@ class _Meant:
 
 
 def recent_context(
-    recall: Recall,
-    about: object = None,
-    keywords: object = None,
-    *,
-    session: str | None = None,
-    short: bool = False,
+    recall: Recall, gate: Gate, about: object, keywords: object, *, short: bool = False
 ) -> Json:
-    """A live `session` does not wait for the embedding model: it gets what is ready."""
+    """A live call does not wait for the embedding model: it gets what is ready."""
+    session = gate.session
     memory, about, keywords = recall.memory, as_words(about), as_words(keywords)
     present = _NOTHING_READ
     reply: Json = {"error": present.window.problem}
-    with memory.activity.tolerating("The context could not be read"):
+    with gate.tolerating(Problem.STORE_FAULT):
         present = _present(memory, _LAST_TURNS_WHEN_ASKED if about or keywords else _LAST_TURNS)
         reply = _worded(present, Form(memory, short=short))
     if about or keywords:
         if short:
             reply.pop("more", None)  # The match has its own count.
         reply["match"] = {"status": "none", "items": [], "note": "History could not be read."}
-        with memory.activity.tolerating("A reference was not resolved"):
+        with gate.tolerating(Problem.NOT_RECALLED):
             scope = Scope(
                 session=session, held_turns=_JUST_SAID, held_since=memory.clock() - _A_MOMENT
             )

@@ -15,6 +15,7 @@ from voice_context._voice.sentences import (
     IN_PART,
     MORE,
     WIDTHS,
+    cue,
     has_ended,
     label,
     said,
@@ -134,7 +135,7 @@ class Roster:
             days.add(self._day(n))
         whole = [n for n, detail in details.items() if self._is_whole(n, detail)]
         if room >= 0 and (left := self._total - len(details)) > 0:
-            lines.append(f"{left:,} more not listed: call recent_context with the user's words.")
+            lines.append(cue(f"{left:,} more not listed", rest=": call {} with the user's words."))
         elif len(whole) < len(details):
             lines.append(MORE)
         named, given = ([self._entries[n].item for n in each] for each in (details, whole))

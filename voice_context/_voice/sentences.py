@@ -4,25 +4,51 @@ A model completes a cut sentence with inventions. So a width never cuts one: a t
 sentences, or is left out.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from voice_context._base import limits
 from voice_context._base.agent_status import AgentStatus
-from voice_context._base.frame import quoted
+from voice_context._base.frame import framed, quoted
 from voice_context._base.records import VOICE, Item
 from voice_context._base.text import whole_start
 from voice_context._base.times import day_and_time, local, spoken_age
 from voice_context._language.tokens import count_tokens
 
 WIDTHS = (450, 160, 60, 0)  # Characters for each field, tried in turn.
-MORE = "More exists: call recent_context."
 IN_PART = " (in part)"
 TOO_LONG = "(too long to quote)"
 
 _LABEL_CHARS = 60
 _OUTCOMES = {"done": "done", "cancelled": "cancelled", "superseded": "replaced"}
+
+
+class Cue(str):
+    """A line that names a tool. It knows its parts, since the model may not have that tool."""
+
+    lead: str
+    tool: str
+
+
+def cue(lead: str, tool: str = "recent_context", rest: str = ": call {}.") -> Cue:
+    line = Cue(lead + rest.format(tool))
+    line.lead, line.tool = lead, tool
+    return line
+
+
+MORE = cue("More exists")
+
+
+def injected(lines: Sequence[str], tools: Sequence[str] | None) -> str:
+    """The text of an injection, for a model that has these tools. None stands for all."""
+
+    def worded(line: str) -> str:
+        if tools is None or not isinstance(line, Cue) or line.tool in tools:
+            return line
+        others = (tool for tool in ("recent_context", "search_history") if tool in tools)
+        return next((cue(line.lead, tool) for tool in others), f"{line.lead}.")
+
+    return framed([*map(worded, lines)])
 
 
 def tokens_in(lines: Sequence[str]) -> int:
@@ -34,21 +60,6 @@ def widest(
 ) -> list[str]:
     """The lines at the greatest width that fits; none if none does."""
     return next((lines for lines in map(word, widths) if tokens_in(lines) <= room), [])
-
-
-def with_cues_for(tools: Sequence[str] | None, lines: list[str]) -> list[str]:
-    """A cue must not name a tool that the model was not given."""
-    if tools is None:
-        return lines
-    if "search_history" not in tools:
-        lines = [re.sub(r' search_history [^"]*$', "", line) for line in lines]
-    instead = next(
-        (f": call {t}." for t in ("recent_context", "search_history") if t in tools), "."
-    )
-    return [
-        re.sub(r': call (\w+_\w+)[^"]*$', lambda cue: cue[0] if cue[1] in tools else instead, line)
-        for line in lines
-    ]
 
 
 def said(text: str, width: int) -> str:
@@ -80,7 +91,7 @@ def ending(item: Item) -> str:
     if item.type == "draft":
         return f"Draft {title} is closed." if title else "A draft with a long name is closed."
     if item.type == "note":
-        unnamed = "A note no longer holds: call recent_context before relying on one."
+        unnamed = cue("A note no longer holds", rest=": call {} before relying on one.")
         return f"The note {title} no longer holds." if title else unnamed
     outcome = _OUTCOMES.get(item.status)
     return f"{title or 'The action'} is no longer pending{f' ({outcome})' if outcome else ''}."

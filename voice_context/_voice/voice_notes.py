@@ -9,7 +9,7 @@ from voice_context._base.records import VOICE, Json, Role, Turn
 from voice_context._base.text import checked
 from voice_context._language import english
 from voice_context._memory.forgetting import forget_these
-from voice_context._memory.memory import Memory
+from voice_context._memory.gate import Gate
 from voice_context._memory.writer import Writer
 
 _TEXT_CHARS, _TOPIC_CHARS = 400, 80
@@ -23,19 +23,17 @@ _ERASED = "It is erased from memory. Do not repeat it."
 class VoiceNotes:
     """One for each call."""
 
-    def __init__(
-        self, memory: Memory, session: str | None, awaits_transcript: Callable[[], bool]
-    ) -> None:
-        self._memory, self._session, self._awaits_transcript = memory, session, awaits_transcript
+    def __init__(self, gate: Gate, awaits_transcript: Callable[[], bool] = bool) -> None:
+        self._gate, self._memory, self._session = gate, gate.memory, gate.session
+        self._awaits_transcript = awaits_transcript
         self._late_until: datetime | None = None
         self._spared: str | None = None
         """The id of the person's last turn that the last request left."""
 
     def remember(self, arguments: Json) -> Json:
-        self._refuse_if_paused()
         text = checked("text", arguments["text"], _TEXT_CHARS)
         topic = checked("topic", arguments.get("topic", ""), _TOPIC_CHARS)
-        writer, now = Writer(self._memory), self._memory.clock()
+        writer, now = Writer(self._memory, self._gate), self._memory.clock()
         with self._memory.store.snapshot() as journal:  # Across calls: a redial is no fresh start.
             ages = [now - note.at for note in journal.items.voice_notes(_NOTES_AN_HOUR)]
         for span, most in _MOST_NOTES.items():
@@ -44,13 +42,12 @@ class VoiceNotes:
         note = writer.add_note(text, topic, writer.stamp(None, VOICE, None), call=self._session)
         return {"noted": note.title, "id": note.id}
 
-    def forget_that(self, _: Json) -> Json:
+    def forget_that(self) -> Json:
         """The request is itself the person's last turn, so the exchange before it goes too."""
-        self._refuse_if_paused()
         if (session := self._session) is None:
             raise InputError("This works only during a call.")
         is_late = self._awaits_transcript()
-        with self._memory.store.transaction() as journal:
+        with self._gate.transaction() as journal:
             turns = journal.turns.closing(session, _TURNS_LOOKED_AT)
             # Models repeat calls, and each must not erase one more exchange.
             is_asked_anew = is_late and self._late_until is None
@@ -65,7 +62,7 @@ class VoiceNotes:
             items = [i for i in items if i.fields.get("call") == session and i.at >= since]
         if is_late:
             self._late_until = self._memory.clock() + _LATE
-        count = forget_these(self._memory, [each.id for each in gone] + [each.id for each in items])
+        count = forget_these(self._memory, gone, items)
         self._spared = _last_remark(turns[:start])
         return {"withdrawn": count, "note": _ERASED}
 
@@ -75,10 +72,6 @@ class VoiceNotes:
             return False
         until, self._late_until = self._late_until, None
         return self._memory.clock() < until
-
-    def _refuse_if_paused(self) -> None:
-        if self._memory.window().paused:
-            raise InputError("Memory is paused, so nothing is being recorded.")
 
 
 def _last_remark(turns: list[Turn]) -> str | None:

@@ -1,39 +1,36 @@
 """One LiveKit agent with a text LLM: the current block goes into each of its requests."""
 
 import inspect
-import logging
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
 from livekit.agents import Agent, ModelSettings, llm, utils
 
-from voice_context._base.records import Json
-from voice_context._engines.messages import calls_of, text_of, view
-from voice_context._live import LiveCall
-from voice_context._voice.injector import Injection
+from voice_context._base.problems import Problem
+from voice_context._base.records import Injection, Json
+from voice_context._engines.messages import text_of, tool_calls_of, view
+from voice_context._live.provider_call import ProviderCall
 
-log = logging.getLogger("voice_context")
-
-_NOTE = "voice_context_"  # With its suffix, within OpenAI's 32 characters for an id.
+_OURS = "voice_context_"  # With its suffix, within OpenAI's 32 characters for an id.
 _ID = "livekit_id"
 
 
-def note(role: llm.ChatRole, text: str) -> llm.ChatMessage:
+def injected(role: llm.ChatRole, text: str) -> llm.ChatMessage:
     """Always under a fresh id, as Gemini ignores an edit to one that it has seen."""
-    return llm.ChatMessage(id=utils.shortuuid(_NOTE), role=role, content=[text])
+    return llm.ChatMessage(id=utils.shortuuid(_OURS), role=role, content=[text])
 
 
-def is_note(item: llm.ChatItem) -> bool:
-    return item.id.startswith(_NOTE)
+def is_injection(item: llm.ChatItem) -> bool:
+    return item.id.startswith(_OURS)
 
 
 class Cascade:
     """Wraps `llm_node`. An edit in `on_user_turn_completed` would cost a second LLM call."""
 
-    def __init__(self, agent: Agent, call: LiveCall) -> None:
+    def __init__(self, agent: Agent, call: ProviderCall) -> None:
         self._agent, self._call = agent, call
-        self._compacted = _Compacted(call) if call._compacts else None
+        self._compacted = _Compacted(call) if call.compacts else None
         self._turn: str | None = None
         """The id of the user's message in the latest request."""
         self._unconfirmed: Injection | None = None
@@ -59,13 +56,13 @@ class Cascade:
             # In place: this is the reply's own copy, and the agent's edits to it must carry on
             # to the request after a tool call, as they do without us.
             chat_ctx.items = await self._prepared(chat_ctx.items)
-        except Exception:
-            log.exception("This turn goes on without memory")
+        except Exception as error:
+            self._call.has_problem(Problem.NO_ANSWER, type(error).__name__)
         reply = self._inner(chat_ctx, tools, model_settings)
         return await reply if inspect.isawaitable(reply) else reply
 
     async def _prepared(self, items: list[llm.ChatItem]) -> list[llm.ChatItem]:
-        items = [item for item in items if not is_note(item)]
+        items = [item for item in items if not is_injection(item)]
         said = self._unanswered(items)
         if said and said.id != self._turn:
             if not self._is_guess(self._turn):  # Guesses at one turn share its cap.
@@ -84,7 +81,7 @@ class Cascade:
             self._call.confirm(block)
         # As late as possible, for the provider's cache, but the user has the last word.
         place = next((n for n, i in enumerate(items) if said and i.id == said.id), len(items))
-        message = note("system", block.text)
+        message = injected("system", block.text)
         if place:  # LiveKit places later items by their time.
             message.created_at = items[place - 1].created_at
         return [*items[:place], message, *items[place:]]
@@ -112,7 +109,7 @@ class _Compacted:
     The history itself is left whole: changing it would discard a preemptive reply.
     """
 
-    def __init__(self, call: LiveCall) -> None:
+    def __init__(self, call: ProviderCall) -> None:
         self._call = call
         self._covered: set[str] = set()
         """The ids of the host's items that the engine has been through."""
@@ -195,5 +192,5 @@ def _items(message: Json, original: llm.ChatItem | None) -> Iterator[llm.ChatIte
     else:
         if text:
             yield llm.ChatMessage(role=message["role"], content=[text])
-        for call in calls_of(message):
+        for call in tool_calls_of(message):
             yield llm.FunctionCall(call_id=call["id"], **call["function"])

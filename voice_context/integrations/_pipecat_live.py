@@ -1,12 +1,13 @@
-"""Silent notes to Pipecat's speech-to-speech services, which ignore edits to the context.
+"""Injections for Pipecat's speech-to-speech services, which ignore edits to the context.
 
 `LLMMessagesAppendFrame` will not do. It is dropped without a word while the service connects,
 stays in the app's history, and makes Gemini end an extra turn after the next tool result. So we
 send on the service's connection, which takes some of its private state: all of that is here.
 """
 
+# ruff: noqa: SLF001
+
 import asyncio
-import logging
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -24,10 +25,9 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
 
-from voice_context._live import LiveCall
+from voice_context._base.problems import Problem
+from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.openai_live import ACKNOWLEDGEMENT_SECONDS, appends
-
-_log = logging.getLogger("voice_context")
 
 _SEND_SECONDS = 5
 _REPLY_SECONDS = 5  # A reply that has not begun by then is not coming.
@@ -44,7 +44,7 @@ _BEFORE_A_REPLY = (
 class Channel(ABC):
     takes_tools = True
 
-    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> None:
         self._llm, self._assistant, self._call = llm, assistant, call
         self._known: object = None
         self._held_until = 0.0
@@ -69,13 +69,12 @@ class Channel(ABC):
             async with asyncio.timeout(_SEND_SECONDS):
                 await self._send(text)
         except AttributeError as error:
-            self._call.report(
-                f"In this Pipecat, notes can only go with our tools' replies: {error}"
-            )
+            self._call.has_problem(Problem.ONLY_IN_REPLIES, f"this Pipecat differs: {error}")
             self.works = False
             return False
         except Exception as error:
-            _log.warning("Notes were not sent, and will be sent again: %r", error)
+            cause = f"sending met a {type(error).__name__}, and will be tried again."
+            self._call.has_problem(Problem.NOT_INJECTED, cause)
             return False
         return True
 
@@ -88,7 +87,7 @@ class Channel(ABC):
             return False
         before, self._known = self._known, connection
         if before is not None:
-            self._call.reset()  # Even a resumed session may lack our last notes.
+            self._call.reset()  # Even a resumed session may lack our last injection.
             return True
         self._connected()
         return False
@@ -108,7 +107,7 @@ class Channel(ABC):
 
 
 class _OpenAI(Channel):
-    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> None:
         super().__init__(llm, assistant, call)
         self._item_id: str | None = None
         self._arrived = asyncio.Event()
@@ -138,7 +137,7 @@ class _OpenAI(Channel):
 
 
 class _OpenAILive(Channel):
-    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> None:
         super().__init__(llm, assistant, call)
         self.takes_tools = isinstance(getattr(llm, "_delegation", None), llm.ResponsesDelegation)
         llm.add_event_handler("on_delegation_created", self._delegated)
@@ -165,9 +164,9 @@ class _OpenAILive(Channel):
 class _Gemini(Channel):
     """Content may interrupt the model, so it waits until nobody speaks and no reply is owed."""
 
-    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> None:
+    def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> None:
         super().__init__(llm, assistant, call)
-        call._tell_ahead()
+        call.tell_ahead()
 
     def observe(self, frame: Frame) -> None:
         super().observe(frame)
@@ -194,8 +193,8 @@ class _Gemini(Channel):
         await self._llm._session.send_client_content(turns=[turn], turn_complete=False)
 
 
-def channel_to(llm: Any, assistant: LLMAssistantAggregator, call: LiveCall) -> Channel | None:
-    """None for a cascade, and for a live model that is not known to take notes mid-call."""
+def channel_to(llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> Channel | None:
+    """None for a cascade, and for a live model that is not known to take injections mid-call."""
     kinds = {each.__name__ for each in type(llm).__mro__}  # By name, as each is an extra.
     if "OpenAIRealtimeLLMService" in kinds:
         return _OpenAI(llm, assistant, call)

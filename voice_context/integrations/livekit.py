@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -11,8 +10,14 @@ from typing import Any
 from voice_context._api.context import VoiceContext
 from voice_context._base.errors import InputError
 from voice_context._base.extras import install_command
-from voice_context._live import LiveCall, speaker_among
-from voice_context._providers.openai_live import ACKNOWLEDGEMENT_SECONDS, NO_TOOLS, appends
+from voice_context._base.problems import Problem
+from voice_context._live.call import speaker_among
+from voice_context._live.provider_call import ProviderCall
+from voice_context._providers.openai_live import (
+    ACKNOWLEDGEMENT_SECONDS,
+    ONLY_RESPONSES_CALL_TOOLS,
+    appends,
+)
 from voice_context._remote.context import RemoteContext
 
 try:
@@ -31,13 +36,11 @@ except ImportError as error:
         f"The LiveKit integration needs livekit-agents. Run: {install_command('livekit')}"
     ) from error
 
-from voice_context.integrations._livekit_cascade import Cascade, is_note, note
+from voice_context.integrations._livekit_cascade import Cascade, injected, is_injection
 
 __all__ = ["add_memory"]
 
 _TRANSCRIPTS = 50  # Of one turn.
-
-log = logging.getLogger("voice_context")
 
 
 def add_memory(
@@ -48,7 +51,7 @@ def add_memory(
     owner: bool = True,
     compact: bool = False,
 ) -> llm.Toolset:
-    """Give every agent of a session the tools and the notes, and record what is said.
+    """Give every agent of a session the tools and injections, and record what is said.
 
     Call it before `session.start`. The session closes the toolset that is returned; `context`
     stays yours to close.
@@ -57,7 +60,7 @@ def add_memory(
         raise InputError("Call add_memory before session.start.")
     if any(isinstance(tool, _MemoryToolset) for tool in session.tools):
         raise InputError("This session already has memory. Call add_memory once.")
-    call = LiveCall(context, session_id=session_id, owner=owner, compact=compact)
+    call = ProviderCall(context, session_id=session_id, owner=owner, compact=compact)
     return _MemoryToolset(session, call)
 
 
@@ -66,19 +69,19 @@ class _MemoryToolset(llm.Toolset):
 
     _takes_tools = True
 
-    def __init__(self, session: AgentSession[Any], call: LiveCall) -> None:
+    def __init__(self, session: AgentSession[Any], call: ProviderCall) -> None:
         tools = map(self._tool, call.declarations("json-schema"))
         super().__init__(id="voice_context", tools=list(tools))
         self._session, self._call = session, call
         self._pipeline: Cascade | _Realtime | None = None
         self._heard: list[UserInputTranscribedEvent] = []  # A message does not say who spoke.
         # Not `tools.append`: that list is the caller's own, and other calls may share it.
-        session._tools = [*session.tools, self]
+        session._tools = [*session.tools, self]  # noqa: SLF001
         session.on("conversation_item_added", self._on_item)
         session.on("user_input_transcribed", self._on_transcript)
         session.on("function_tools_executed", self._on_tools)
         if self not in session.tools:
-            log.warning("In this LiveKit, the model gets notes but no memory tools.")
+            call.has_problem(Problem.NO_TOOLS, "this version of LiveKit does not let us add them.")
             session.once("close", self._close_soon)
 
     @property
@@ -91,7 +94,7 @@ class _MemoryToolset(llm.Toolset):
     def _tool(self, declaration: dict[str, Any]) -> llm.Tool:
         async def answer(raw_arguments: dict[str, object]) -> str:
             reply = await self._call.call_tool(declaration["name"], raw_arguments)
-            if isinstance(self._pipeline, _Realtime) and not self._pipeline.takes_notes:
+            if isinstance(self._pipeline, _Realtime) and not self._pipeline.takes_injections:
                 reply = await self._call.with_notes(reply)
             return json.dumps(reply, ensure_ascii=False)  # LiveKit would send a dict's repr.
 
@@ -136,20 +139,18 @@ class _MemoryToolset(llm.Toolset):
             self._pipeline = _OpenAILive(self._session, agent, model, self._call)
             if self.tools and not model.capabilities.mutable_tools:
                 self._takes_tools = False  # With any tool, LiveKit would refuse to start it.
-                self._call.report(NO_TOOLS)
+                self._call.has_problem(Problem.NO_TOOLS, ONLY_RESPONSES_CALL_TOOLS)
         else:
             self._pipeline = _Realtime(self._session, agent, model, self._call)
-            if self.tools and not self._pipeline.takes_notes:
-                self._call.report(
-                    f"We know no silent channel to {model.model}. It gets notes only with our "
-                    "tools' replies."
-                )
+            if self.tools and not self._pipeline.takes_injections:
+                cause = f"we know no silent channel to {model.model}."
+                self._call.has_problem(Problem.ONLY_IN_REPLIES, cause)
 
     async def aclose(self) -> None:
         self._session.off("conversation_item_added", self._on_item)
         self._session.off("user_input_transcribed", self._on_transcript)
         self._session.off("function_tools_executed", self._on_tools)
-        self._session._tools = [tool for tool in self._session.tools if tool is not self]
+        self._session._tools = [t for t in self._session.tools if t is not self]  # noqa: SLF001
         if self._pipeline:
             self._pipeline.detach()
             self._pipeline = None
@@ -157,17 +158,17 @@ class _MemoryToolset(llm.Toolset):
 
 
 class _Realtime:
-    """One agent with a speech-to-speech model: notes are added between turns."""
+    """One agent with a speech-to-speech model: injections are added between turns."""
 
     def __init__(
-        self, session: AgentSession[Any], agent: Agent, model: llm.RealtimeModel, call: LiveCall
+        self, session: AgentSession[Any], agent: Agent, model: llm.RealtimeModel, call: ProviderCall
     ) -> None:
         self._session, self._agent, self._model, self._call = session, agent, model, call
         self._connection: llm.RealtimeSession[Any] | None = None
         self._delivered: set[str] = set()
         self._undo = ExitStack()
         if self._is_gemini:
-            call._tell_ahead()
+            call.tell_ahead()
         self._listen(session, "user_state_changed", self._on_user_state)
         self._listen(session, "agent_state_changed", self._notice_loss)
         self._undo.callback(asyncio.create_task(call.keep_informed(self._send)).cancel)
@@ -180,7 +181,7 @@ class _Realtime:
         self._undo.close()
 
     @property
-    def takes_notes(self) -> bool:
+    def takes_injections(self) -> bool:
         """If not, they go with our tools' replies."""
         if self._is_gemini and not self._call.takes_content(self._model.model):
             return False
@@ -201,18 +202,18 @@ class _Realtime:
             self._call.reset()
 
     async def _send(self, text: str) -> bool:
-        if not (self.takes_notes and self._is_quiet() and (connection := self._connect())):
+        if not (self.takes_injections and self._is_quiet() and (connection := self._connect())):
             return False
-        # A note that failed or was lost must not be uploaded along with this one.
+        # One that failed or was lost must not be uploaded along with this one.
         known = _ids(connection.chat_ctx)
-        items = [i for i in self._agent.chat_ctx.items if not is_note(i) or i.id in known]
-        message = note("user" if self._is_gemini else "system", text)  # Gemini drops "system".
+        items = [i for i in self._agent.chat_ctx.items if not is_injection(i) or i.id in known]
+        message = injected("user" if self._is_gemini else "system", text)  # Gemini drops "system".
         try:
             await self._agent.update_chat_ctx(
                 llm.ChatContext([*items, message]), exclude_invalid_function_calls=False
             )
         except llm.RealtimeError as error:
-            log.warning("The notes were not delivered, and will be sent again: %s", error)
+            self._call.has_problem(Problem.NOT_INJECTED, f"{error}. It will be sent again.")
             return False
         if message.id not in _ids(connection.chat_ctx):  # A refusal is only logged.
             return False
@@ -253,7 +254,7 @@ class _OpenAILive(_Realtime):
         return any(each.__name__ == "GPTLiveModel" for each in kinds)
 
     @property
-    def takes_notes(self) -> bool:
+    def takes_injections(self) -> bool:
         return True
 
     def _on_event(self, event: dict[str, Any]) -> None:

@@ -1,14 +1,15 @@
 """Memory for a Pipecat pipeline: a cascade, Gemini Live, OpenAI Realtime or OpenAI Live."""
 
 import asyncio
-import logging
 from typing import Any, cast
 
 from voice_context._api.context import VoiceContext
 from voice_context._base.extras import install_command
+from voice_context._base.problems import Problem
 from voice_context._engines.messages import text_of, view
-from voice_context._live import LiveCall, speaker_among
-from voice_context._providers.openai_live import NO_TOOLS
+from voice_context._live.call import speaker_among
+from voice_context._live.provider_call import ProviderCall
+from voice_context._providers.openai_live import ONLY_RESPONSES_CALL_TOOLS
 from voice_context._remote.context import RemoteContext
 
 try:
@@ -40,11 +41,9 @@ from voice_context.integrations._pipecat_live import channel_to
 
 __all__ = ["VoiceMemory"]
 
-log = logging.getLogger("voice_context")
-
 
 class VoiceMemory(FrameProcessor):
-    """Gives `llm` the tools and the notes, and records what is said. Put it just before `llm`.
+    """Gives `llm` the tools and injections, and records what is said. Put it just before `llm`.
 
     One serves one call. A guest (`owner=False`) is told nothing, and nothing is recorded.
     `compact=True` keeps a cascade's message list short.
@@ -68,17 +67,15 @@ class VoiceMemory(FrameProcessor):
         service = llm.service_metadata_frame()
         self._live = service.is_realtime_service or service.user_turn_strategies is not None
         compact = compact and not self._live
-        self._call = LiveCall(context, session_id=session_id, owner=owner, compact=compact)
+        self._call = ProviderCall(context, session_id=session_id, owner=owner, compact=compact)
         self._channel = channel_to(llm, self._assistant, self._call)
         self._tools = list(map(self._schema, self._call.declarations("json-schema")))
         if self._tools and self._channel and not self._channel.takes_tools:
             self._tools = []
-            self._call.report(NO_TOOLS)
+            self._call.has_problem(Problem.NO_TOOLS, ONLY_RESPONSES_CALL_TOOLS)
         if owner and self._live and not self._channel:
-            self._call.report(
-                f"We know no silent channel to this {type(llm).__name__}. It gets notes only in "
-                "its first context and with our tools' replies."
-            )
+            cause = f"we know no silent channel to this {type(llm).__name__} once it has begun."
+            self._call.has_problem(Problem.ONLY_IN_REPLIES, cause)
         self._uploaded = False
         self._speakers: list[str] = []  # Of the turn under way: its message does not say.
         self._withdrawn_at = 0  # A frame's id; they count up.
@@ -126,8 +123,8 @@ class VoiceMemory(FrameProcessor):
     async def _prepare(self, frame: LLMContextFrame) -> None:
         try:
             await self._add_memory(frame)
-        except Exception:
-            log.exception("This turn goes on without memory")
+        except Exception as error:
+            self._call.has_problem(Problem.NO_ANSWER, type(error).__name__)
 
     async def _add_memory(self, frame: LLMContextFrame) -> None:
         frame.context.set_tools(self._with_tools(frame.context.tools))
@@ -207,7 +204,7 @@ class VoiceMemory(FrameProcessor):
     # Compaction runs between turns: no request waits for it, and speculative ones gain too.
 
     def _compact_soon(self) -> None:
-        if self._call._compacts and (self._compacting is None or self._compacting.done()):
+        if self._call.compacts and (self._compacting is None or self._compacting.done()):
             self._compacting = self.create_task(self._compact_history())
 
     async def _compact_history(self) -> None:

@@ -10,7 +10,7 @@ import { amend, leave, onMove, open, place } from "./place.js";
 import { openItem, problemList, statusTag, summaryLines, titleOf, turnBubble, typeName } from "./records.js";
 import { toldEntry } from "./timeline.js";
 
-const NOTHING_TOLD = "Nothing. The relay sends notes only with serve --inject; without that, the model knows only what it asks for.";
+const NOTHING_TOLD = "Nothing. The relay injects only with serve --inject; without that, the model knows only what it asks for.";
 const back = () => leave(1);
 const PARTS = ["reader-body", "reader-buttons"];
 

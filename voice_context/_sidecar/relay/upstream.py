@@ -26,10 +26,6 @@ _CONNECT_SECONDS = 20
 _ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 _ONE_HOP |= {b"host", b"proxy-authorization", b"proxy-connection", b"expect"}
 
-# These libraries log URLs and headers, which hold the app's keys.
-for _name in ("httpx", "httpcore"):
-    logging.getLogger(_name).setLevel(logging.WARNING)
-
 
 def passed_on(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     """Without those that are about one connection, not the message."""

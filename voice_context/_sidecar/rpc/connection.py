@@ -1,6 +1,7 @@
 """One client's JSON-RPC conversation over a WebSocket."""
 
 import asyncio
+import inspect
 import logging
 from collections.abc import Coroutine
 from contextlib import aclosing, nullcontext, suppress
@@ -9,12 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from starlette.status import WS_1001_GOING_AWAY, WS_1009_MESSAGE_TOO_BIG
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from voice_context._api.context import VoiceContext
 from voice_context._api.operations import as_json
-from voice_context._base.background import off_loop
+from voice_context._api.parts import parts_of
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.limits import FRAME_BYTES
-from voice_context._sidecar.relay.sideband import Attach
 from voice_context._sidecar.rpc import jsonrpc
 from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
 from voice_context._sidecar.rpc.methods import Client, Subscription
@@ -37,11 +36,8 @@ class Outcome(NamedTuple):
 class Connection:
     """Reads run in the order sent and so do writes, but a read never waits for a write."""
 
-    def __init__(
-        self, socket: WebSocket, context: VoiceContext, *, may_write: bool, attach: Attach
-    ) -> None:
-        self._socket = socket
-        self._context, self._client = context, Client(context, may_write=may_write, attach=attach)
+    def __init__(self, socket: WebSocket, client: Client) -> None:
+        self._socket, self._client, self._parts = socket, client, parts_of(client.context)
         self._arrival_order = asyncio.Lock()
         self._write_order = asyncio.Lock()
         self._room = asyncio.Semaphore(UNANSWERED_MESSAGES)
@@ -132,12 +128,15 @@ class Connection:
         return Outcome(reply, result)
 
     async def _call(self, request: RpcRequest) -> object:
+        run = self._parts.workers.run
         async with self._arrival_order:
-            order, call = self._client.prepare(request)
+            order, work = self._client.prepare(request)
             if order == "reads":
-                return as_json(await off_loop(call))
+                return as_json(await run(work))
+        if inspect.iscoroutinefunction(work):
+            return await work()
         async with self._write_order if order == "writes" else nullcontext():
-            return as_json(await off_loop(call, self._context._lane if order == "writes" else None))
+            return as_json(await run(work, self._parts.lane if order == "writes" else None))
 
     def _subscribe(self, after: int | None) -> None:
         if self._subscription:
@@ -146,7 +145,7 @@ class Connection:
             self._subscription = self._spawn(self._send_events(after))
 
     async def _send_events(self, after: int) -> None:
-        async with aclosing(self._context.aio.watch(after)) as events:
+        async with aclosing(self._client.context.aio.watch(after)) as events:
             async for event in events:
                 await self._send(jsonrpc.notification("event", event.to_json()))
 

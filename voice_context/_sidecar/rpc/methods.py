@@ -1,55 +1,62 @@
-"""The JSON-RPC methods: every operation of the context, and what a connection adds to those.
+"""The JSON-RPC methods: each operation of a context, each request of a call, and a few more.
 
 Methods that start with an underscore ship with our own page and client, and change with them.
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial, wraps
-from typing import Annotated, Any, Literal, TypeVar
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from voice_context._api import views
+from voice_context._api.call import Call
 from voice_context._api.context import VoiceContext
-from voice_context._api.operations import OPERATIONS, Order, parameters_of
-from voice_context._api.session import Session
+from voice_context._api.operations import OPERATIONS, REQUESTS, Grant, Order, checked_arguments
+from voice_context._api.parts import parts_of
+from voice_context._api.session import Session, Tools
+from voice_context._api.upkeep import reading_tools
 from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.records import Json, ListName, Role, Turn
 from voice_context._base.text import checked_label, printable, shorten
-from voice_context._engines.turn_budget import TurnBudget
-from voice_context._sidecar.relay.sideband import Api, Attach
+from voice_context._providers.registry import Api
+from voice_context._sidecar.access import Claims
+from voice_context._sidecar.calls import Calls
+from voice_context._sidecar.relay.door import RelayOptions
+from voice_context._sidecar.relay.sideband import attach_for
 from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
-from voice_context._voice.injector import Injection
-from voice_context._voice.tools import Dialect, Tools
+from voice_context._voice.tools import Dialect
 
 SESSIONS = 100
-UNCONFIRMED_INJECTIONS = 16
 
 F = TypeVar("F", bound=Callable[..., Any])
 Number = Annotated[int | None, Field(ge=0, lt=2**63)]
-Moment = Literal["preflight", "before_request", "after_tool_result", "after_overflow"]
 
 
 @dataclass(frozen=True)
 class Method:
     function: Callable[..., Any]
-    needs_write: bool
+    grant: Grant
     order: Order
+    of: str
+    """Whose method it is: the `context`, the `call` that `session` names, or the `client`."""
+    is_in_two_steps: bool = False
+    """It runs on the loop as it arrives, and returns a function that does the rest in its turn."""
 
 
-METHODS = {
-    name: Method(op.method, op.grant == "write", op.order) for name, op in OPERATIONS.items()
-}
+METHODS = {name: Method(e.method, e.grant, e.order, "context") for name, e in OPERATIONS.items()}
+METHODS |= {e.wire_name: Method(e.method, e.grant, e.order, "call") for e in REQUESTS.values()}
 
 
 def _method(
-    name: str = "", *, needs_write: bool = False, order: Order = "reads"
+    name: str = "", *, grant: Grant = "read", order: Order = "reads", in_two_steps: bool = False
 ) -> Callable[[F], F]:
     def add(function: F) -> F:
-        METHODS[name or function.__name__] = Method(function, needs_write, order)
+        METHODS[name or function.__name__] = Method(function, grant, order, "client", in_two_steps)
         return function
 
     return add
@@ -63,58 +70,50 @@ class Subscription:
 
 
 class Client:
-    """What the sidecar holds for one connection: its sessions, and the injections on offer.
+    """What the sidecar holds for one connection: whose it is, and its sessions."""
 
-    A method that is not a read only looks up its session, and returns a function. That does the
-    work in its turn, by which time the session may have closed.
-    """
-
-    def __init__(self, context: VoiceContext, *, may_write: bool, attach: Attach) -> None:
-        self._attach = attach
-        self._context, self._may_write = context, may_write
-        self._sessions: dict[str, Session] = {}
-        self._offers: dict[str, dict[int, Injection]] = {}
-        self._last_offer = 0
-        self._turns: dict[str, tuple[str, TurnBudget]] = {}
+    def __init__(
+        self, context: VoiceContext, claims: Claims, calls: Calls, relaying: RelayOptions
+    ) -> None:
+        self.context, self._person, self._may_write = (
+            context,
+            claims.person,
+            claims.grant == "write",
+        )
+        self._calls, self._relaying = calls, relaying
+        self._sessions: dict[str, tuple[Call, ExitStack]] = {}
 
     def prepare(self, request: RpcRequest) -> tuple[Order, Callable[[], object]]:
-        """In the order of arrival: check a request, and give the call to make in its turn."""
+        """In the order of arrival: check a request, and give the work to do in its turn."""
         if (method := METHODS.get(request.method)) is None:
             public = ", ".join(name for name in METHODS if name[0] != "_")
             raise RpcError(Code.METHOD_NOT_FOUND, f"No such method. There are: {public}.")
-        if method.needs_write and not self._may_write:
+        if method.grant == "write" and not self._may_write:
             raise RpcError(Code.FORBIDDEN, f"{request.method} needs the write token.")
-        model = parameters_of(method.function)
-        try:
-            given = dict(model.model_validate(request.params or {}))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            cause = "Give the parameters by name, in an object"
-            if problem["loc"]:
-                cause = f"{problem['loc'][0]!r:.80}: {problem['msg']}"
-            takes = f"{request.method} takes {', '.join(model.model_fields) or 'no parameters'}"
-            raise RpcError(Code.INVALID_PARAMS, f"{cause}. {takes}.") from None
-        if "path" in given:  # Any text but None keeps the writer from opening it.
-            given["text"] = given["text"] or ""
-        if (operation := OPERATIONS.get(request.method)) and operation.method is method.function:
-            return method.order, partial(getattr(self._context, request.method), **given)
-        call = partial(method.function, self, **given)
-        return method.order, call if method.order == "reads" else call()
+        params = request.params or {}
+        subject: object = self.context if method.of == "context" else self
+        if method.of == "call" and isinstance(params, dict):
+            params = dict(params)
+            subject = self._call(params.pop("session", None))
+        given = checked_arguments(method.function, params)
+        work = partial(getattr(subject, method.function.__name__), **given)
+        return method.order, work() if method.is_in_two_steps else work
 
     def close(self) -> None:
         for id in list(self._sessions):
-            self.close_session(id)
+            self.close_session(id)()
 
-    def _session(self, id: str) -> Session:
-        if id not in self._sessions:
-            raise InputError("That session is not open on this connection. Call open_session.")
-        return self._sessions[id]
+    def _call(self, id: object) -> Call:
+        if not isinstance(id, str) or id not in self._sessions:
+            raise InputError("Give a session that is open on this connection. Call open_session.")
+        return self._sessions[id][0]
 
     def _tools(self, session: str | None) -> Tools:
-        tools = self._context.tools if session is None else self._session(session).tools
-        return tools if self._may_write else tools._reading_only()
+        if session is not None:
+            return Session(self._call(session)).tools
+        return self.context.tools if self._may_write else reading_tools(self.context)
 
-    @_method(needs_write=True, order="writes")
+    @_method(grant="write", order="writes", in_two_steps=True)
     def add_turn(
         self,
         role: Role,
@@ -130,46 +129,14 @@ class Client:
         turn: Json = {"interrupted": interrupted, "at": at, "source": source, "key": key}
         # An unknown session is an error, not a label: it may be a guest's from before a reconnect.
         if session is None:
-            return partial(self._context.add_turn, role, text, label, speaker, **turn)
-        return partial(self._session(session).add_turn, role, text, speaker, **turn)
-
-    @_method(needs_write=True, order="writes")
-    @wraps(add_turn, assigned=())
-    def _add_turn(self, **turn: Any) -> Callable[[], Turn | None]:
-        """Our client opens no guest's session, and its turns may outlast their call."""
-        if turn["session"] not in self._sessions:
-            turn |= {"session": None, "label": turn["session"]}
-        add = self.add_turn(**turn)
-
-        def add_or_raise() -> Turn | None:
-            if (added := add()) is None:
-                self._last_seq()  # A session hides an outage. This raises, so the client retries.
-            return added
-
-        return add_or_raise
-
-    @_method(needs_write=True, order="writes")
-    def _keep_result(
-        self,
-        session: str,
-        subject: str,
-        text: str,
-        source: str | None = None,
-        key: str | None = None,
-    ) -> Callable[[], None]:
-        if not (call := self._session(session)).owner:
-            raise InputError("Nothing of a guest's session is recorded.")
-        return partial(call._keep_result, subject, text, None, source, key)
-
-    @_method(needs_write=True, order="writes")
-    def _mark_interrupted(self, session: str, id: str) -> Callable[[], None]:
-        return partial(self._session(session)._mark_interrupted, id)
+            return partial(self.context.add_turn, role, text, label, speaker, **turn)
+        return partial(Session(self._call(session)).add_turn, role, text, speaker, **turn)
 
     @_method()
     def list_tools(self, format: Dialect = "json-schema", session: str | None = None) -> list[Json]:
         return self._tools(session).declarations(format)
 
-    @_method(order="none")  # An engine's tool may be slow.
+    @_method(order="none", in_two_steps=True)  # An engine's tool may be slow.
     def call_tool(
         self,
         name: str,
@@ -179,110 +146,36 @@ class Client:
     ) -> Callable[[], Json]:
         return partial(self._tools(session).call, name, arguments, compact=compact)
 
-    @_method()
-    def open_session(self, session: str | None = None, owner: bool = True) -> Json:
+    @_method(in_two_steps=True)
+    def open_session(self, session: str | None = None, owner: bool = True) -> Callable[[], Json]:
         if len(self._sessions) >= SESSIONS:
             raise InputError(f"This connection has {SESSIONS} open sessions. Close one first.")
         if session is not None and checked_label("session", session) in self._sessions:
             raise InputError("That session is already open. Close it, or choose another id.")
-        opened = self._context.session(session, owner=owner)
-        self._sessions[opened.id], self._offers[opened.id] = opened, {}
-        return {"session": opened.id, "owner": opened.owner}
+        with ExitStack() as admission:
+            admission.enter_context(self._calls.admitted(self._person, "rpc"))
+            call = Call(parts_of(self.context), session, owner=owner, may_write=self._may_write)
+            self._sessions[call.id] = (call, admission.pop_all())
+        return lambda: {"session": call.id, "owner": call.owner}
 
-    @_method()
-    def close_session(self, session: str) -> None:
-        self._session(session).close()
-        del self._sessions[session], self._offers[session]
-        self._turns.pop(session, None)
+    @_method(in_two_steps=True)
+    def close_session(self, session: str) -> Callable[[], None]:
+        call = self._call(session)
+        self._sessions.pop(session)[1].close()
+        return call.close
 
-    @_method()
-    def note_speech(self, session: str) -> None:
-        self._session(session).injector.note_speech()
-
-    @_method()
-    def next_injection(self, session: str) -> Json | None:
-        return self._offer(session, self._session(session).injector.next_injection())
-
-    @_method()
-    def current_block(
-        self, session: str, about: str | None = None, prompt: list[str | None] | None = None
-    ) -> Json | None:
-        return self._offer(session, self._session(session).injector.current_block(about, prompt))
-
-    def _offer(self, session: str, injection: Injection | None) -> Json | None:
-        """The injection as the client sees it, with the id that confirms it."""
-        if injection is None:
-            return None
-        self._last_offer = id = self._last_offer + 1
-        (offers := self._offers[session])[id] = injection
-        if len(offers) > UNCONFIRMED_INJECTIONS:
-            del offers[min(offers)]
-        return {
-            "id": id,
-            "kind": injection.kind,
-            "text": injection.text,
-            "tokens": injection.tokens,
-        }
-
-    @_method()
-    def confirm_injection(self, session: str, id: int) -> None:
-        injector = self._session(session).injector
-        if id not in self._offers[session]:
-            raise InputError(f"Injection {id} is not waiting to be confirmed in that session.")
-        injector.confirm(self._offers[session].pop(id))
-
-    @_method()
-    def reset_injector(self, session: str) -> None:
-        self._session(session).injector.reset()
-
-    @_method()
-    def _tell_ahead(self, session: str) -> None:
-        self._session(session).injector._tell_ahead()
-
-    @_method(needs_write=True)
-    def _report(self, session: str, message: str) -> None:
-        self._session(session)._report(shorten(message, limits.LABEL_CHARS))
-
-    @_method(needs_write=True, order="none")  # It records what it drops.
-    def compact_messages(
-        self,
-        session: str,
-        turn: str,
-        moment: Moment,
-        messages: list[Any],
-        usage: Json | None = None,
-    ) -> Callable[[], list[Any] | None]:
-        if session not in self._turns or self._turns[session][0] != turn:
-            self._turns[session] = (turn, self._session(session).begin_turn())
-        budget = self._turns[session][1]
-
-        def compact() -> list[Any] | None:
-            budget.record_usage(usage)
-            shorter: list[Any] | None = getattr(budget, moment)(messages)
-            return None if shorter == messages else shorter
-
-        return compact
-
-    @_method(needs_write=True, order="none")
-    @wraps(compact_messages, assigned=())
-    def _compact(self, **given: Any) -> Callable[[], Json]:
-        compact, (_, turn) = self.compact_messages(**given), self._turns[given["session"]]
-        return lambda: {
-            "messages": compact(),
-            "counts": [turn.attempts, turn.max_attempts, turn.retained],
-        }
-
-    @_method(needs_write=True, order="none")  # It waits for the provider.
-    def attach(
+    @_method(grant="write", order="none")  # It waits for the provider.
+    async def attach(
         self,
         call_id: str,
         api_key: str,
         api: Api = "realtime",
         inject: bool = True,
         transcribe: bool = False,
-    ) -> Callable[[], None]:
+    ) -> None:
         """It takes no URL: the sidecar connects only to its own upstream."""
-        return partial(self._attach, call_id, api_key, api, inject, transcribe)
+        given = {"api_key": api_key, "api": api, "inject": inject, "transcribe": transcribe}
+        await attach_for(self._calls, self._relaying, self._person, call_id, **given)
 
     @_method()
     def subscribe(self, after: Number = None) -> Subscription:
@@ -294,29 +187,29 @@ class Client:
 
     @_method()
     def _last_seq(self) -> int:
-        return views.last_seq(self._context)
+        return views.last_seq(self.context)
 
     @_method()
     def _paused(self) -> bool:
-        return self._context.paused
+        return self.context.paused
 
     # The page only reads with these. It changes things through the public operations.
 
     @_method("_page.state")
     def page_state(self, after: Number = None) -> Json:
-        person = self._context._settings.person
+        person = parts_of(self.context).settings.person
         whose = {"may_write": self._may_write, "person": person and shorten(printable(person), 24)}
-        return views.state(self._context, after) | whose
+        return views.state(self.context, after) | whose
 
     @_method("_page.find")
     def page_find(
         self, phrase: str, limit: Annotated[int, Field(ge=1, lt=limits.HITS)] = 12
     ) -> Json:
-        return views.find(self._context, phrase, limit)
+        return views.find(self.context, phrase, limit)
 
     @_method("_page.record")
     def page_record(self, id: str, version: Number = None) -> Json:
-        return views.record(self._context, id, version)
+        return views.record(self.context, id, version)
 
     @_method("_page.listing")
     def page_listing(
@@ -327,4 +220,4 @@ class Client:
         call: str | None = None,
         turn: str | None = None,
     ) -> Json:
-        return views.listing(self._context, name, page, ended=ended, call=call, turn=turn)
+        return views.listing(self.context, name, page, ended=ended, call=call, turn=turn)

@@ -1,28 +1,32 @@
-"""The one driver of a live call. The relay, Pipecat and LiveKit only translate for it."""
+"""A call, as a host on an event loop sees it."""
 
 import asyncio
+import os
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
 from voice_context._api.context import load_readers
+from voice_context._api.parts import open_call
+from voice_context._api.session import Tools
 from voice_context._base import limits
-from voice_context._base.background import is_set_within, on_this_loop, waited_for, writes
+from voice_context._base.background import TryAgain, is_set_within, on_this_loop
 from voice_context._base.cleaning import Cleaner
-from voice_context._base.errors import VoiceContextError
+from voice_context._base.errors import Hopeless, StoreError, VoiceContextError
 from voice_context._base.frame import CONTROL_PROMPT
-from voice_context._base.records import Json, NewTurn, Role
+from voice_context._base.problems import Problem
+from voice_context._base.recent import Recent
+from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import ToolName
 from voice_context._memory.tool_results import subject_and_text
-from voice_context._providers.gemini_messages import capabilities
-from voice_context._providers.machine import Recent
-from voice_context._voice.injector import Injection
+from voice_context._providers.registry import GEMINI_LIVE
 from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
 
 if TYPE_CHECKING:
@@ -38,11 +42,10 @@ _BETWEEN_UPDATES_SECONDS = 0.2  # A busy writer's changes go out together.
 _LONGEST_PAUSE_SECONDS = 3.2  # Between updates, while a writer never rests.
 _BETWEEN_CALLS_SECONDS = 0.02  # Under a busy writer, so that audio catches up between two updates.
 _TRIES = 3  # To compose an injection between two changes.
-_BACKLOG = 1_000  # Turns that wait for a stuck store.
 _REMEMBERED = 100
 _PROMPT_TURNS = 400  # So that a turn does not take longer as the call goes on.
-_BLAME_SECONDS = 10
-_CAUTION = timedelta(hours=1)
+_BACKLOG = 1_000  # Turns that wait for a stuck store.
+_KEEP_SECONDS = 600  # How long one of them waits.
 
 load_readers()  # Now, and not during a call's first turn, which would wait for them.
 
@@ -51,7 +54,6 @@ load_readers()  # Now, and not during a call's first turn, which would wait for 
 class _AcrossCalls:
     suspects: dict[str, datetime] = field(default_factory=dict)
     """Models that closed a call just after an injection, and until when they get none."""
-    resumable: Recent[str, Any] = field(default_factory=lambda: Recent(_REMEMBERED))
     ending: set[Future[None]] = field(default_factory=set)
     composing: WeakKeyDictionary[object, asyncio.Lock] = field(default_factory=WeakKeyDictionary)
     """For each event loop."""
@@ -82,7 +84,7 @@ class _Pace:
         self._wake, self._loop = wake, asyncio.get_running_loop()
         self.pause = self.wakes_at = self._changed_at = 0.0
 
-    def note_change(self) -> None:
+    def changed(self) -> None:
         now = self._loop.time()
         is_stream, self._changed_at = now - self._changed_at < _BETWEEN_UPDATES_SECONDS * 2, now
         if self.wakes_at <= now:
@@ -107,15 +109,14 @@ class LiveCall:
         compact: bool = False,
         source: str | None = None,
     ) -> None:
-        self._session = context.session(session_id, owner=owner)
-        self.id, self._injector, self._source = self._session.id, self._session.injector, source
-        self._settings, self._clock = context._settings, context._clock
+        self._call = call = open_call(context, session_id, owner=owner)
+        self.id, self._source, self._workers = call.id, source, call.workers
+        self._tools = Tools(call.tools, call.workers, call)
         self._across = _across.setdefault(context, _AcrossCalls())
-        self._compacts = compact and self._session.owner  # An engine may keep what it is shown.
+        self._compacts = compact and call.owner  # An engine may keep what it is shown.
         self._due: Injection | None = None
         self._is_new, self._is_over = True, False
         self._is_receptive: Callable[[], bool] = lambda: True
-        """Whether notes could be sent now, if the host can tell without having any."""
         self._changes, self._changed = 0, asyncio.Event()
         self._keeping: asyncio.Task[None] | None = None
         self._writes: deque[Future[None]] = deque()
@@ -131,10 +132,10 @@ class LiveCall:
     # Tools.
 
     def declarations(self, dialect: Dialect) -> list[Json]:
-        return self._session.tools.declarations(dialect)
+        return self._tools.declarations(dialect)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
-        answer = self._session.tools.call_async(name, arguments, compact=True)
+        answer = self._tools.call_async(name, arguments, compact=True)
         return await self._within(_SLOW_SECONDS, answer) or dict(UNAVAILABLE_REPLY)
 
     async def with_notes(self, reply: Json) -> Json:
@@ -148,7 +149,7 @@ class LiveCall:
 
     def note_speech(self) -> None:
         """The person has begun a turn."""
-        self._tell(self._injector.note_speech)
+        self._tell(self._call.note_speech)
 
     def record(
         self,
@@ -161,44 +162,45 @@ class LiveCall:
         at: datetime | None = None,
     ) -> None:
         """Store a turn, in order and in the background. `key` is the host's own id for it."""
-        if not self._session.owner or (role == "user" and CONTROL_PROMPT.match(text)):
-            return
         if role == "user":
-            self._tell(partial(self._injector._note_turn, text))
-        at, unique = at or self._session._now(), key and f"{self.id} {key}"
-        said = NewTurn(role, text, speaker, interrupted, at, self._source, unique)
+            if CONTROL_PROMPT.match(text):
+                return
+            self._tell(partial(self._call.hear, text))
+        at, unique = at or self._call.now(), f"{self.id} {key}" if key else self._new_key()
 
         def write() -> None:
-            if turn := self._session._keep_turn(said):
+            turn = self._call.store_turn(role, text, speaker, interrupted, at, self._source, unique)
+            if turn:
                 self._turn_ids[key] = turn.id
 
-        self._write("A turn", write)
+        self._write(write)
 
     def mark_interrupted(self, key: str) -> None:
         """A reply that was recorded with this `key` turns out to have been cut off."""
 
         def write() -> None:
             if id := self._turn_ids.get(key):
-                self._session._mark_interrupted(id)
+                self._call.mark_interrupted(id)
 
-        self._write("An interruption", write)
+        self._write(write)
 
     def record_tool_result(self, name: str, arguments: object, result: object) -> None:
         """Store what one of the app's own tools returned, if `capture_tools` names that tool."""
-        wanted = any(fnmatchcase(name, pattern) for pattern in self._settings.capture_tools)
-        if not (wanted and self._session.owner) or name in get_args(ToolName):
-            return
-        at, cleaner = self._session._now(), Cleaner(self._settings.mask_secrets)
+        settings, at, key = self._call.settings, self._call.now(), self._new_key()
 
         def write() -> None:
-            subject, text = subject_and_text(name, arguments, result, cleaner)
-            self._session._keep_result(subject, text, at, self._source)
+            subject, text = subject_and_text(
+                name, arguments, result, Cleaner(settings.mask_secrets)
+            )
+            self._call.store_result(subject, text, at, self._source, key)
 
-        self._write("A tool's result", write)
+        wanted = any(fnmatchcase(name, pattern) for pattern in settings.capture_tools)
+        if wanted and name not in get_args(ToolName):
+            self._write(write)
 
     def report(self, problem: str) -> None:
         """Say in the log, the page and `doctor` that this call gets less than full memory."""
-        self._session._report(problem)
+        self._call.report(Problem.HOST.code, str(problem))
 
     # What the model is told.
 
@@ -209,14 +211,14 @@ class LiveCall:
 
         `prompt` has the texts of the turns that the model is sent anyway, which are left out.
         """
-        held = prompt and prompt[-_PROMPT_TURNS:]
-        return await self._ask(partial(self._injector.current_block, user_text, held))
+        held = None if prompt is None else [*prompt[-_PROMPT_TURNS:]]
+        return await self._ask(partial(self._call.current_block, user_text, held))
 
     async def next_injection(self) -> Injection | None:
         """For a host that keeps a session: what is due now. The first is the briefing."""
         for _ in range(_TRIES):
             changes = self._changes
-            injection = await self._ask(self._injector.next_injection)
+            injection = await self._ask(self._call.next_injection)
             if changes == self._changes:  # Else it may hold what was just sent, or forgotten.
                 self._due = injection
                 return injection
@@ -224,18 +226,18 @@ class LiveCall:
 
     def confirm(self, injection: Injection) -> None:
         """It has been sent. Until then it is offered again."""
-        self._tell(partial(self._injector.confirm, injection))
+        self._tell(partial(self._call.confirm_injection, injection.id))
 
     def reset(self) -> None:
         """The model has lost its context, so brief it again."""
-        self._tell(self._injector.reset)
+        self._tell(self._call.reset_injector)
 
     async def keep_informed(self, send: Callable[[str], Awaitable[bool]]) -> None:
         """Send each injection as it becomes due, until cancelled or the call is closed.
 
         `send` returns False if it is not a safe moment. It is then asked again shortly.
         """
-        if self._is_over or not self._session.owner:
+        if self._is_over or not self._call.owner:
             return
         self._keeping = task = asyncio.current_task()
         loop, pace = asyncio.get_running_loop(), _Pace(self._changed.set)
@@ -244,13 +246,13 @@ class LiveCall:
         @on_this_loop
         def wake() -> None:
             self._due, self._changes = None, self._changes + 1
-            pace.note_change()
+            pace.changed()
 
         def ring() -> None:
             self._due = None  # At once: the loop may get to a frame before it gets to `wake`.
             wake()
 
-        stop_listening = self._session._listen(ring)
+        stop_listening = self._call.listen(ring)
         try:
             while True:
                 if pace.pause:  # Also when it is our own confirmation that has woken us.
@@ -267,29 +269,28 @@ class LiveCall:
                         self.confirm(due)
                     await asyncio.sleep(_BETWEEN_UPDATES_SECONDS)
                 # A refresh comes due by time alone.
-                await is_set_within(self._changed, min(self._settings.refresh_seconds / 4, 15))
+                await is_set_within(self._changed, min(self._call.settings.refresh_seconds / 4, 15))
         finally:
             if self._keeping is task:  # After a handoff, its successor has begun already.
                 self._keeping = None
             stop_listening()
 
     def takes_content(self, model: str) -> bool:
-        """Whether this Gemini model can be sent notes mid-call."""
-        known = capabilities(model.rpartition("/")[2], self._settings.gemini_channels)
-        return known.channel == "content" and not self._is_suspect(model)
+        """Whether this Gemini model can be sent an injection mid-call."""
+        return GEMINI_LIVE.takes_content(model, self._call.settings) and not self._is_suspect(model)
 
     # A host's own message list.
 
     def begin_turn(self) -> None:
-        self._turn, self._is_first_request = self._session.begin_turn(), True
+        self._turn, self._is_first_request = self._call.begin_turn(), True
 
     async def compacted(self, messages: list[Any]) -> list[Any]:
         """With `compact=True`, a shorter list if one is needed. Else the very same list."""
         if not self._compacts:
             return messages
         is_first, self._is_first_request = self._is_first_request, False
-        step = self._turn.preflight_async if is_first else self._turn.before_request_async
-        shorter = await self._within(_SLOW_SECONDS, step(messages))
+        step = partial(self._turn.preflight if is_first else self._turn.before_request, [*messages])
+        shorter = await self._within(_SLOW_SECONDS, self._workers.run(step))
         return shorter if shorter and shorter != messages else messages
 
     # The end.
@@ -302,34 +303,13 @@ class LiveCall:
         self._is_over = True
         if self._keeping:
             self._keeping.cancel()
-        self._across.ending.add(ending := writes.submit(self._session.close, self._session))
+        self._across.ending.add(ending := self._workers.writes.submit(self._call.close, self._call))
         ending.add_done_callback(self._across.ending.discard)
         return ending
 
-    # For a host that sees the provider's connection.
-
-    def _tell_ahead(self) -> None:
-        """For a model that takes nothing while the person speaks."""
-        self._tell(self._injector._tell_ahead)
-
     def _is_suspect(self, model: str) -> bool:
         until = self._across.suspects.get(model)
-        return until is not None and self._clock() < until
-
-    def _closed_by_provider(self, model: str, code: int, injected_at: float | None) -> None:
-        now = self._clock()
-        if code in (1007, 1011) and now.timestamp() - (injected_at or 0) < _BLAME_SECONDS:
-            self._across.suspects[model] = now + _CAUTION
-            self.report(
-                f"{model or 'The model'} closed a call ({code}) just after an injection. For an "
-                "hour it gets only the cautious channel: no mid-call content."
-            )
-
-    def _resumable_as(self, handle: str) -> None:
-        self._across.resumable[handle] = self._injector
-
-    def _resume(self, handle: str) -> None:
-        self._tell(partial(self._injector._continue, self._across.resumable.get(handle)))
+        return until is not None and self._call.clock() < until
 
     def _invalidate(self) -> None:
         self._due, self._changes = None, self._changes + 1
@@ -337,32 +317,43 @@ class LiveCall:
 
     def _tell(self, news: Callable[[], None]) -> None:
         """In order with what is asked of the injector, whose lock the loop must not wait for."""
-        waited_for.submit(news, self)
+        self._workers.reads.submit(news, self)
         self._invalidate()
 
     async def _ask(self, question: Callable[[], T]) -> T | None:
         if self._is_new:  # It is to be told the last turns of a call that has just ended.
             self._is_new = False
             await self._across.ended()
-        answer = asyncio.wrap_future(waited_for.submit(question, self))
+        answer = asyncio.wrap_future(self._workers.reads.submit(question, self))
         result = await self._within(_READ_SECONDS, answer)
         if answer.cancelled():
             self._changed.set()  # Too slow this time, so `keep_informed` must ask again.
         return result
 
-    def _write(self, what: str, write: Callable[[], None]) -> None:
-        def guarded() -> None:
+    def _new_key(self) -> str | None:
+        return os.urandom(16).hex() if self._call.may_lose_replies else None
+
+    def _write(self, write: Callable[[], None]) -> None:
+        """In order, and waiting out a fault in the store."""
+        report, tries = self._call.report, list[float]()
+
+        def patiently() -> None:
+            tries.append(time.monotonic())
             try:
                 write()
             except Exception as error:
-                self.report(f"{what} was not recorded: {error}")
+                may_mend = isinstance(error, StoreError) and not isinstance(error, Hopeless)
+                if may_mend and time.monotonic() - tries[0] < _KEEP_SECONDS:
+                    report(Problem.RECORD_WAITING.code, str(error))
+                    raise TryAgain from None
+                report(Problem.NOT_RECORDED.code, str(error))
 
         while self._writes and self._writes[0].done():
             self._writes.popleft()
-        if len(self._writes) < _BACKLOG:
-            self._writes.append(writes.submit(guarded, self._session))
-        else:
-            self.report(f"{what} was not recorded: {_BACKLOG:,} are waiting for the store.")
+        if len(self._writes) >= _BACKLOG:
+            report(Problem.NOT_RECORDED.code, f"{_BACKLOG:,} turns are waiting for the store.")
+        elif self._call.owner:
+            self._writes.append(self._workers.writes.submit(patiently, self._call))
 
     async def _within(self, seconds: float | None, work: Awaitable[T]) -> T | None:
         try:
@@ -371,5 +362,5 @@ class LiveCall:
         except Exception as error:
             # Only our own errors' words: another's could quote what was said.
             cause = error if isinstance(error, VoiceContextError) else type(error).__name__
-            self.report(f"The turn goes on without memory: {cause}")
+            self._call.report(Problem.NO_ANSWER.code, str(cause))
             return None

@@ -1,10 +1,11 @@
-"""One call: the thin shell that carries frames between its sockets and a state machine."""
+"""The thin shell that carries one call's frames between its sockets and a state machine."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from starlette.websockets import WebSocket
@@ -13,19 +14,19 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import EXTERNAL_CLOSE_CODES
 
 from voice_context._base.background import is_set_within
+from voice_context._base.problems import Problem
+from voice_context._base.records import Injection
 from voice_context._base.times import from_epoch
-from voice_context._live import LiveCall
+from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import (
     CallTools,
     Effect,
     Frame,
     Machine,
-    MemoryPort,
     Said,
     ToApp,
     ToProvider,
 )
-from voice_context._voice.injector import Injection
 
 if TYPE_CHECKING:
     from voice_context._api.context import VoiceContext
@@ -50,7 +51,7 @@ class _Outbox:
                 await self._send(self.waiting.popleft())
 
 
-class Call:
+class Bridge:
     """Without an app it is our own sideband, which ends after `idle_seconds` of nothing."""
 
     def __init__(
@@ -65,47 +66,39 @@ class Call:
     ) -> None:
         self._app, self._provider, self._injects = app, provider, inject
         self._idle_seconds, self._is_active = idle_seconds, False
-        self._is_sending, self._frames_awaiting_notes, self._asked_at = False, 0, 0.0
+        self._is_sending, self._frames_waiting, self._asked_at = False, 0, 0.0
         self._to_app, self._to_provider = _Outbox(self._send_app), _Outbox(self._send_provider)
         self._greeted = asyncio.Event()
-        self._memory = memory = LiveCall(context, source=protocol.dialect)
-        memory._is_receptive = lambda: time.monotonic() - self._asked_at < 2 * _TICK_SECONDS
+        self._call = call = ProviderCall(context, source=protocol.dialect)
+        call.compose_only_when(lambda: time.monotonic() - self._asked_at < 2 * _TICK_SECONDS)
         if protocol.waits_for_silence:
-            memory._tell_ahead()
-        port = MemoryPort(
-            declarations=memory.declarations(protocol.dialect),
-            now=lambda: memory._clock().timestamp(),
+            call.tell_ahead()
+        port = replace(
+            call.port(protocol.dialect),
             injection=self._injection,
-            note_speech=memory.note_speech,
-            forgotten=memory.reset,
-            resumed=memory._resume,
-            is_suspect=memory._is_suspect,
-            record_tool_result=memory.record_tool_result,
-            report=memory.report,
             injects=inject,
             transcribe=transcribe,
             sideband=app is None or "call_id" in app.query_params,
-            gemini_channels=memory._settings.gemini_channels,
         )
         self._machine = protocol(port)
 
-    async def await_notes(self) -> None:
+    async def await_injection(self) -> None:
         """Any change withdraws what was due, and some frames cannot go without it.
 
         Call it before `run` too, so that the first frames need not wait for the briefing.
         """
-        if self._injects and not self._memory._due:
-            self._frames_awaiting_notes += 1
+        if self._injects and not self._call.due:
+            self._frames_waiting += 1
             try:
-                await self._memory.next_injection()
+                await self._call.next_injection()
             finally:
-                self._frames_awaiting_notes -= 1
+                self._frames_waiting -= 1
 
     def _injection(self) -> Injection | None:
         self._asked_at = time.monotonic()
-        if self._frames_awaiting_notes:  # A tick must not take them first.
+        if self._frames_waiting:  # A tick must not take it first.
             return None
-        due = None if self._is_sending else self._memory._due
+        due = None if self._is_sending else self._call.due
         self._is_sending |= due is not None
         return due
 
@@ -122,7 +115,7 @@ class Call:
         from_provider = asyncio.create_task(self._read_provider())
         tasks = [from_app, from_provider, asyncio.create_task(self._tick())]
         if self._injects:
-            tasks.append(asyncio.create_task(self._memory.keep_informed(self._offer)))
+            tasks.append(asyncio.create_task(self._call.keep_informed(self._offer)))
         try:
             await self._to_provider.flush()
             await asyncio.wait([from_app, from_provider], return_when=asyncio.FIRST_COMPLETED)
@@ -140,18 +133,13 @@ class Call:
             await self._close_provider(code, reason)
 
     def _end(self, providers_code: int | None) -> None:
-        machine, memory = self._machine, self._memory
+        machine, call = self._machine, self._call
         self._queue(self._safely(machine.release) + self._safely(machine.finish))
-        if machine.handle:
-            memory._resumable_as(machine.handle)
         if providers_code is not None:
-            memory._closed_by_provider(machine.model, providers_code, machine.injected_at)
+            call.closed_by_provider(machine.model, providers_code, machine.injected_at)
         if self._app is None and providers_code not in (None, 1000, 1001, 1005):
-            memory.report(
-                f"A sideband was cut off ({providers_code}). If its call goes on, it has no "
-                "memory until it is attached again."
-            )
-        memory._end()
+            call.has_problem(Problem.SIDEBAND_LOST, f"its sideband was cut off ({providers_code}).")
+        call.end(machine.handle)
 
     async def go_away(self) -> None:
         await self._close_app(1001, "The voice-context relay is stopping")
@@ -171,10 +159,8 @@ class Call:
                 return 1000, ""
             if self._is_active:
                 active_at, self._is_active = now(), False
-        self._memory.report(
-            f"A sideband left a call that was silent for {self._idle_seconds:g} seconds. If the "
-            "call goes on, it has no memory until it is attached again."
-        )
+        cause = f"its sideband left, as it was silent for {self._idle_seconds:g} seconds."
+        self._call.has_problem(Problem.SIDEBAND_LOST, cause)
         return 1000, ""
 
     async def _read_app(self, app: WebSocket) -> Close:
@@ -184,7 +170,7 @@ class Call:
             frame = message["bytes"] if frame is None else frame
             with suppress(Exception):  # `_carry` meets the same fault, and reports it.
                 if self._machine.prepare_for(frame):
-                    await self.await_notes()
+                    await self.await_injection()
             await self._carry(self._machine.from_app, ToProvider, frame)
         # The server reports a dropped connection as 1005 without a reason.
         return (message["code"], message["reason"] or "") if "reason" in message else (1006, "")
@@ -194,7 +180,7 @@ class Call:
             while True:
                 frame = await self._provider.recv()
                 if self._machine.provider_speaks_first and not self._greeted.is_set():
-                    await self.await_notes()
+                    await self.await_injection()
                 await self._carry(self._machine.from_provider, ToApp, frame)
                 self._greeted.set()
         except ConnectionClosed as closed:
@@ -229,7 +215,7 @@ class Call:
         self._is_sending = False
         with suppress(Exception):
             kind = type(error).__name__  # Not its message, which could quote a frame.
-            self._memory.report(f"The relay went on without memory after a {kind}.")
+            self._call.has_problem(Problem.RELAY_FAULT, f"it met a {kind}.")
             return self._machine.release()
         return []
 
@@ -245,11 +231,11 @@ class Call:
                 calls = effect
             elif isinstance(effect, Said):
                 self._is_active, at = True, from_epoch(effect.at)
-                self._memory.record(
+                self._call.record(
                     effect.role, effect.text, interrupted=effect.interrupted, key=effect.key, at=at
                 )
             else:
-                self._memory.mark_interrupted(effect.key)
+                self._call.mark_interrupted(effect.key)
         return calls
 
     async def _perform(self, effects: list[Effect]) -> None:
@@ -261,8 +247,8 @@ class Call:
         if ToApp in kinds:
             await self._to_app.flush()
         if calls:
-            replies = await asyncio.gather(*(self._memory.call_tool(*each) for each in calls.calls))
-            await self.await_notes()  # Some models get them with a tool's reply.
+            replies = await asyncio.gather(*(self._call.call_tool(*each) for each in calls.calls))
+            await self.await_injection()  # Some models get it with a tool's reply.
             await self._perform(self._safely(lambda: self._machine.answered(replies)))
 
     # A failed send is not an ending: that side's reader reports how it closed.
@@ -277,7 +263,7 @@ class Call:
             await self._provider.send(effect.frame)
             if effect.carries:
                 self._is_sending = False
-                self._memory.confirm(effect.carries)
+                self._call.confirm(effect.carries)
 
     async def _close_app(self, code: int, reason: str) -> None:
         if self._app is None:

@@ -14,13 +14,12 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 from mcp.shared.exceptions import MCPError
-from pydantic import ValidationError
 
 from voice_context._api.context import VoiceContext
-from voice_context._api.operations import OPERATIONS, Operation, parameters_of
-from voice_context._api.upkeep import leave_reads_unrecorded
+from voice_context._api.operations import OPERATIONS, Operation, checked_arguments, parameters_of
+from voice_context._api.upkeep import leave_reads_unrecorded, reading_tools
 from voice_context._api.views import on_change, window_of
-from voice_context._base.background import off_loop, on_this_loop
+from voice_context._base.background import on_this_loop, shared
 from voice_context._base.errors import InputError, VoiceContextError
 from voice_context._base.records import Json
 
@@ -31,17 +30,18 @@ Request = ServerRequestContext[Any]
 
 
 async def serve(ctx: VoiceContext, *, read_only: bool) -> None:
-    server = build_server(ctx, read_only=read_only)
+    server = build_server(ctx, read_only=read_only, is_local=True)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def build_server(ctx: VoiceContext, *, read_only: bool) -> Server[Any]:
+def build_server(ctx: VoiceContext, *, read_only: bool, is_local: bool = False) -> Server[Any]:
+    """Only for a client that `is_local` is a draft's path opened."""
     if not read_only:  # Only a voice host goes without writers.
         leave_reads_unrecorded(ctx)
     # The low-level server takes schemas as data, so the read tools are declared in one place.
     writers = {name: each for name, each in OPERATIONS.items() if each.for_agents}
-    tools, state = _Tools(ctx, {} if read_only else writers), _State(ctx)
+    tools, state = _Tools(ctx, {} if read_only else writers, is_local), _State(ctx)
     return Server(
         "voice-context",
         version=version("voice-context"),
@@ -67,9 +67,9 @@ def _schema_of(writer: Operation) -> Json:
 
 
 class _Tools:
-    def __init__(self, ctx: VoiceContext, writers: dict[str, Operation]) -> None:
-        self._ctx, self._writers = ctx, writers
-        self._readers = ctx.tools._reading_only()  # An agent has add_note, and is in no call.
+    def __init__(self, ctx: VoiceContext, writers: dict[str, Operation], is_local: bool) -> None:
+        self._ctx, self._writers, self._is_local = ctx, writers, is_local
+        self._readers = reading_tools(ctx)  # An agent has add_note, and is in no call.
 
     async def declare(self, request: Request, params: object) -> types.ListToolsResult:
         readers = [
@@ -110,19 +110,10 @@ class _Tools:
         return types.CallToolResult(content=[text], structured_content=reply, is_error=failed)
 
     async def _write(self, name: str, arguments: Json) -> Json:
-        model = parameters_of(self._writers[name].method, _NOT_FOR_AGENTS)
-        try:
-            given = model.model_validate({k: v for k, v in arguments.items() if v is not None})
-        except ValidationError as error:
-            problem = error.errors()[-1]
-            argument, known = problem["loc"][0], ", ".join(model.model_fields)
-            message = {
-                "missing": f"The argument {argument} is missing.",
-                "extra_forbidden": f"There is no argument {argument!r:.80}. Use: {known}.",
-                "string_type": f"{argument} must be text.",
-            }.get(problem["type"], f"{argument}: {problem['msg']}.")
-            raise InputError(message) from None
-        item = await getattr(self._ctx.aio, name)(**dict(given))
+        given = {key: value for key, value in arguments.items() if value is not None}
+        method = self._writers[name].method
+        given = checked_arguments(method, given, is_local=self._is_local, without=_NOT_FOR_AGENTS)
+        item = await getattr(self._ctx.aio, name)(**given)
         return item.to_json() if item else {"note": "No such action was pending; nothing changed."}
 
 
@@ -189,7 +180,7 @@ class _State:
                     await self._subscriber.session.send_resource_updated(STATE_URI)
 
     async def _content(self) -> object:
-        window = await off_loop(partial(window_of, self._ctx))
+        window = await shared.run(partial(window_of, self._ctx))
         return window.items, window.extras, window.problem
 
 

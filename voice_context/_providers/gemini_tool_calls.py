@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from voice_context._base.recent import Recent
 from voice_context._base.records import Json
 from voice_context._providers.gemini_messages import get, listed, members, spelling
-from voice_context._providers.machine import Frame, MemoryPort, Recent, encode, tool_names
+from voice_context._providers.machine import Frame, MemoryPort, encode, tool_names
 
 # Whether a batch may be answered in parts is undocumented, so we wait this long for the app's part.
 _MERGE_SECONDS = 2
@@ -22,7 +23,7 @@ def _key(call: Json) -> object:
     return call.get("id") or call.get("name")  # Some models issue no ids.
 
 
-class Calls:
+class ToolCalls:
     def __init__(self, memory: MemoryPort) -> None:
         self._memory = memory
         self._names: set[str] = set()

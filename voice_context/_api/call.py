@@ -1,0 +1,196 @@
+"""All that a host may ask of a call.
+
+A method that is marked `@request` is in the table from which the sidecar's JSON-RPC methods and
+`RemoteCall` are both made. `RemoteCall` has its own way with the few that are not.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from voice_context._api.operations import request
+from voice_context._base import limits
+from voice_context._base.errors import InputError
+from voice_context._base.problems import Problem
+from voice_context._base.records import Injection, Json, NewTurn, Role, Turn
+from voice_context._base.text import checked_label, shorten
+from voice_context._engines.guarded import GuardedEngine
+from voice_context._engines.transcript import Transcript
+from voice_context._engines.turn_budget import TurnBudget
+from voice_context._memory.capture import Capture
+from voice_context._memory.gate import Gate, NotRecorded
+from voice_context._memory.writer import Writer
+from voice_context._summaries.compactor import TURNS_BETWEEN_LOOKS
+from voice_context._voice.injector import Teller
+from voice_context._voice.toolbox import Toolbox, ToolSource
+from voice_context._voice.voice_notes import VoiceNotes
+
+if TYPE_CHECKING:
+    from voice_context._api.parts import Parts
+
+Moment = Literal["preflight", "before_request", "after_tool_result", "after_overflow"]
+
+
+def call_id(given: str | None) -> str:
+    return f"call-{os.urandom(4).hex()}" if given is None else checked_label("session", given)
+
+
+class Call:
+    """One live conversation. Opening and closing it never wait for the disk."""
+
+    def __init__(
+        self, parts: "Parts", id: str | None, *, owner: bool, may_write: bool = True
+    ) -> None:
+        self.id = call_id(id)
+        self.owner = self._is_open = owner is True  # A truthy "false" must not open the gate.
+        self.settings, self.clock, self.workers = parts.settings, parts.clock, parts.workers
+        self.may_lose_replies = bool(parts.settings.database)
+        """Whether a write can succeed unanswered, so that trying it again needs a key."""
+        self._parts = parts
+        self._gate = gate = Gate(parts.memory, self.id, owner=self.owner)
+        self._writer, self._transcript = Writer(parts.memory, gate), Transcript(gate)
+        self._engine = GuardedEngine(gate, parts.engine, self._transcript)
+        self._teller = teller = Teller(parts.recall, gate, lambda: self._is_open)
+        self._notes = VoiceNotes(gate, lambda: teller.awaits_transcript)
+        self._turn: tuple[str, TurnBudget] | None = None
+        notes = self._notes if may_write else None
+        self.tools: ToolSource = Toolbox(parts.recall, gate, self._engine, notes)
+        parts.memory.talk_changed(TURNS_BETWEEN_LOOKS)
+        if self.owner:
+            parts.memory.activity.session_opened(gate, self.id)
+            parts.recall.warm_up()
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._transcript.close()
+            self._engine.close()
+            self._parts.memory.activity.session_closed(self._gate, self.id)
+
+    def now(self) -> datetime | None:
+        """None if turns are dated where they are stored: this machine's clock may not agree."""
+        return self.clock()
+
+    def listen(self, ring: Callable[[], None]) -> Callable[[], None]:
+        """Call `ring` when an injection may have become due. Returns how to stop that."""
+        return self._parts.watcher.listen_to_window(ring)
+
+    @request("told", "write")
+    def report(self, code: str, cause: str) -> None:
+        self._gate.report(Problem[code.upper()], shorten(cause, limits.LABEL_CHARS))
+
+    # What is said. Those that store raise `StoreError`.
+
+    @request("told", is_public=True)
+    def note_speech(self) -> None:
+        self._teller.hear_speech()
+
+    @request("told")
+    def hear(self, text: str) -> None:
+        """The person's words, which may recall something before they are stored."""
+        if said := self._writer.spoken_text(text):
+            self._teller.hear_turn(said)
+
+    @request("stored", "write")
+    def store_turn(
+        self,
+        role: Role,
+        text: str,
+        speaker: str | None = None,
+        interrupted: bool = False,
+        at: datetime | None = None,
+        source: str | None = None,
+        key: str | None = None,
+    ) -> Turn | None:
+        self._writer.stamp(at, source, key)  # A caller's own mistake is raised.
+        self._writer.spoken_text(text)
+        if self._notes.withdraws(role):
+            return None
+        try:
+            turn = NewTurn(role, text, speaker, interrupted, at, source, key)
+            return self._transcript.add_turn(turn)
+        except NotRecorded:
+            return None
+        except InputError as error:  # What came from a recogniser must not end the call.
+            self._gate.report(Problem.NOT_RECORDED, str(error))
+            return None
+
+    @request("stored", "write")
+    def store_result(
+        self,
+        subject: str,
+        text: str,
+        at: datetime | None = None,
+        source: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        """What one of the app's own tools returned. It is forgotten with its call."""
+        capture = Capture(self._parts.memory, source or "app", self._gate)
+        with suppress(NotRecorded):
+            capture.tool_result(subject, text, self.id, at, key)
+
+    @request("stored", "write")
+    def mark_interrupted(self, id: str) -> None:
+        with suppress(NotRecorded), self._gate.transaction() as journal:
+            journal.turns.mark_interrupted(id)
+
+    # What the model is told.
+
+    @request("asked", is_public=True)
+    def next_injection(self) -> Injection | None:
+        return self._teller.next_injection()
+
+    @request("asked", is_public=True)
+    def current_block(
+        self, about: str | None = None, prompt: list[str | None] | None = None
+    ) -> Injection | None:
+        return self._teller.current_block(about, prompt)
+
+    @request("told", is_public=True)
+    def confirm_injection(self, id: int) -> None:
+        self._teller.confirm(id)
+
+    @request("told", is_public=True)
+    def reset_injector(self) -> None:
+        self._teller.reset()
+
+    @request("told")
+    def tell_ahead(self) -> None:
+        """This model takes nothing while the person speaks, so news cannot wait for them to."""
+        self._teller.tells_ahead = True
+
+    @request("told")
+    def leave_resumable(self, handle: str) -> None:
+        self._parts.resumable[handle] = self._teller
+
+    @request("told")
+    def resume(self, handle: str) -> None:
+        """The provider has restored the model's context, so it needs no briefing."""
+        earlier = self._parts.resumable.get(handle)
+        self._teller.carry_on(earlier.knowledge() if earlier else None)
+
+    # A host's own message list.
+
+    def begin_turn(self) -> TurnBudget:
+        return TurnBudget(self._engine)
+
+    @request("asked", "write", is_public=True, is_slow=True)  # It records what it drops.
+    def compact_messages(
+        self,
+        turn: str,
+        moment: Moment,
+        messages: list[Any],
+        usage: Json | None = None,
+        with_counts: bool = False,
+    ) -> Any:
+        """For a host that cannot hold a `TurnBudget`. A new `turn` begins one."""
+        if (current := self._turn) is None or current[0] != turn:
+            self._turn = current = (turn, self.begin_turn())
+        budget = current[1]
+        budget.record_usage(usage)
+        shorter = getattr(budget, moment)(messages)
+        reply = {"messages": None if shorter == messages else shorter}
+        counts = {name: getattr(budget, name) for name in ("attempts", "max_attempts", "retained")}
+        return reply | counts if with_counts else reply["messages"]

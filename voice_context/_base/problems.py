@@ -1,0 +1,54 @@
+"""Every way in which we go on with less than full memory. docs/calls.md lists the codes."""
+
+from enum import Enum, unique
+
+
+@unique
+class Problem(Enum):
+    """The name, in lower case, is its code. The value opens its message, and a cause follows."""
+
+    # What is recorded.
+    NOT_RECORDED = "Part of the call was not recorded"
+    RECORD_WAITING = "Part of the call waits to be recorded"
+    NO_TRANSCRIPT = "What the person says is not being recorded"
+
+    # What the model is told.
+    NO_ANSWER = "The turn goes on without memory"
+    NOT_INJECTED = "Nothing was injected"
+    NOT_RECALLED = "Nothing was recalled"
+    NO_INJECTIONS = "This call gets no injections"
+    ONLY_IN_REPLIES = "This call gets news only in tool replies"
+    NO_TOOLS = "The model cannot call our tools"
+    TOOL_FAILED = "A tool call failed"
+    APP_ANSWERED = "The app answered one of our tools itself"
+
+    # The provider's connection.
+    PASSED_THROUGH = "This call passes through unchanged, without memory"
+    MAY_BE_LOCKED = "This call may not get our tools, briefing and --transcribe"
+    PROVIDER_REFUSED = "The provider refused one of our events"
+    CLOSED_ON_INJECTION = "The provider closed the call just after an injection"
+    SIDEBAND_LOST = "If this call goes on, it has no memory until it is attached again"
+    RELAY_FAULT = "The relay went on without memory"
+
+    # A host's message list.
+    NOT_COMPACTED = "Nothing was compacted"
+    ENGINE_FAILED = "The context engine failed"
+    BAD_SETTING = "A setting was not used"
+
+    # The store, and work in the background.
+    STORE_FAULT = "The store needs attention"
+    NOT_WATCHED = "Changes are seen late"
+    NOT_SUMMARISED = "Talk was not summarised"
+    SUMMARISER_FAILED = "Summarised without the model"
+    NO_SEMANTIC_SEARCH = "Going on without semantic search"
+    RETENTION_HELD = "Old records were not removed"
+
+    HOST = ""
+    """What a host says in its own words, through `LiveCall.report`."""
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+    def because(self, cause: str) -> str:
+        return f"{self.value}: {cause}" if self.value else cause

@@ -1,0 +1,93 @@
+"""The one place that decides whether a call may record. All that a call stores passes here."""
+
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
+
+from voice_context._base.errors import InputError
+from voice_context._base.problems import Problem
+from voice_context._base.records import Json, Window
+from voice_context._journal.journal import Journal
+from voice_context._memory.activity import WHILE_PAUSED, blanked
+from voice_context._memory.memory import Memory
+
+_GUEST = "Nothing of a guest's call is recorded."
+_PAUSED = "Memory is paused, so nothing is being recorded."
+_ERASED = "This person's memory was erased, so no more of this call is recorded."
+_WITHHELD = "That part of the call is off the record."
+
+
+class NotRecorded(InputError):
+    """The gate is shut. Its message says why."""
+
+
+class Gate:
+    """One for each call. Without a `session` it is for talk that is in no call, such as a
+    transcript that is handed in, which only a pause keeps out."""
+
+    def __init__(self, memory: Memory, session: str | None = None, *, owner: bool = True) -> None:
+        self.memory, self.session, self.is_owners = memory, session, owner
+        self.stored_session = session and memory.cleaner.masked(session)
+
+    def refusal(self, journal: Journal, at: datetime, heard_after: int | None = None) -> str | None:
+        """Why something from that moment may not be stored. It may have waited in a queue.
+
+        `heard_after` is the last event of a time at which the gate is known to have been open.
+        """
+        if not self.is_owners:
+            return _GUEST
+        if heard_after is None and journal.state.paused:
+            return _PAUSED
+        if (session := self.stored_session) is None:
+            return None
+        if until := journal.turns.withheld_until(session, at):
+            return _ERASED if until == math.inf else _WITHHELD
+        if heard_after is not None and journal.events.any_after(heard_after, "forgotten"):
+            return None if journal.turns.closing(session, 1) else _WITHHELD
+        return None
+
+    def was_paused(self, journal: Journal, since: int | None = None) -> bool:
+        """Now, or at any time after the event `since`: for talk whose time is not known."""
+        has_resumed = since is not None and journal.events.any_after(since, "resumed")
+        return journal.state.paused or has_resumed
+
+    @contextmanager
+    def transaction(
+        self, at: datetime | None = None, *, publishing: bool = False
+    ) -> Iterator[Journal]:
+        """Raises `NotRecorded` unless what happened `at` that moment, or now, may be stored."""
+        if not self.is_owners:  # Before the store is touched, which would create it.
+            raise NotRecorded(_GUEST)
+        store = self.memory.store
+        with store.publishing() if publishing else store.transaction() as journal:
+            if why := self.refusal(journal, at or self.memory.clock()):
+                raise NotRecorded(why)
+            yield journal
+
+    # The call's log, which is written later so that a read never waits for it.
+
+    def log(self, kind: str, data: Json, read_in: Window | None = None) -> None:
+        """If it quotes stored text, `read_in` is the window from before that was read."""
+        data = {"session": self.session, **data}
+        if read_in and read_in.paused:
+            data, read_in = blanked(kind, data, WHILE_PAUSED), None
+
+        def screened(journal: Journal, at: datetime) -> Json | None:
+            erasures = journal.state.erasures
+            if erasures and self.refusal(journal, at, journal.events.last_seq()) == _ERASED:
+                return None
+            return blanked(kind, data) if read_in and read_in.erasures != erasures else data
+
+        if self.is_owners:
+            self.memory.activity.add(kind, screened)
+
+    def report(self, problem: Problem, cause: str) -> None:
+        self.memory.activity.report(problem, cause, self)
+
+    def tolerating(self, problem: Problem) -> AbstractContextManager[None]:
+        return self.memory.activity.tolerating(problem, self)
+
+    def window(self) -> Window:
+        """With any trouble in the store reported as this call's."""
+        return self.memory.window(self)

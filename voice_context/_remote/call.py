@@ -1,0 +1,154 @@
+"""A call on a sidecar. Its requests are made from their table; here is what differs by distance."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from voice_context._api.call import Call, Moment, call_id
+from voice_context._api.operations import REQUESTS, Request, forward
+from voice_context._base.background import shared
+from voice_context._base.errors import InputError
+from voice_context._base.problems import Problem
+from voice_context._base.records import Event, Injection, Json
+from voice_context._base.settings import Settings
+from voice_context._base.times import utc_now
+from voice_context._engines.turn_budget import DEFAULT_ATTEMPTS, TurnBudget
+from voice_context._remote.link import Link, apology, nothing
+from voice_context._voice.tools import GUEST_REPLY, READING_TOOLS
+
+_EACH_CONNECTION = 10**12  # Injections are numbered anew on each, so their ids here say which.
+_NO_NEWS = ("turn", "injection", "tool_call", "problem", "session_started", "compaction")
+
+log = logging.getLogger("voice_context")
+
+
+@dataclass
+class RemoteToolbox:
+    link: Link
+    session: str | None = None
+    is_owners: bool = True
+
+    def schemas(self) -> list[Json] | None:
+        """The sidecar's. If it is away, the last that are known, so that a call can start."""
+        if not self.is_owners:
+            return []
+        try:
+            asyncio.get_running_loop()  # A loop must not wait.
+        except RuntimeError:
+            asked = self.link.read("list_tools", {"session": self.session}, nothing)
+            return self.link.tools if asked is None else list(asked)
+        return self.link.tools
+
+    def answer(self, name: str, arguments: object, compact: bool = False) -> Json:
+        if not self.is_owners:
+            return dict(GUEST_REPLY)
+        given = dict(arguments) if isinstance(arguments, Mapping) else arguments
+        params = {"name": name, "arguments": given, "session": self.session, "compact": compact}
+        return dict(self.link.read("call_tool", params, apology, slow=name not in READING_TOOLS))
+
+
+class RemoteTurnBudget(TurnBudget):
+    """The sidecar's engine compacts, under its cap. Without an answer the list stays as it is."""
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._turn = call, os.urandom(8).hex()
+        self._usage: Json | None = None
+        self.attempts, self.max_attempts, self.retained = 0, DEFAULT_ATTEMPTS, None
+
+    def preflight(self, messages: list[Any]) -> list[Any]:
+        return self._compact("preflight", messages) or messages
+
+    def before_request(self, messages: list[Any]) -> list[Any]:
+        return self._compact("before_request", messages) or messages
+
+    def after_overflow(self, messages: list[Any]) -> list[Any] | None:
+        return self._compact("after_overflow", messages)
+
+    def record_usage(self, usage: Any) -> None:
+        usage = usage.model_dump() if hasattr(usage, "model_dump") else usage
+        self._usage = dict(usage) if isinstance(usage, Mapping) else None
+
+    def _compact(self, moment: Moment, messages: list[Any]) -> list[Any] | None:
+        usage, self._usage = self._usage, None
+        if not (reply := self._call.compact_messages(self._turn, moment, messages, usage, True)):
+            return None
+        self.attempts, self.max_attempts = reply["attempts"], reply["max_attempts"]
+        self.retained = reply["retained"]
+        return cast(list[Any] | None, reply["messages"])
+
+
+class RemoteCall(Call):
+    """The sidecar never hears of a guest's. After a reconnect the model is briefed again."""
+
+    def __init__(self, link: Link, settings: Settings, id: str | None, *, owner: bool) -> None:
+        self.id, self._link = call_id(id), link
+        self.owner = self._is_open = owner is True
+        self.settings, self.clock, self.workers = settings, utc_now, shared
+        self.may_lose_replies = True
+        self.tools = RemoteToolbox(link, self.id, self.owner)
+        if self.owner:
+            link.open_session(self.id)
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._link.close_session(self.id)
+
+    def now(self) -> None:
+        return None
+
+    def listen(self, ring: Callable[[], None]) -> Callable[[], None]:
+        def hear(event: Event) -> None:
+            if event.kind not in _NO_NEWS:
+                ring()
+
+        return self._link.subscribe(hear)
+
+    def begin_turn(self) -> TurnBudget:
+        return RemoteTurnBudget(self)
+
+    def report(self, code: str, cause: str) -> None:
+        log.warning("%s", Problem[code.upper()].because(cause))  # The link may be the problem.
+        self._send(REQUESTS["report"], {"code": code, "cause": cause})
+
+    def confirm_injection(self, id: int) -> None:
+        connection, id = divmod(id, _EACH_CONNECTION)
+        if connection == self._link.connections:
+            self._send(REQUESTS["confirm_injection"], {"id": id})
+
+    def _send(self, request: Request, given: Json) -> Any:
+        link, name, params = self._link, request.wire_name, given | {"session": self.id}
+        if request.manner == "stored" and self.owner:
+            return request.result_from(self._store(request, params))
+        if not self._is_open:
+            return None
+        if request.manner == "told":
+            return link.tell(name, params)
+        answer = request.result_from(link.read(name, params, nothing, slow=request.is_slow))
+        if isinstance(answer, Injection):
+            return replace(answer, id=link.connections * _EACH_CONNECTION + answer.id)
+        return answer
+
+    def _store(self, request: Request, params: Json) -> Any:
+        send = self._link.record if request.takes_a_key else self._link.write
+        try:
+            return send(request.wire_name, params)
+        except InputError:
+            if request.name != "store_turn":
+                raise
+        # A turn may outlast its session. If the mistake is the caller's, this raises it again.
+        return send("add_turn", params | {"session": None, "label": self.id})
+
+    forward(REQUESTS, vars(), _send)
+
+
+@dataclass
+class RemoteParts:
+    link: Link
+    settings: Settings
+
+    def open_call(self, id: str | None, *, owner: bool) -> Call:
+        return RemoteCall(self.link, self.settings, id, owner=owner)
