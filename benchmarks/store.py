@@ -39,7 +39,7 @@ def measure(folder, records):
         )
         for name, target, pair, rounds in (
             ("recent_context(), warm", 4, (ctx.recent_context, plain_read), 5000),
-            ("durable write", 3, (write, plain_write), 500),
+            ("durable write", 2, (write, plain_write), 500),
         ):
             ours, floor = medians(*pair, rounds=rounds)
             print(

@@ -129,3 +129,14 @@ visit()
 os._exit(0)
 """
     check(state, script, 40)
+
+
+def test_a_child_does_not_keep_the_lock_of_a_parent_that_died(state):
+    script = """
+from voice_context._base.files import file_lock
+with file_lock(f"{state}/.lock", 1):
+    if os.fork():
+        os._exit(0)
+    write(ctx, "child", 3)
+"""
+    check(state, script, 3)

@@ -2,14 +2,18 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from io import BufferedWriter
+from contextlib import contextmanager, suppress
+from io import BufferedWriter, FileIO
 from typing import NamedTuple
 
 from voice_context._base import limits
 
 _NO_WAIT = getattr(os, "O_NONBLOCK", 0)  # Opening a named pipe must not hang.
+_NO_LINK = getattr(os, "O_NOFOLLOW", 0)
+
+_locked: set[FileIO] = set()
 
 
 class Snapshot(NamedTuple):
@@ -48,9 +52,34 @@ def replacing(path: str | os.PathLike[str], mode: int = 0o600) -> Iterator[Buffe
             os.unlink(staged)
 
 
-def file_lock(path: str | os.PathLike[str], timeout: float) -> AbstractContextManager[object]:
+@contextmanager
+def file_lock(path: str | os.PathLike[str], timeout: float) -> Iterator[None]:
     """Held between threads and processes, and freed if its holder dies. Raises TimeoutError."""
-    from filelock import FileLock
+    # Not `FileLock`, which takes a tenth of a write's time and brings back a deleted directory.
+    from filelock import lock_descriptor, unlock_descriptor
 
-    os.stat(os.path.dirname(path))  # It would otherwise bring back a deleted directory.
-    return FileLock(path, timeout, mode=0o600, poll_interval=0.001, fallback_to_soft=False)
+    deadline = time.monotonic() + timeout
+    while True:
+        with FileIO(os.open(path, os.O_RDWR | os.O_CREAT | _NO_LINK, 0o600)) as file:
+            if lock_descriptor(file.fileno(), blocking=False):
+                _locked.add(file)
+                try:
+                    yield
+                    return
+                finally:
+                    _locked.discard(file)
+                    if not file.closed:
+                        unlock_descriptor(file.fileno())
+        if time.monotonic() >= deadline:
+            raise TimeoutError(f"{path} is locked")
+        time.sleep(0.001)
+
+
+def _leave_locks_to_parent() -> None:
+    """A forked child would otherwise keep them held after its parent has died."""
+    while _locked:
+        _locked.pop().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_locks_to_parent)

@@ -6,8 +6,8 @@ import re
 import sqlite3
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
 import orjson
@@ -86,15 +86,11 @@ def explain(error: BaseException, directory: Path) -> StoreError:
 
 class SQLite:
     def __init__(self, directory: Path) -> None:
-        self.directory, self._path = directory, os.path.join(directory, JOURNAL_FILE)
-        self.name = os.path.realpath(self._path)
-        # Making a lock costs more than taking it. A forked child needs its own.
-        self._write_lock = cache(
-            lambda pid, timeout: file_lock(directory / WRITE_LOCK_FILE, timeout)
-        )
+        self.directory, self.path = directory, os.path.join(directory, JOURNAL_FILE)
+        self.name = os.path.realpath(self.path)
 
     def exists(self) -> bool:
-        return os.path.exists(self._path)
+        return os.path.exists(self.path)
 
     def is_erased(self) -> bool:
         return not os.path.isdir(self.directory)
@@ -112,10 +108,10 @@ class SQLite:
     def write(self, timeout: float) -> Iterator["_Transaction"]:
         with self._explained():
             self.make_directory()
-            with self._write_lock(os.getpid(), timeout):
+            with self._write_lock(timeout):
                 if (address := self._address()) is None:
-                    connections.create(self._path)
-                    address = (self._path, os.stat(self._path).st_ino)
+                    connections.create(self.path)
+                    address = (self.path, os.stat(self.path).st_ino)
                 with connections.borrowed(address) as db:
                     migrate(db)  # A newer release may have upgraded it since we connected.
                     connections.begin_writing(db, timeout)
@@ -181,7 +177,7 @@ class SQLite:
             shutil.rmtree(self.directory.rename(doomed))
 
     def close(self) -> None:
-        connections.release(self._path)
+        connections.release(self.path)
 
     def make_directory(self) -> None:
         if not os.path.isdir(self.directory):
@@ -189,31 +185,31 @@ class SQLite:
 
     def start_from(self, copy: Path) -> None:
         with self._explained():
-            connections.create(self._path, copy_of=copy)
+            connections.create(self.path, copy_of=copy)
 
     def replace_with(self, other: "SQLite", aside: Path) -> None:
         """Take over that journal, which is closed, and move this one `aside`."""
-        with self._explained(), file_lock(self.directory / WRITE_LOCK_FILE, limits.LOCK_SECONDS):
+        with self._explained(), self._write_lock(limits.LOCK_SECONDS):
             self.close()
             for suffix in ("-wal", "-shm", ""):
                 with suppress(FileNotFoundError):
-                    os.replace(f"{self._path}{suffix}", f"{aside}{suffix}")
-            os.replace(other._path, self._path)
+                    os.replace(f"{self.path}{suffix}", f"{aside}{suffix}")
+            os.replace(other.path, self.path)
+
+    def _write_lock(self, timeout: float) -> AbstractContextManager[None]:
+        return file_lock(os.path.join(self.directory, WRITE_LOCK_FILE), timeout)
 
     def _address(self) -> connections.Address | None:
         try:
-            return self._path, os.stat(self._path).st_ino
+            return self.path, os.stat(self.path).st_ino
         except FileNotFoundError:
             return None
 
     def _signal(self) -> None:
         """Wake the watchers. SQLite's own files change before a commit is visible, too early."""
-        with suppress(OSError):
-            descriptor = os.open(self.directory / SIGNAL_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.write(descriptor, b"\n")
-            finally:
-                os.close(descriptor)
+        path = os.path.join(self.directory, SIGNAL_FILE)
+        with suppress(OSError), FileIO(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            file.write(b"\n")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -23,8 +23,7 @@ from voice_context._journal.values import (
     keep_passage,
 )
 
-_NAMES = ("id", "type", "status", "at", "fields", "source", "version")
-_COLUMNS = ", ".join(_NAMES)
+_COLUMNS = "id, type, status, at, fields, source, version"
 _TEXT = f"coalesce(text, {PASSAGE})"  # Format 1 kept a text in its row.
 _BEST_FIRST = "ORDER BY rank DESC, row DESC"
 _ALL = 2**31
@@ -43,9 +42,11 @@ def named_versions(wanted: Collection[tuple[str, int]]) -> tuple[str, list[str],
 
 
 def _item(row: Sequence[Any]) -> Item:
-    known = dict(zip(_NAMES, row, strict=True))
-    known.update(at=from_epoch(known["at"]), fields=orjson.loads(known["fields"]))
-    return Item(**known)
+    id, type, status, at, fields, source, version = row
+    at, fields = from_epoch(at), orjson.loads(fields)
+    return Item(
+        id=id, type=type, status=status, at=at, fields=fields, source=source, version=version
+    )
 
 
 def _origin(item: Item) -> tuple[object, object]:

@@ -51,7 +51,8 @@ def read_state(tx: Transaction) -> State:
 
 
 def stored_form(state: State) -> list[object]:
-    return [dumps(v) if isinstance(v, dict) else v for v in vars(state).values()]
+    as_text = {"totals": dumps(state.totals), "extras": dumps(state.extras)}
+    return list((vars(state) | as_text).values())
 
 
 def save_state(tx: Transaction, values: list[object]) -> None:

@@ -114,6 +114,8 @@ class _Publisher:
     def __init__(self, mirror: Mirror, journal: Journal) -> None:
         self._mirror, self._journal, self._file = mirror, journal, StateFile(mirror.directory)
         self._published: bytes | None = None
+        self._seen: bytes | None = None
+        """The last content that the journal was found to know, to spare asking again."""
 
     def adopt(self) -> None:
         """Take in what a crash left displaced, then the file itself."""
@@ -163,7 +165,7 @@ class _Publisher:
         """Whether the displaced file held an edit."""
         for attempt in range(10):
             found = read_file(self._file.displaced)
-            if found is None or self._journal.revisions.has_seen(found.content):
+            if found is None or self._has_seen(found):
                 return False
             if (reason := self._adopt(found)) is None:
                 return True
@@ -174,6 +176,11 @@ class _Publisher:
         self._report(f"The state file was set aside as {aside.name}: {reason}.")
         return False
 
+    def _has_seen(self, found: Snapshot) -> bool:
+        if found.content != self._seen and self._journal.revisions.has_seen(found.content):
+            self._seen = found.content
+        return found.content == self._seen
+
     def _report(self, problem: str) -> None:
         log.warning("%s", message := self._mirror.cleaner.masked(problem))
         self._journal.events.add("problem", self._mirror.clock(), {"message": message})
@@ -181,7 +188,7 @@ class _Publisher:
     def _adopt(self, found: Snapshot) -> str | None:
         """Merge a file into the journal, once. Returns why not, if it is broken."""
         journal = self._journal
-        if journal.revisions.has_seen(found.content):
+        if self._has_seen(found):
             return None
         try:
             merge, revision = self._mirror.plan(found, journal)
