@@ -12,6 +12,9 @@ from typing import Any, Literal, Protocol
 Row = tuple[Any, ...]
 WordIndex = Literal["search_words", "summary_words"]
 """Each lists the rows of one table, `search_documents` or `summaries`, by their words."""
+Tests = tuple[str, Sequence[object]]
+"""Conditions to append to a WHERE clause, each after AND, and their values."""
+NO_TESTS: Tests = ("", ())
 
 
 class Transaction(Protocol):
@@ -22,6 +25,12 @@ class Transaction(Protocol):
 
     def run(self, sql: str, *values: object) -> None:
         """A statement whose result is not needed, so that it may travel with the next."""
+
+    def lateral(self, table: str, choice: str) -> str:
+        """SQL that joins each row so far with the rows of `table` that `choice` selects for it.
+
+        `choice` is what follows WHERE, with a LIMIT. More conditions may follow, after AND.
+        """
 
     def last_number(self, table: Literal["events"]) -> int:
         """The last that was given to a row of this person's, even if that row is gone."""
@@ -36,13 +45,13 @@ class Transaction(Protocol):
         index: WordIndex,
         groups: Sequence[Sequence[str]],
         limit: int,
-        condition: str = "",
-        values: Sequence[object] = (),
+        of_key: Tests = NO_TESTS,
+        of_document: Tests = NO_TESTS,
     ) -> list[int]:
         """The highest keys of the rows that hold a word of every group, by Porter's stems.
 
         A word that ends in `*` stands for every stem that starts with the stem of the rest.
-        `condition` starts with AND, and tests `key` or other columns of `search_documents`.
+        `of_key` may test only `key`, which spares looking up each row of `search_documents`.
         """
 
     def damage(self) -> str | None:

@@ -15,7 +15,7 @@ from psycopg.pq import TransactionStatus
 from voice_context._base import limits
 from voice_context._base.errors import StoreBusy, StoreError
 from voice_context._base.lazy import cached_property
-from voice_context._db.backend import Row, WordIndex
+from voice_context._db.backend import NO_TESTS, Row, Tests, WordIndex
 from voice_context._db.postgres_schema import MIGRATIONS, SCHEMA, TABLES
 from voice_context._db.postgres_server import Connection, Server, server_at
 from voice_context._language.words import stem
@@ -153,6 +153,10 @@ class _Transaction:
     def run(self, sql: str, *values: object) -> None:
         self._waiting.append((sql, values))
 
+    def lateral(self, table: str, choice: str) -> str:
+        # Written as for SQLite, the subquery would run for every pair of rows.
+        return f"CROSS JOIN LATERAL (SELECT * FROM {table} WHERE {choice}) {table} WHERE TRUE"
+
     def last_number(self, table: str) -> int:
         return sum(n for (n,) in self.rows("SELECT last FROM numbers WHERE name = ?", table))
 
@@ -170,8 +174,8 @@ class _Transaction:
         index: WordIndex,
         groups: Sequence[Sequence[str]],
         limit: int,
-        condition: str = "",
-        values: Sequence[object] = (),
+        of_key: Tests = NO_TESTS,
+        of_document: Tests = NO_TESTS,
     ) -> list[int]:
         holders, stems = [], []
         for group in groups:
@@ -183,13 +187,15 @@ class _Transaction:
                 distinct = "DISTINCT " * word.endswith("*")
                 each.append(f"SELECT {distinct}key FROM {index} WHERE {test}")
             holders.append(f"({' UNION '.join(each)})")
-        if condition and not condition.startswith(" AND key "):
-            document = f"SELECT TRUE FROM search_documents WHERE key = held.key{condition}"
-            condition = f" AND ({document})"
+        tests = of_key[0]
+        if of_document[0]:
+            tests += (
+                f" AND (SELECT TRUE FROM search_documents WHERE key = held.key{of_document[0]})"
+            )
         [(keys,)] = self.rows(
             f"SELECT ARRAY(SELECT key FROM ({' INTERSECT '.join(holders)}) held "
-            f"WHERE TRUE{condition} ORDER BY key DESC LIMIT ?)",
-            *(*stems, *values, limit),
+            f"WHERE TRUE{tests} ORDER BY key DESC LIMIT ?)",
+            *(*stems, *of_key[1], *of_document[1], limit),
         )
         return list(keys)
 

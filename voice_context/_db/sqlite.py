@@ -17,7 +17,7 @@ from voice_context._base.errors import StoreBusy, StoreError
 from voice_context._base.files import file_lock
 from voice_context._base.locate import JOURNAL_FILE, STATE_FILE
 from voice_context._db import sqlite_connections as connections
-from voice_context._db.backend import Row, Transaction, WordIndex
+from voice_context._db.backend import NO_TESTS, Row, Tests, Transaction, WordIndex
 from voice_context._db.sqlite_schema import migrate
 from voice_context._db.vectors import discard_vectors
 
@@ -248,6 +248,9 @@ class _Transaction:
     def run(self, sql: str, *values: object) -> None:
         self.rows(sql, *values)
 
+    def lateral(self, table: str, choice: str) -> str:
+        return f"CROSS JOIN {table} WHERE {table}.row IN (SELECT row FROM {table} WHERE {choice})"
+
     def last_number(self, table: str) -> int:
         return sum(n for (n,) in self.rows("SELECT seq FROM sqlite_sequence WHERE name = ?", table))
 
@@ -263,19 +266,19 @@ class _Transaction:
         index: WordIndex,
         groups: Sequence[Sequence[str]],
         limit: int,
-        condition: str = "",
-        values: Sequence[object] = (),
+        of_key: Tests = NO_TESTS,
+        of_document: Tests = NO_TESTS,
     ) -> list[int]:
         # Quoted, a word is never syntax; and the tokeniser lets no quote mark through.
         either = ('("' + '" OR "'.join(group) + '")' for group in groups)
         wanted = " AND ".join(either).replace('*"', '"*')
-        only_keys = not condition or condition.startswith(" AND key ")
-        join = "" if only_keys else f"CROSS JOIN search_documents ON key = {index}.rowid"
+        join = f"CROSS JOIN search_documents ON key = {index}.rowid" if of_document[0] else ""
         # One string for all of them is several times faster than a row for each.
         [(joined,)] = self.rows(
             f"SELECT group_concat(key) FROM (SELECT {index}.rowid AS key FROM {index} {join} "
-            f"WHERE {index} MATCH ?{condition} ORDER BY {index}.rowid DESC LIMIT ?)",
-            *(wanted, *values, limit),
+            f"WHERE {index} MATCH ?{of_key[0]}{of_document[0]} "
+            f"ORDER BY {index}.rowid DESC LIMIT ?)",
+            *(wanted, *of_key[1], *of_document[1], limit),
         )
         keys: list[int] = orjson.loads(f"[{joined or ''}]")
         return keys

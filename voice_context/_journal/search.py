@@ -15,7 +15,7 @@ import orjson
 from voice_context._base.records import Item, Turn
 from voice_context._base.text import is_question
 from voice_context._base.times import from_epoch
-from voice_context._db.backend import Transaction
+from voice_context._db.backend import NO_TESTS, Tests, Transaction
 from voice_context._journal.values import PASSAGE, conditions
 from voice_context._language import english
 from voice_context._language.words import words
@@ -43,14 +43,6 @@ class Filters:
     until: datetime | None = None
     session: str | None = None
     type: str | None = None
-
-    def _sql(self) -> tuple[str, list[object]]:
-        """Conditions to append to a WHERE clause, and their values."""
-        if (self.since, self.until, self.session, self.type) == (None,) * 4:
-            return "", []  # A search asks for each of its words.
-        thread = None if self.session is None else _session_thread(self.session)
-        span = {"at >= ?": self.since, "at <= ?": self.until}
-        return conditions(span | {"thread = ?": thread, "type = ?": self.type})
 
     def admit(self, item: Item) -> bool:
         return (
@@ -148,7 +140,7 @@ class SearchIndex:
             query = f"SELECT key, words FROM search_documents ORDER BY key {order} LIMIT 20"
             for key, held in self._tx.rows(query):
                 if held and not self._tx.holding(
-                    "search_words", [held.split()[:1]], 1, " AND key = ?", [key]
+                    "search_words", [held.split()[:1]], 1, of_key=(" AND key = ?", [key])
                 ):
                     return "some records cannot be found by their words"
         return None
@@ -159,12 +151,12 @@ class SearchIndex:
 
     def holding(self, groups: Sequence[Sequence[str]], filters: Filters, limit: int) -> list[int]:
         """Keys of the last documents that fit the filters and hold a word of every group."""
-        return self._tx.holding("search_words", groups, limit, *filters._sql())
+        return self._tx.holding("search_words", groups, limit, of_document=_tests(filters))
 
     def holding_among(self, words: Sequence[str], limit: int, *, talk: bool) -> list[int]:
         """Keys of the last turns, or else items, that hold all the words."""
         groups, kind = [[word] for word in words], f" AND key / {STRIDE} % 2 = ?"
-        return self._tx.holding("search_words", groups, limit, kind, [int(not talk)])
+        return self._tx.holding("search_words", groups, limit, of_key=(kind, [int(not talk)]))
 
     def seq_of(self, key: int) -> int:
         return int(self._tx.rows("SELECT seq FROM search_documents WHERE key = ?", key)[0][0])
@@ -174,7 +166,7 @@ class SearchIndex:
         return int(self._tx.rows(query, (thread_of(key) + 1) * STRIDE)[0][0])
 
     def between(self, start: float, end: float, filters: Filters, limit: int) -> list[int]:
-        tests, values = filters._sql()
+        tests, values = _tests(filters)
         query = (
             f"SELECT key FROM search_documents WHERE at >= ? AND at < ?{tests} "
             "ORDER BY at DESC LIMIT ?"
@@ -182,14 +174,14 @@ class SearchIndex:
         return [key for (key,) in self._tx.rows(query, start, end, *values, limit)]
 
     def newest(self, filters: Filters) -> Iterator[Document]:
-        tests, values = filters._sql()
+        tests, values = _tests(filters)
         query = (
             f"SELECT {_COLUMNS} FROM search_documents WHERE TRUE{tests} ORDER BY at DESC, key DESC"
         )
         return map(Document._make, self._tx.stream(query, *values))
 
     def newest_with_words(self, filters: Filters, limit: int) -> list[tuple[Document, list[str]]]:
-        tests, values = filters._sql()
+        tests, values = _tests(filters)
         query = (
             f"SELECT {_COLUMNS}, words FROM search_documents WHERE TRUE{tests} "
             "ORDER BY at DESC, key DESC LIMIT ?"
@@ -216,7 +208,7 @@ class SearchIndex:
 
     def last_call(self, filters: Filters, other_than: str | None) -> Filters | None:
         """The filters, narrowed to the last stretch of talk that fits them in another session."""
-        tests, values = replace(filters, type="turn")._sql()
+        tests, values = _tests(replace(filters, type="turn"))
         query = (
             f"SELECT key, thread FROM search_documents WHERE thread <> ?{tests} "
             "ORDER BY at DESC, key DESC LIMIT 1"
@@ -231,7 +223,7 @@ class SearchIndex:
         return None
 
     def documents(self, keys: Collection[int], filters: Filters) -> dict[int, Document]:
-        tests, values = filters._sql()
+        tests, values = _tests(filters)
         # Apart, or the filters' indexes would tempt the planner away from the keys.
         rows = f"SELECT * FROM search_documents WHERE key IN ? LIMIT {len(keys)}"
         query = f"SELECT {_COLUMNS} FROM ({rows}) d WHERE TRUE{tests}"
@@ -259,6 +251,14 @@ class SearchIndex:
                 yield key, f"{speaker}: {said}" if speaker else said or ""
             else:
                 yield key, text or ". ".join(_values(orjson.loads(fields)))
+
+
+def _tests(filters: Filters) -> Tests:
+    if (filters.since, filters.until, filters.session, filters.type) == (None,) * 4:
+        return NO_TESTS  # A search asks for each of its words.
+    thread = None if filters.session is None else _session_thread(filters.session)
+    span = {"at >= ?": filters.since, "at <= ?": filters.until}
+    return conditions(span | {"thread = ?": thread, "type = ?": filters.type})
 
 
 def _session_thread(session: str) -> str:
