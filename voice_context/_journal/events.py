@@ -30,7 +30,7 @@ class Lease(NamedTuple):
     session: str
     host: str
     pid: int
-    until: float | None
+    until: float
 
 
 class Events:
@@ -111,8 +111,9 @@ class Events:
         )
 
     def leases(self) -> list[Lease]:
-        rows = self._tx.rows("SELECT id, host, pid, lease_until FROM live_sessions")
-        return list(map(Lease._make, rows))
+        """One from format 1 has no end, and counts as lapsed."""
+        query = "SELECT id, host, pid, lease_until FROM live_sessions WHERE lease_until IS NOT NULL"
+        return list(map(Lease._make, self._tx.rows(query)))
 
     def renew(self, lease: Lease, at: datetime) -> None:
         self.end_lease(lease.session)
