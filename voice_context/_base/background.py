@@ -157,7 +157,6 @@ class Workers:
 
 
 shared = Workers("shared")
-off_loop, writes = shared.run, shared.writes  # TEMP
 unhurried = Pool("backlog", threads=2, stuck_seconds=0.2)
 
 

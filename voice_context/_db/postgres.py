@@ -26,8 +26,6 @@ _BATCH = 500
 _STEM_CHARS = 100
 _STEPS = len(MIGRATIONS)
 _INDEXED = {"search_words": ("search_documents", "key"), "summary_words": ("summaries", "row")}
-# SQLite's way to write a lateral join. PostgreSQL would run its subquery for every pair of rows.
-_ROWS_FOR_EACH = re.compile(r"CROSS JOIN (\w+) WHERE \1.row IN \(SELECT row (.*? LIMIT \?)\)")
 
 Statement = tuple[str, tuple[object, ...]]
 
@@ -221,5 +219,4 @@ def _stem(word: str) -> str:
 @lru_cache(maxsize=1_000)
 def _translated(sql: str) -> str:
     numbers = itertools.count(1)
-    sql = _ROWS_FOR_EACH.sub(r"CROSS JOIN LATERAL (SELECT * \2) \1 WHERE TRUE", sql)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql.replace("IN ?", "= ANY(?)"))

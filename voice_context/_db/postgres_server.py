@@ -167,8 +167,7 @@ class Server:
 
     def _close(self) -> None:
         if self._pool and self._pid == os.getpid():
-            for pool in (background.writes, background.unhurried):
-                pool.drain()
+            background.drain_all()
             self._pool.close(1)
 
     @contextmanager

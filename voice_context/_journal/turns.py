@@ -194,25 +194,27 @@ class Turns:
     def remarks(self, wanted: Collection[tuple[str, int]]) -> list[tuple[str, int, Turn]]:
         """For these versions, in the order that they appeared: the id, version and each remark."""
         condition, *values = named_versions(wanted)
+        first = self._tx.lateral(
+            "turns",
+            "role = 'user' AND at BETWEEN item.at AND item.at + ? "
+            "AND (at > item.at OR row > item.after_turn) ORDER BY at, row LIMIT ?",
+        )
         query = (
             f"SELECT item.id, item.version, {_COLUMNS} FROM "
             f"(SELECT id, version, at, row, after_turn FROM items WHERE {condition}) item "
-            "CROSS JOIN turns WHERE turns.row IN (SELECT row FROM turns "
-            "WHERE role = 'user' AND at BETWEEN item.at AND item.at + ? "
-            "AND (at > item.at OR row > item.after_turn) ORDER BY at, row LIMIT ?) "
-            "AND NOT detached ORDER BY item.at, item.row, turns.at, turns.row"
+            f"{first} AND NOT detached ORDER BY item.at, item.row, turns.at, turns.row"
         )
         rows = self._tx.rows(query, *values, REMARK_SECONDS, REMARKS) if wanted else []
         return [(id, version, _turn(turn)) for id, version, *turn in rows]
 
     def remarked_on(self, ids: Collection[str]) -> dict[str, list[tuple[str, int]]]:
         """For each of these turns that is a remark, the versions that it follows, nearest first."""
-        query = (
-            "SELECT items.id, version FROM turns CROSS JOIN items WHERE items.row IN (SELECT row "
-            "FROM items WHERE at BETWEEN turns.at - ? AND turns.at "
-            "AND (at < turns.at OR after_turn < turns.row) ORDER BY at DESC, row DESC LIMIT ?) "
-            "AND turns.id IN ? AND role = 'user'"
+        last = self._tx.lateral(
+            "items",
+            "at BETWEEN turns.at - ? AND turns.at "
+            "AND (at < turns.at OR after_turn < turns.row) ORDER BY at DESC, row DESC LIMIT ?",
         )
+        query = f"SELECT items.id, version FROM turns {last} AND turns.id IN ? AND role = 'user'"
         near = self._tx.rows(query, REMARK_SECONDS, REMARKS, list(ids)) if ids else []
         found = defaultdict(list)
         for id, version, turn in reversed(self.remarks(near)):

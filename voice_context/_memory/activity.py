@@ -187,11 +187,9 @@ _leases = _Leases()
 
 
 def _is_held_elsewhere(lease: Lease) -> bool:
-    if lease.until is not None and lease.until < time.time():
+    if lease.until < time.time():
         return False
-    if lease.host not in ("", host_name()):
+    if lease.host != host_name():
         return True
-    if lease.pid == os.getpid():
-        return False
-    running = is_running(lease.pid)  # On this machine a killed process need not be waited out.
-    return lease.until is not None if running is None else running
+    # On this machine a killed process need not be waited out.
+    return lease.pid != os.getpid() and is_running(lease.pid) is not False
