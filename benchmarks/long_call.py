@@ -195,7 +195,7 @@ class Replay:
             yield app
 
     async def play(self, app):
-        moment, notes = self.moment, len(app.call.notes)
+        moment, injections = self.moment, len(app.call.injections)
         if moment.event:
             self.write(moment.event)
         if moment.user:
@@ -203,7 +203,7 @@ class Replay:
         else:
             await asyncio.sleep(TICK_SECONDS * (3 if moment.event else 1))
             await app.round_trip()
-            tokens = sum(map(o200k, app.call.notes[notes:]))
+            tokens = sum(map(o200k, app.call.injections[injections:]))
             if moment.minute - SILENCE[0] >= IDLE_MINUTES:
                 self.tally.while_idle += tokens
             else:
@@ -222,7 +222,7 @@ class Replay:
             raise RuntimeError(f"The stand-in refused an event: {call.errors[0]}")
         for tool in call.session["tools"]:
             self.tally.declared += o200k(as_sent(tool))
-        self.tally.injected += sum(map(o200k, call.notes))
+        self.tally.injected += sum(map(o200k, call.injections))
         used = [item for item in call.items if item["type"].startswith("function_call")]
         self.tally.tool_use += sum(o200k(text_of(item)) for item in used)
 

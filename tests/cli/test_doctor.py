@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from tests.helpers.cli import run
 from voice_context._cli.app import app
-from voice_context._sidecar.files import Claim
+from voice_context._sidecar.files import claimed
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +67,7 @@ def test_warnings_come_with_a_fix(ctx, clock, state):
 
 def test_a_running_sidecar(ctx, state):
     ctx.add_result("Deployed")
-    with closing(Claim(state)):
+    with claimed(state):
         (state / "sidecar.json").write_text('{"pid": 77}')
         assert "Running as process 77" in command("doctor")
 

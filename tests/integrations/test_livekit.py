@@ -179,7 +179,7 @@ async def test_a_guest_gets_nothing_even_from_the_owners_agent_and_tool_list(ctx
     assert not model.blocks() and not model.tools and not talk(ctx)
 
 
-async def test_a_pause_stops_notes_and_recording(ctx, context):
+async def test_a_pause_stops_injections_and_recording(ctx, context):
     model = FakeLLM()
     async with started(offline_session(model), context) as session:
         ctx.pause()
@@ -284,7 +284,9 @@ async def test_adding_memory_twice_or_late_is_refused(ctx):
     await session.aclose()
 
 
-async def test_a_livekit_that_keeps_its_tools_elsewhere_still_gets_notes(ctx, monkeypatch, caplog):
+async def test_a_livekit_that_keeps_its_tools_elsewhere_still_gets_injections(
+    ctx, monkeypatch, caplog
+):
     ctx.set_pending("Paste the launch post")
     model = FakeLLM()
     session = offline_session(model)
@@ -294,7 +296,7 @@ async def test_a_livekit_that_keeps_its_tools_elsewhere_still_gets_notes(ctx, mo
     )
     async with started(session, ctx):
         await session.run(user_input="Hello")
-    assert model.blocks() and "no memory tools" in caplog.text
+    assert model.blocks() and "(no_tools in" in caplog.text
     await eventually(lambda: noted(ctx, "session_ended"))
 
 

@@ -67,16 +67,16 @@ async def with_gemini(context, folder, *replies, model="gemini-3.8-live"):
 
 async def test_openai_is_told_silently_between_turns_and_calls_the_tools(ctx, context):
     async with with_openai(context, Call("recent_context"), "The post.") as (_, _, call):
-        await eventually(lambda: call.notes)
-        assert "launch post" in call.notes[0] and not call.sent("response.create")
+        await eventually(lambda: call.injections)
+        assert "launch post" in call.injections[0] and not call.sent("response.create")
         call.start_speaking()
         await asyncio.sleep(0.1)
         ctx.add_result("Pricing page deployed")
         await asyncio.sleep(A_FEW_LOOKS)
-        assert len(call.notes) == 1
+        assert len(call.injections) == 1
         call.stop_speaking("What is pending?")
-        await eventually(lambda: len(call.notes) == 2)
-    assert "Pricing page" in call.notes[1] and "launch post" not in call.notes[1]
+        await eventually(lambda: len(call.injections) == 2)
+    assert "Pricing page" in call.injections[1] and "launch post" not in call.injections[1]
     assert json.loads(call.windows[1].answers[0])["pending_action"]["kind"] == "paste"
     assert len(call.responses) == 2 and not call.sent("conversation.item.delete")
     assert talk(ctx) == [("user", "What is pending?"), ("assistant", "The post.")]
@@ -88,17 +88,17 @@ async def test_openai_is_briefed_again_after_a_reconnect_a_trim_and_a_handoff(ct
         call.close(1011)
         call = await provider.call(1)
         await eventually(lambda: len(noted(ctx, "injection")) == 2)
-        assert len(call.notes) == 1
+        assert len(call.injections) == 1
 
         agent = session.current_agent
         await agent.update_chat_ctx(agent.chat_ctx.copy(exclude_instructions=True))
-        assert not call.notes
+        assert not call.injections
         call.say("Hello")
         await eventually(lambda: len(noted(ctx, "injection")) == 3)
 
         session.update_agent(Agent(instructions="Be expert."))
         await eventually(lambda: len(noted(ctx, "injection")) == 4)
-        assert len(call.notes) == 1 and "launch post" in call.notes[0]
+        assert len(call.injections) == 1 and "launch post" in call.injections[0]
         assert "recent_context" in call.tools
 
 
@@ -106,7 +106,7 @@ async def test_a_guest_a_pause_and_an_idle_call_put_nothing_on_the_wire(ctx, con
     async with with_openai(context, owner=False) as (_, _, call):
         call.say("What is pending?")
         await asyncio.sleep(A_FEW_LOOKS)
-    assert not call.notes and not call.tools and not talk(ctx)
+    assert not call.injections and not call.tools and not talk(ctx)
 
     ctx.pause()
     async with with_openai(context) as (_, _, call):
@@ -114,9 +114,9 @@ async def test_a_guest_a_pause_and_an_idle_call_put_nothing_on_the_wire(ctx, con
         clock.advance(hours=1)
         ctx.resume()
         await asyncio.sleep(A_FEW_LOOKS)
-        assert not call.notes
+        assert not call.injections
         call.say("I am back")
-        await eventually(lambda: call.notes)
+        await eventually(lambda: call.injections)
 
 
 async def test_gemini_is_told_silently_between_turns_and_calls_the_tools(ctx, context, tmp_path):
@@ -141,7 +141,9 @@ async def test_gemini_is_told_silently_between_turns_and_calls_the_tools(ctx, co
     assert talk(ctx) == [("user", "What is pending?"), ("assistant", "The post.")]
 
 
-async def test_a_gemini_that_takes_no_content_gets_its_notes_with_a_tool_reply(context, tmp_path):
+async def test_a_gemini_that_takes_no_content_gets_its_injections_with_a_tool_reply(
+    context, tmp_path
+):
     asks = Reply(calls=[("search_history", {"query": "garden"})])
     model = "gemini-3.1-flash-live-preview"
     async with with_gemini(context, tmp_path, asks, model=model) as (_, gemini):

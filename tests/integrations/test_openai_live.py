@@ -43,10 +43,10 @@ def results(monkeypatch):
 
 
 async def has_memory(ctx, wire, has_tools):
-    await eventually(lambda: wire.notes)
+    await eventually(lambda: wire.injections)
     ctx.add_result("Pricing page deployed")
-    await eventually(lambda: len(wire.notes) == 2)
-    assert "launch post" in wire.notes[0] and "Pricing page" in wire.notes[1]
+    await eventually(lambda: len(wire.injections) == 2)
+    assert "launch post" in wire.injections[0] and "Pricing page" in wire.injections[1]
     assert not wire.session.get("input")
     wire.says("input", "What is pending?")
     if has_tools:
@@ -75,7 +75,7 @@ async def test_pipecat_live(ctx, has_tools):
             await call.reply()
             await llm.reset_conversation()
             wire = await provider.call(1)
-            await eventually(lambda: "launch post" in str(wire.notes))
+            await eventually(lambda: "launch post" in str(wire.injections))
     assert talk(ctx) == [("user", "What is pending?"), ("assistant", "The post.")]
     assert not call.errors
 
@@ -98,7 +98,7 @@ async def test_livekit_live(ctx, delegation):
             assert talk(ctx) == [("user", "What is pending?")]
             await wire.sockets[0].close(1011)
             wire = await provider.call(1)
-            await eventually(lambda: "launch post" in str(wire.notes))
+            await eventually(lambda: "launch post" in str(wire.injections))
 
 
 async def test_an_unknown_duplex_service_is_reported(ctx):

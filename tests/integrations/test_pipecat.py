@@ -315,15 +315,15 @@ async def test_openai_is_told_silently_and_not_before_the_first_context(ctx, eit
         await asyncio.sleep(A_FEW_LOOKS)
         assert not wire.items
         await greeted(call)
-        await eventually(lambda: wire.notes)
+        await eventually(lambda: wire.injections)
         ctx.set_pending("Review the budget")
-        await eventually(lambda: len(wire.notes) == 2)
+        await eventually(lambda: len(wire.injections) == 2)
         assert len(wire.windows) == 1
         wire.say("What is next?")
         await asyncio.sleep(0.2)  # Pipecat loses a tool call that comes with the turn's own start.
         wire.resume()
         assert await call.reply() == "The budget."
-    briefing, update = wire.notes
+    briefing, update = wire.injections
     assert "Paste the launch post" in briefing and "Review the budget" in update
     assert len(wire.windows) == 3 and "Review the budget" in wire.windows[2].answers[0]
     assert not blocks(call.history.messages) and not call.errors
@@ -336,14 +336,14 @@ async def test_openai_keeps_its_own_tools_and_is_briefed_again_after_a_reset(ctx
         await greeted(call)
         wire = await provider.call()
         assert wire.tools == ["weather", *ctx.tools.names] and "clear" in wire.windows[1].text
-        await eventually(lambda: wire.notes)
+        await eventually(lambda: wire.injections)
         await call.llm.reset_conversation()
         ctx.add_result("Deployed")
         wire = await provider.call(1)
         await call.llm._create_response()
-        await eventually(lambda: wire.notes)
+        await eventually(lambda: wire.injections)
         await asyncio.sleep(A_FEW_LOOKS)
-    (briefing,) = wire.notes
+    (briefing,) = wire.injections
     assert "Paste the launch post" in briefing and "Deployed" in briefing
 
 
@@ -351,10 +351,10 @@ async def test_openai_tells_a_guest_nothing(ctx):
     async with openai_call(ctx, owner=False) as (call, provider):
         await greeted(call)
         await asyncio.sleep(A_FEW_LOOKS)
-    assert not provider.calls[0].notes and not provider.calls[0].tools and not said(ctx)
+    assert not provider.calls[0].injections and not provider.calls[0].tools and not said(ctx)
 
 
-async def test_notes_go_with_tool_replies_if_private_state_is_gone(ctx, monkeypatch, caplog):
+async def test_injections_go_with_tool_replies_if_private_state_is_gone(ctx, monkeypatch, caplog):
     monkeypatch.setattr(
         "voice_context.integrations._pipecat_live._OpenAI._busy", lambda self: self._llm._renamed
     )
@@ -442,7 +442,7 @@ async def test_gemini_is_briefed_once_more_after_a_dropped_connection(ctx, gemin
     assert service.call.context.count(OPENING) == 1 and "Paste the launch" in service.call.context
 
 
-async def test_a_cautious_gemini_gets_notes_at_the_start_and_in_tool_replies(ctx, gemini_call):
+async def test_a_cautious_gemini_gets_injections_at_the_start_and_in_tool_replies(ctx, gemini_call):
     replies = gemini.Reply("Hi."), gemini.Reply(calls=["describe_history"])
     async with gemini_call(ctx, *replies, model="gemini-3.1-flash-live") as (call, service):
         await greeted(call)

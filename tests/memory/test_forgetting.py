@@ -57,7 +57,7 @@ def test_an_injection_confirmed_after_the_forget(ctx):
     assert_gone(ctx)
 
 
-def test_a_queued_note_does_not_write_the_words_back(ctx, tmp_path):
+def test_a_queued_log_entry_does_not_write_the_words_back(ctx, tmp_path):
     draft = ctx.add_draft(f"The {WORD} trip")
     with VoiceContext(tmp_path / "other") as other:
         other.add_draft("Elsewhere")

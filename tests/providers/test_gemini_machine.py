@@ -461,7 +461,7 @@ def test_each_model_gets_its_channel(model, is_told, behavior):
 
 
 @pytest.mark.parametrize("id", [{"id": "1"}, {}])
-def test_the_apps_results_are_reported_without_our_notes(id):
+def test_the_apps_results_are_reported_without_our_injections(id):
     wire = Wire({**SETUP, "model": "models/unknown"})
     wire.play(READY, calls("weather", id="1", args={"city": "Oslo"}), calls(OURS, id="2"))
     wire.news = True

@@ -49,7 +49,7 @@ async def test_the_relay_token_opens_neither_rpc_nor_the_page(sidecar):
 
 
 async def test_the_read_token_cannot_write(sidecar):
-    writers = [name for name, method in METHODS.items() if method.needs_write]
+    writers = [name for name, method in METHODS.items() if method.grant == "write"]
     assert {"add_draft", "reset", "forget", "compact", "compact_messages"} <= set(writers)
     async with connect(f"{sidecar.rpc_url}?token={sidecar.tokens.read}", proxy=None) as socket:
         client = Client(socket)

@@ -135,7 +135,7 @@ async def test_no_word_crosses_between_two_calls(place, provider):
             assert "trombone" in await answer_to(bob, "I quit the orchestra")
             await answer_to(owner, "Hello")
         async with calling(sidecar, provider, place.token("alice", "relay")) as again:
-            await eventually(lambda: "diabetes" in str(again.call.notes))
+            await eventually(lambda: "diabetes" in str(again.call.injections))
     hers = str([alice.call.items, again.call.items, place.turns("alice")])
     his, owners = str([bob.call.items, place.turns("bob")]), str(owner.call.items)
     assert "I have diabetes" in place.turns("alice") and "I quit the orchestra" in his
@@ -154,7 +154,7 @@ async def test_a_write_on_one_sidecar_reaches_a_call_on_another(
     ):
         with RemoteContext(first.rpc_url, place.token("alice", "write")) as remote:
             await remote.aio.add_result("The refund went through")
-        await eventually(lambda: "refund" in str(alice.call.notes))
+        await eventually(lambda: "refund" in str(alice.call.injections))
     assert not [*tmp_path.glob("*/person-*"), *tmp_path.glob("*/token-secret")]
 
 
@@ -223,10 +223,12 @@ async def test_a_sideband_is_its_tokens_persons_and_outlasts_the_connection(
         async with rpc(sidecar, place.token("alice", "write")) as client:
             await client.call("set_pending", what="Collect the insulin")
             await client.call("attach", call_id="rtc_1", api_key=KEY, transcribe=True)
-        await eventually(lambda: call.notes and call.session["audio"]["input"]["transcription"])
+        await eventually(
+            lambda: call.injections and call.session["audio"]["input"]["transcription"]
+        )
         call.say("I have diabetes")
         await eventually(lambda: "I have diabetes" in place.turns("alice"))
-    assert "insulin" in call.notes[0] and "I have diabetes" not in place.turns(None)
+    assert "insulin" in call.injections[0] and "I have diabetes" not in place.turns(None)
 
 
 async def test_a_remote_call_keeps_its_tools_results_for_its_person(place):
@@ -448,7 +450,7 @@ async def test_calls_go_on_while_the_database_is_down(state, clock, postgres, pr
         async with asyncio.timeout(10):
             while "error" in await client.reply_to("add_result", subject="Refunded", key="1"):
                 await asyncio.sleep(0.1)
-        await eventually(lambda: "Refunded" in str(alice.call.notes))
+        await eventually(lambda: "Refunded" in str(alice.call.injections))
         switch(on=False)
         assert await answer_to(alice, "Still there?")
         switch(on=True)

@@ -176,7 +176,7 @@ async def test_a_turn_that_ends_at_our_call_leaves_no_reply_late(dial, gemini):
 
 
 @pytest.mark.parametrize("vertex", [False, True])
-async def test_search_on_vertex_leaves_only_the_notes(ctx, dial, gemini, vertex):
+async def test_search_on_vertex_leaves_only_the_injections(ctx, dial, gemini, vertex):
     async with dial(inject=True, vertex=vertex, tools=[{"google_search": {}}]) as app:
         await exchange(app, gemini)
         ctx.add_result("Pricing page deployed")
@@ -561,7 +561,9 @@ async def test_an_ephemeral_token_is_reported_and_briefed_again_as_news(ctx, dia
 
 
 @pytest.mark.parametrize("inject", [True, False])
-async def test_a_cautious_channel_is_reported_before_there_are_notes(ctx, dial, gemini, inject):
+async def test_a_cautious_channel_is_reported_before_there_are_injections(
+    ctx, dial, gemini, inject
+):
     ctx.pause()
     async with dial(CAUTIOUS, inject=inject) as app:
         await exchange(app, gemini)

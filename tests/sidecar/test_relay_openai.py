@@ -238,17 +238,17 @@ async def test_without_inject_there_are_only_tools(ctx):
     async with calling(ctx) as app:
         await app.say("Hello")
         assert await app.saw_nothing_of_ours()
-        assert app.call.notes == [] and OURS.name in app.call.tools
+        assert app.call.injections == [] and OURS.name in app.call.tools
 
 
 async def test_the_model_is_briefed_and_updated_without_being_asked_to_reply(ctx):
     async with calling(ctx, inject=True) as app:
         await app.say("Hello")
         ctx.add_result("Pricing page deployed")
-        await eventually(lambda: len(app.call.notes) == 2)
+        await eventually(lambda: len(app.call.injections) == 2)
         await app.say("Any news?")
         assert await app.saw_nothing_of_ours()
-    briefing, update = app.call.notes
+    briefing, update = app.call.injections
     assert briefing.startswith(OPENING) and PENDING in briefing
     assert "Pricing page deployed" in update and PENDING not in update
     assert app.call.sent("response.create") == []
@@ -269,10 +269,10 @@ async def test_an_injection_waits_for_the_end_of_a_reply(ctx):
         await app.until("response.output_audio.delta")
         ctx.add_result("Pricing page deployed")
         await asyncio.sleep(A_FEW_LOOKS)
-        assert len(app.call.notes) == 1
+        assert len(app.call.injections) == 1
         app.call.resume()
         assert (await app.reply()).status == "completed"
-        await eventually(lambda: "Pricing page deployed" in app.call.notes[-1])
+        await eventually(lambda: "Pricing page deployed" in app.call.injections[-1])
 
 
 @pytest.mark.parametrize("inject", [True, False])
@@ -283,7 +283,7 @@ async def test_injection_outlasts_a_window_that_rolls_off(ctx, clock, inject):
             clock.advance(minutes=1)
             await app.say("Something else")
             if inject and minute == 8:  # A refresh is due, and our minutes would outrun it.
-                await eventually(lambda: len(app.call.notes) == 2)
+                await eventually(lambda: len(app.call.injections) == 2)
     assert (PENDING in app.call.windows[-1].text) == inject
 
 
@@ -376,7 +376,7 @@ async def test_a_new_connection_learns_where_the_talk_stood_but_not_the_farewell
             assert (await first.until("error")).error.code == "session_expired"
         async with setup.connect() as second:
             assert await second.saw_nothing_of_ours()
-    [briefing] = second.call.notes
+    [briefing] = second.call.injections
     assert briefing.startswith(OPENING) and PENDING in briefing
     assert briefing.index("Which title do you like?") < briefing.index("The short title is better.")
     assert "bye" not in briefing.lower()
@@ -417,8 +417,10 @@ async def test_the_call_goes_on_when_the_store_fails(ctx, monkeypatch, caplog):
 async def test_a_refused_injection_is_reported_to_the_user_and_not_to_the_app(ctx, monkeypatch):
     monkeypatch.setattr("tests.helpers.standins.openai._ID_LENGTH", 12)
     async with calling(ctx, inject=True) as app:
-        [problem] = await eventually(lambda: recorded(ctx, "problem"))
-        assert "String too long" in problem["message"]
+        await eventually(lambda: len(recorded(ctx, "problem")) > 1)
+        refusal, effect = recorded(ctx, "problem")
+        assert (refusal["code"], effect["code"]) == ("provider_refused", "no_injections")
+        assert "String too long" in refusal["message"]
         assert words(await app.say("Hello")) == ["Okay."]
         assert app.count("error") == 0
 

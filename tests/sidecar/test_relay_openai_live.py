@@ -67,11 +67,11 @@ async def dial(ctx, delegation=None, *, attach=False):
                 yield app, seen, call
 
 
-async def test_client_delegation_gets_notes_and_transcripts_and_a_reason(ctx, clock):
+async def test_client_delegation_gets_injections_and_transcripts_and_a_reason(ctx, clock):
     async with dial(ctx) as (_, seen, call):
-        await eventually(lambda: call.notes)
+        await eventually(lambda: call.injections)
         ctx.add_result("Pricing page deployed")
-        await eventually(lambda: len(call.notes) == 2)
+        await eventually(lambda: len(call.injections) == 2)
         call.says("input", "What is")
         call.says("output", "Mm.", pause_ms=0)
         call.says("input", "pending?", pause_ms=0)
@@ -81,7 +81,7 @@ async def test_client_delegation_gets_notes_and_transcripts_and_a_reason(ctx, cl
         await eventually(lambda: len(events(ctx, "turn")) == 3)
         call.says("input", "Bye")
         await eventually(lambda: "Bye" in seen[-1])
-    assert "launch post" in call.notes[0] and "Pricing page" in call.notes[1]
+    assert "launch post" in call.injections[0] and "Pricing page" in call.injections[1]
     assert call.received[0]["session"]["delegation"] is None and "thinking" not in str(seen)
     assert [(each.data["role"], each.data["text"]) for each in events(ctx, "turn")] == [
         *[("user", "What is pending?"), ("assistant", "Mm."), ("assistant", "The post.")],
@@ -94,7 +94,7 @@ async def test_client_delegation_gets_notes_and_transcripts_and_a_reason(ctx, cl
 @pytest.mark.parametrize("tools", [{}, {"tools": [FLIGHTS]}])
 async def test_our_tool_is_answered_out_of_sight(ctx, attach, tools):
     async with dial(ctx, backend(**tools), attach=attach) as (app, seen, call):
-        await eventually(lambda: "recent_context" in call.tools and call.notes)
+        await eventually(lambda: "recent_context" in call.tools and call.injections)
         assert ("flights" in call.tools) == bool(tools)
         update = {"delegation": {"type": "responses", "responses": {"tools": []}}}
         await app.send({"type": "session.update", "session": update})
@@ -126,24 +126,24 @@ async def test_the_app_continues_a_shared_response_and_its_result_is_kept(ctx):
 )
 async def test_tools_that_ours_could_harm_are_left_alone(ctx, settings, attach, reason):
     async with dial(ctx, backend(**settings), attach=attach) as (_, _, call):
-        await eventually(lambda: call.notes and problems(ctx))
+        await eventually(lambda: call.injections and problems(ctx))
     assert call.backend["tools"] == settings["tools"] and reason in problems(ctx)[0]
 
 
-async def test_refused_notes_are_reported_and_sent_again_later(ctx, clock):
+async def test_refused_injections_are_reported_and_sent_again_later(ctx, clock):
     async with dial(ctx, backend()) as (_, seen, call):
-        await eventually(lambda: call.notes)
-        call.refuses_notes = True
+        await eventually(lambda: call.injections)
+        call.refuses_injections = True
         ctx.add_result("Pricing page deployed")
         await eventually(lambda: problems(ctx))
-        call.refuses_notes = False
+        call.refuses_injections = False
         assert call.errors.pop() in problems(ctx)[0]
         clock.advance(seconds=31)
-        await eventually(lambda: "Pricing page" in call.notes[-1])
+        await eventually(lambda: "Pricing page" in call.injections[-1])
     assert "fixture" not in str(seen)
 
 
-def test_long_notes_are_split_into_whole_frames():
+def test_long_injections_are_split_into_whole_frames():
     lines = [f'Draft {number}: "A logo for the launch"' for number in range(90)]
     pieces = appends(framed([*lines, "語" * 900]))
     assert all(count_tokens(each) <= 450 for each in pieces)

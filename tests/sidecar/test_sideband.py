@@ -33,12 +33,12 @@ def attaching(context, provider, call_id=ID, **options):
 
 
 async def has_full_memory(ctx, call):
-    await eventually(lambda: call.notes and call.session["audio"]["input"]["transcription"])
-    assert PENDING in call.notes[0] and call.tools[0] == "weather"
+    await eventually(lambda: call.injections and call.session["audio"]["input"]["transcription"])
+    assert PENDING in call.injections[0] and call.tools[0] == "weather"
     call.say("What is pending?")
     await eventually(lambda: turns(ctx) == TALK)
     ctx.add_draft("Launch post", text="Hello")
-    await eventually(lambda: "Launch post" in call.notes[-1])
+    await eventually(lambda: "Launch post" in call.injections[-1])
     return call.errors == []
 
 
@@ -57,7 +57,7 @@ async def test_a_live_session(ctx):
         provider.calls.append(call := Live())
         call.receive({"type": "session.start", "session": {"model": MODEL}})
         task = await attaching(ctx, provider, api="live")
-        await eventually(lambda: PENDING in str(call.notes))
+        await eventually(lambda: PENDING in str(call.injections))
         call.says("input", "Hello")
         await call.sockets[0].close()
         await asyncio.wait_for(task, 10)
@@ -68,7 +68,7 @@ async def test_a_remote_context(ctx, provider):
     call = provider.dial(ID)
     async with reached(ctx, "remote") as remote:
         task = await attaching(remote, provider, transcribe=True)
-        await eventually(lambda: call.notes and OURS.name in call.tools)
+        await eventually(lambda: call.injections and OURS.name in call.tools)
         call.say("What is pending?")
         await eventually(lambda: sorted(turns(ctx)) == sorted(TALK))
         call.close()

@@ -122,7 +122,7 @@ def export(memory: Memory, replaces: Path | None = None) -> Iterator[Json]:
 def _is_a_better_backup(path: Path, journal: Journal, records: int) -> bool:
     """A nightly export must not overwrite the last one from before the journal vanished."""
     problems = journal.events.newest(["problem"], 1_000)
-    if not path.is_file() or all(each.data.get("message") != VANISHED for each in problems):
+    if not (path.is_file() and any(VANISHED in str(e.data.get("message")) for e in problems)):
         return False
     with path.open("rb") as file:
         return sum(not line.startswith(b'{"type":"event"') for line in file) - 1 > records

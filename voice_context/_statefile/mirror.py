@@ -16,6 +16,7 @@ from voice_context._base.errors import InputError, StoreError
 from voice_context._base.files import Snapshot, read_file
 from voice_context._base.lazy import cached_property
 from voice_context._base.locate import STATE_FILE
+from voice_context._base.problems import Problem
 from voice_context._base.records import Item, Window
 from voice_context._base.text import decode
 from voice_context._base.times import Clock, from_epoch
@@ -181,9 +182,12 @@ class _Publisher:
             self._seen = found.content
         return found.content == self._seen
 
-    def _report(self, problem: str) -> None:
-        log.warning("%s", message := self._mirror.cleaner.masked(problem))
-        self._journal.events.add("problem", self._mirror.clock(), {"message": message})
+    def _report(self, cause: str) -> None:
+        problem = Problem.STORE_FAULT
+        message = self._mirror.cleaner.masked(problem.because(cause))
+        log.warning("%s (%s)", message, problem.code)
+        data = {"code": problem.code, "message": message, "session": None}
+        self._journal.events.add("problem", self._mirror.clock(), data)
 
     def _adopt(self, found: Snapshot) -> str | None:
         """Merge a file into the journal, once. Returns why not, if it is broken."""

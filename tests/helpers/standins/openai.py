@@ -179,7 +179,7 @@ class Realtime:
         return [tool.get("name") for tool in self.session["tools"]]
 
     @property
-    def notes(self):
+    def injections(self):
         """The text of every system item."""
         return [text_of(item) for item in self.items if item.get("role") == "system"]
 

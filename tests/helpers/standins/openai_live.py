@@ -21,8 +21,8 @@ class Live:
 
     def __init__(self):
         self.sockets, self.received, self.errors = [], [], []
-        self.session, self.notes, self.outputs = None, [], {}
-        self.refuses_notes, self.continued = False, 0
+        self.session, self.injections, self.outputs = None, [], {}
+        self.refuses_injections, self.continued = False, 0
         self._open, self._ms, self._ids = set(), 0, itertools.count()
 
     @property
@@ -88,10 +88,10 @@ class Live:
                     self.backend.update(changes)
                 self.emit("session.updated", session=self.session, **cause)
             case "session.thinking.append":
-                assert not self.refuses_notes, "An audio fixture is active"
+                assert not self.refuses_injections, "An audio fixture is active"
                 assert "delegation_id" in event, "delegation_id is required"
                 assert count_tokens(event["content"]) <= 500, "Over 500 tokens"
-                self.notes.append(event["content"])
+                self.injections.append(event["content"])
                 self.emit("session.thinking.appended", start_ms=0, end_ms=0, **cause)
             case "response.item.create":
                 id = event["item"]["call_id"]
