@@ -91,7 +91,7 @@ class Journal:
         )
 
     def touch(self, at: datetime, *, dated: bool = True) -> None:
-        """Note that the window changed at this time."""
+        """The window changed at this time."""
         self.changed, last = True, self.state.updated_at or 0
         if last <= at.timestamp() or last > self.now + limits.CLOCK_SKEW_SECONDS:
             self.state.updated_at, self.state.dated = at.timestamp(), dated

@@ -33,6 +33,7 @@ class Form:
     def __init__(self, memory: Memory, journal: Journal | None = None, *, short: bool) -> None:
         """Give the `journal` if one is open, so that no second connection is taken."""
         self.now, self.is_short = memory.now(), short
+        self.spoken = close_age if short else spoken_age
         self._store, self._journal = memory.store, journal
 
     def record(self, fields: Json) -> Json:
@@ -42,17 +43,14 @@ class Form:
         return kept | ({"id": self._short_id(kept["id"])} if "id" in kept else {})
 
     def age(self, at: datetime) -> str:
-        return (close_age if self.is_short else spoken_age)((self.now - at).total_seconds())
-
-    def is_stale(self, at: datetime) -> bool:
-        return (self.now - at).total_seconds() >= limits.STALE_SECONDS
+        return self.spoken((self.now - at).total_seconds())
 
     def dated(self, fields: Json, at: datetime) -> Json:
         """The record with its age, and its day and time."""
         age, now = self.age(at), self.now
         if age == "1 day ago" and (local(now, now).date() - local(at, now).date()).days > 1:
             age = "2 days ago"  # Or it would be taken for yesterday.
-        stale = {"stale": True} if self.is_stale(at) else {}
+        stale = {"stale": True} if (now - at).total_seconds() >= limits.STALE_SECONDS else {}
         return self.record(fields) | {"age": age, **stale, "when": day_and_time(at, now)}
 
     def _short_id(self, id: str) -> str:

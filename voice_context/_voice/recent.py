@@ -268,8 +268,8 @@ def _items(window: Window, form: Form) -> Json:
     pending = [reply["pending_action"]] if window.pending else []
     entries = [*reply["active_drafts"], *pending, *reply["last_results"]]
     for entry, at in zip(entries, times, strict=True):
-        entry["age"] = form.age(at)
-        if form.is_stale(at):
+        entry["age"] = form.spoken(seconds := (form.now - at).total_seconds())
+        if seconds >= limits.STALE_SECONDS:
             entry["stale"] = True
             if form.is_short:  # Which day it was, for the person.
                 entry.setdefault("when", day_and_time(at, form.now))
