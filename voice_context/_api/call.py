@@ -14,7 +14,7 @@ from voice_context._api.operations import request
 from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.problems import Problem
-from voice_context._base.records import Injection, Json, NewTurn, Role, Turn
+from voice_context._base.records import Injection, Json, Role, Turn
 from voice_context._base.text import checked_label, shorten
 from voice_context._engines.guarded import GuardedEngine
 from voice_context._engines.transcript import Transcript
@@ -41,25 +41,35 @@ class Call:
     """One live conversation. Opening and closing it never wait for the disk."""
 
     def __init__(
-        self, parts: "Parts", id: str | None, *, owner: bool, may_write: bool = True
+        self,
+        parts: "Parts",
+        id: str | None,
+        *,
+        owner: bool,
+        may_write: bool = True,
+        is_over: bool = False,
     ) -> None:
+        """One that `is_over` is never live. It only stores what arrives after its end."""
         self.id = call_id(id)
-        self.owner = self._is_open = owner is True  # A truthy "false" must not open the gate.
+        self.owner = owner is True  # A truthy "false" must not open the gate.
+        self._is_open = self.owner and not is_over
         self.settings, self.clock, self.workers = parts.settings, parts.clock, parts.workers
         self.may_lose_replies = bool(parts.settings.database)
         """Whether a write can succeed unanswered, so that trying it again needs a key."""
         self._parts = parts
         self._gate = gate = Gate(parts.memory, self.id, owner=self.owner)
         self._writer, self._transcript = Writer(parts.memory, gate), Transcript(gate)
-        self._engine = GuardedEngine(gate, parts.engine, self._transcript)
+        self._engine = GuardedEngine(
+            gate, parts.engine, self._transcript if self._is_open else None
+        )
         self._teller = teller = Teller(parts.recall, gate, lambda: self._is_open)
         self._notes = VoiceNotes(gate, lambda: teller.awaits_transcript)
         self._turn: tuple[str, TurnBudget] | None = None
         notes = self._notes if may_write else None
         self.tools: ToolSource = Toolbox(parts.recall, gate, self._engine, notes)
         parts.memory.talk_changed(TURNS_BETWEEN_LOOKS)
-        if self.owner:
-            parts.memory.activity.session_opened(gate, self.id)
+        if self._is_open:
+            parts.memory.activity.session_opened(gate)
             parts.recall.warm_up()
 
     def close(self) -> None:
@@ -67,7 +77,7 @@ class Call:
             self._is_open = False
             self._transcript.close()
             self._engine.close()
-            self._parts.memory.activity.session_closed(self._gate, self.id)
+            self._parts.memory.activity.session_closed(self._gate)
 
     def now(self) -> datetime | None:
         """None if turns are dated where they are stored: this machine's clock may not agree."""
@@ -104,13 +114,13 @@ class Call:
         source: str | None = None,
         key: str | None = None,
     ) -> Turn | None:
-        self._writer.stamp(at, source, key)  # A caller's own mistake is raised.
+        stamp = self._writer.stamp(at, source, key)  # A caller's own mistake is raised.
         self._writer.spoken_text(text)
         if self._notes.withdraws(role):
             return None
         try:
-            turn = NewTurn(role, text, speaker, interrupted, at, source, key)
-            return self._transcript.add_turn(turn)
+            turn = self._writer.checked_turn(role, text, self.id, speaker, interrupted, stamp)
+            return self._transcript.add_turn(*turn)
         except NotRecorded:
             return None
         except InputError as error:  # What came from a recogniser must not end the call.
@@ -133,7 +143,7 @@ class Call:
 
     @request("stored", "write")
     def mark_interrupted(self, id: str) -> None:
-        with suppress(NotRecorded), self._gate.transaction() as journal:
+        with suppress(NotRecorded), self._gate.transaction(despite_pause=True) as journal:
             journal.turns.mark_interrupted(id)
 
     # What the model is told.

@@ -6,17 +6,19 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+from voice_context._api.call import Call
 from voice_context._api.operations import AsyncVoiceContext, operation
-from voice_context._api.parts import Parts, parts_of, put_behind
+from voice_context._api.parts import OPENERS, PARTS, Parts, parts_of
 from voice_context._api.session import Session, Tools
 from voice_context._base.background import shared
 from voice_context._base.lazy import cached_property
 from voice_context._base.locate import find_state_directory
-from voice_context._base.records import Event, Hit, HitType, Item, Json, NewTurn, Role, Turn
+from voice_context._base.records import Event, Hit, HitType, Item, Json, Role, Turn
 from voice_context._base.settings import load_settings
 from voice_context._base.times import Clock, utc_now
 from voice_context._journal.values import Selection
@@ -80,7 +82,7 @@ class VoiceContext:
         self._open(Parts(root, load_settings(root, settings), clock, engine, custom, shared))
 
     def _open(self, parts: Parts) -> None:
-        put_behind(self, parts)
+        PARTS[self], OPENERS[self] = parts, partial(Call, parts)
         self._parts, self._memory, self._writer = parts, parts.memory, parts.writer
         self.directory, self._recall = parts.memory.directory, parts.recall
         self._gate = gate = Gate(parts.memory)
@@ -214,9 +216,10 @@ class VoiceContext:
         key: Key = None,
     ) -> Turn | None:
         """Record something said. None while paused, or if it was blank or our own injection."""
-        turn = NewTurn(role, text, speaker, interrupted, at, source, key)
+        stamp = self._writer.stamp(at, source, key)
+        turn = self._writer.checked_turn(role, text, session, speaker, interrupted, stamp)
         with suppress(NotRecorded):
-            return self._writer.add_turn(*self._writer.checked_turn(turn, session))
+            return self._writer.add_turn(*turn)
         return None
 
     @operation("write")
@@ -277,7 +280,7 @@ class VoiceContext:
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
         """One live conversation. It is live from now until it is closed or its `with` ends."""
-        return Session(self._parts.open_call(id, owner=owner))
+        return Session(Call(self._parts, id, owner=owner))
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None

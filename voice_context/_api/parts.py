@@ -1,9 +1,8 @@
-"""What stands behind a `VoiceContext`. Its users never see this; our own shells declare a need."""
+"""What stands behind a `VoiceContext`. Our own shells may ask for it, and users never see it."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary
 
 from voice_context._api.call import Call
@@ -17,9 +16,6 @@ from voice_context._memory.writer import Writer
 from voice_context._recall.recall import Recall
 from voice_context._summaries.compactor import Compactor
 from voice_context._voice.injector import Teller
-
-if TYPE_CHECKING:
-    from voice_context._api.context import VoiceContext
 
 
 @dataclass
@@ -41,9 +37,6 @@ class Parts:
         self.resumable: Recent[str, Teller] = Recent(100)
         """What each call had been told, by the provider's handle for resuming it."""
 
-    def open_call(self, id: str | None, *, owner: bool) -> Call:
-        return Call(self, id, owner=owner)
-
     def close(self) -> None:
         self.memory.activity.flush()  # First, as what it stores can wake the compactor.
         self.compactor.stop()
@@ -51,25 +44,10 @@ class Parts:
         self.memory.close()
 
 
-class OpensCalls(Protocol):
-    """All that a remote context has behind it too."""
-
-    def open_call(self, id: str | None, *, owner: bool) -> Call: ...
-
-
-_behind: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
+PARTS: WeakKeyDictionary[object, Parts] = WeakKeyDictionary()
+OPENERS: WeakKeyDictionary[object, Callable[..., Call]] = WeakKeyDictionary()
+"""How a local or a remote context opens a call, from its id and `owner`."""
 
 
-def put_behind(context: object, parts: OpensCalls) -> None:
-    _behind[context] = parts
-
-
-def parts_of(context: "VoiceContext") -> Parts:
-    parts: Parts = _behind[context]
-    return parts
-
-
-def open_call(context: object, id: str | None, *, owner: bool) -> Call:
-    """On a local or a remote context."""
-    opener: OpensCalls = _behind[context]
-    return opener.open_call(id, owner=owner)
+def parts_of(context: object) -> Parts:
+    return PARTS[context]

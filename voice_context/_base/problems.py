@@ -1,6 +1,13 @@
 """Every way in which we go on with less than full memory. docs/calls.md lists the codes."""
 
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from enum import Enum, unique
+
+from voice_context._base.times import Clock
+
+log = logging.getLogger("voice_context")
 
 
 @unique
@@ -52,3 +59,23 @@ class Problem(Enum):
 
     def because(self, cause: str) -> str:
         return f"{self.value}: {cause}" if self.value else cause
+
+    def to_json(self, cause: str, session: str | None = None) -> dict[str, str | None]:
+        return {"session": session, "code": self.code, "message": self.because(cause)}
+
+
+class ProblemLog:
+    def __init__(self, clock: Clock, masked: Callable[[str], str]) -> None:
+        self._clock, self._masked = clock, masked
+        self._told: dict[tuple[str | None, str], datetime] = {}
+
+    def is_news(self, problem: Problem, cause: str, session: str | None = None) -> bool:
+        """If so it is logged: once a minute for each call, and for none only if no call has it."""
+        now, message = self._clock(), problem.because(cause)
+        recent = {key: at for key, at in self._told.items() if now - at < timedelta(minutes=1)}
+        if (session, message) in recent:
+            return False
+        self._told = {(None, message): now} | recent | {(session, message): now}
+        whose = f" in {session!r:.80}" if session else ""
+        log.warning("%s", self._masked(f"{message} ({problem.code}{whose})"))
+        return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from voice_context._base.agent_status import AgentStatus
 from voice_context._base.times import iso
@@ -104,18 +104,6 @@ class Turn:
 
     def to_json(self) -> Json:
         return {"id": self.id, "type": "turn"} | _as_json(self)
-
-
-class NewTurn(NamedTuple):
-    """A turn as a caller gives it, not yet checked."""
-
-    role: Role
-    text: str
-    speaker: str | None = None
-    interrupted: bool = False
-    at: datetime | None = None
-    source: str | None = None
-    key: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

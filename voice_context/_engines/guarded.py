@@ -58,7 +58,7 @@ class GuardedEngine:
         self.gate, self._memory, self._session = gate, gate.memory, gate.session or ""
         self.overhead_tokens = 0
         """What the provider counted beyond our estimate, such as tool declarations."""
-        self._transcript = transcript = transcript if gate.is_owners else None
+        self._transcript = transcript
         self._settings = settings = self._memory.settings.compression
         self._built_in = LosslessEngine(gate, transcript)
         self._built_in.threshold_tokens = int(settings.context_tokens * settings.threshold)

@@ -14,7 +14,7 @@ from datetime import datetime
 from voice_context._base import limits
 from voice_context._base.frame import without_frames
 from voice_context._base.problems import Problem
-from voice_context._base.records import Json, NewTurn, Role, Turn
+from voice_context._base.records import Json, Role, Turn
 from voice_context._base.text import storable
 from voice_context._engines import messages
 from voice_context._journal.journal import Journal
@@ -190,10 +190,9 @@ class Transcript:
                 gone.update(map(fingerprint_of, talk.turns))
         return gone, {each for each, (_, session) in last_seen.items() if session == self._session}
 
-    def add_turn(self, new: NewTurn) -> Turn | None:
+    def add_turn(self, given: Turn, key: bytes | None) -> Turn | None:
         """The host's own record of a turn, unless its list has brought that turn already."""
         store, writer = self._memory.store, Writer(self._memory, self._gate)
-        given, key = writer.checked_turn(new, self._session)
         said = fingerprint_of(given)
         with self._writing:
             with store.snapshot() as journal:
@@ -245,7 +244,7 @@ class Transcript:
         self, journal: Journal, talk: _NewTalk, from_host: deque[tuple[bytes, Turn | None]]
     ) -> list[Turn]:
         was_reset = journal.events.any_after(talk.seq, "reset")
-        is_refused = talk.private or self._gate.refusal(journal, talk.at, talk.seq)
+        is_refused = talk.private or self._gate.refusal(journal, talk.at, despite_pause=True)
         added = {each for each, _ in from_host}
         old = _known(journal, talk.turns, added) if talk.may_be_old else set()
         written, at = [], None  # A tool result belongs beside the turn before it.

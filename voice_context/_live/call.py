@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 from weakref import WeakKeyDictionary
 
 from voice_context._api.context import load_readers
-from voice_context._api.parts import open_call
+from voice_context._api.parts import OPENERS
 from voice_context._api.session import Tools
 from voice_context._base import limits
 from voice_context._base.background import TryAgain, is_set_within, on_this_loop
@@ -109,7 +109,7 @@ class LiveCall:
         compact: bool = False,
         source: str | None = None,
     ) -> None:
-        self._call = call = open_call(context, session_id, owner=owner)
+        self._call = call = OPENERS[context](session_id, owner=owner)
         self.id, self._source, self._workers = call.id, source, call.workers
         self._tools = Tools(call.tools, call.workers, call)
         self._across = _across.setdefault(context, _AcrossCalls())

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from voice_context._base import limits
@@ -14,7 +14,7 @@ from voice_context._base.agent_status import host_name, is_running
 from voice_context._base.background import Backlog, fork_safe_lock
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import StoreBusy
-from voice_context._base.problems import Problem
+from voice_context._base.problems import Problem, ProblemLog
 from voice_context._base.records import Json
 from voice_context._base.times import Clock
 from voice_context._journal.events import Lease
@@ -50,7 +50,7 @@ class Activity:
         self._store, self._cleaner, self._clock = store, cleaner, clock
         self._backlog = Backlog(self._record)
         self._writes = Backlog(self._each_once)
-        self._reported: dict[tuple[str | None, str], datetime] = {}
+        self._problems = ProblemLog(clock, cleaner.masked)
         self.is_quiet = False
         """For `doctor`: looking at a problem must not record it as another."""
         self.logs_reads = True
@@ -68,20 +68,14 @@ class Activity:
         self._backlog.flush()
 
     def report(self, problem: Problem, cause: str, gate: "Gate | None" = None) -> None:
-        """Say in the log and the live view that we are degraded: once a minute for each call."""
-        now, message = self._clock(), problem.because(cause)
+        """Say in the log and the live view that we are degraded."""
         session = gate.session if gate else None
-        recent = {k: at for k, at in self._reported.items() if now - at < timedelta(minutes=1)}
-        if (key := (session, message)) in recent or self.is_quiet:
+        if self.is_quiet or not self._problems.is_news(problem, cause, session):
             return
-        whose = f" in {session!r:.80}" if session else ""
-        log.warning("%s", self._cleaner.masked(f"{message} ({problem.code}{whose})"))
-        self._reported = {(None, message): now} | recent | {key: now}
-        data = {"code": problem.code, "message": message}
         if gate:
-            gate.log("problem", data)
+            gate.log("problem", problem.to_json(cause, session))
         else:
-            self.add("problem", lambda *_: data | {"session": None})
+            self.add("problem", lambda *_: problem.to_json(cause))
 
     @contextmanager
     def tolerating(self, problem: Problem, gate: "Gate | None" = None) -> Iterator[None]:
@@ -92,23 +86,23 @@ class Activity:
             log.debug("%s", problem.value, exc_info=True)
             self.report(problem, str(error) or type(error).__name__, gate)
 
-    def session_opened(self, gate: "Gate", session: str) -> None:
+    def session_opened(self, gate: "Gate") -> None:
         gate.log("session_started", {})
-        _leases.hold(self._store.backend.name, session, self._renew_lease)
+        _leases.hold(self._store.backend.name, str(gate.stored_session), self._renew_lease)
 
-    def session_closed(self, gate: "Gate", session: str) -> None:
+    def session_closed(self, gate: "Gate") -> None:
         gate.log("session_ended", {})
-        _leases.release(self._store.backend.name, session, self._renew_lease)
+        _leases.release(self._store.backend.name, str(gate.stored_session), self._renew_lease)
 
     def _renew_lease(self, session: str) -> None:
         """Bring its lease in line with whether it is open. That is no part of its record."""
 
         def lease(journal: Journal, at: datetime) -> None:
-            id, until = self._cleaner.masked(session), time.time() + LEASE_SECONDS
             if session in self._own():
-                journal.events.renew(Lease(id, host_name(), os.getpid(), until), at)
+                until = time.time() + LEASE_SECONDS
+                journal.events.renew(Lease(session, host_name(), os.getpid(), until), at)
             else:
-                journal.events.end_lease(id)
+                journal.events.end_lease(session)
 
         self.add("lease", lease)
 

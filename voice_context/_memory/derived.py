@@ -50,12 +50,14 @@ def delete_with_derived(
         journal.state.start_generation()  # Caches, embeddings and engines start again.
         journal.state.erasures += 1
         journal.changed |= bool(items)
+        has_gaps = bool(turns and journal.turns.last())
         if ids:
             journal.events.add("forgotten", memory.clock(), {"records": len(ids)})
     if store.mirror:
         store.mirror.remove_copies(items, before)
     store.backend.scrub()
-    memory.talk_changed(sys.maxsize if turns else 0)
+    if has_gaps:  # What the removed summaries covered besides is summarised anew.
+        memory.talk_changed(sys.maxsize)
     return len(ids)
 
 

@@ -30,21 +30,17 @@ class Gate:
         self.memory, self.session, self.is_owners = memory, session, owner
         self.stored_session = session and memory.cleaner.masked(session)
 
-    def refusal(self, journal: Journal, at: datetime, heard_after: int | None = None) -> str | None:
+    def refusal(self, journal: Journal, at: datetime, *, despite_pause: bool = False) -> str | None:
         """Why something from that moment may not be stored. It may have waited in a queue.
 
-        `heard_after` is the last event of a time at which the gate is known to have been open.
+        `despite_pause` is for what is known to be from before any pause that holds now.
         """
         if not self.is_owners:
             return _GUEST
-        if heard_after is None and journal.state.paused:
+        if journal.state.paused and not despite_pause:
             return _PAUSED
-        if (session := self.stored_session) is None:
-            return None
-        if until := journal.turns.withheld_until(session, at):
+        if self.stored_session and (until := journal.turns.withheld_until(self.stored_session, at)):
             return _ERASED if until == math.inf else _WITHHELD
-        if heard_after is not None and journal.events.any_after(heard_after, "forgotten"):
-            return None if journal.turns.closing(session, 1) else _WITHHELD
         return None
 
     def was_paused(self, journal: Journal, since: int | None = None) -> bool:
@@ -54,14 +50,14 @@ class Gate:
 
     @contextmanager
     def transaction(
-        self, at: datetime | None = None, *, publishing: bool = False
+        self, at: datetime | None = None, *, publishing: bool = False, despite_pause: bool = False
     ) -> Iterator[Journal]:
         """Raises `NotRecorded` unless what happened `at` that moment, or now, may be stored."""
         if not self.is_owners:  # Before the store is touched, which would create it.
             raise NotRecorded(_GUEST)
         store = self.memory.store
         with store.publishing() if publishing else store.transaction() as journal:
-            if why := self.refusal(journal, at or self.memory.clock()):
+            if why := self.refusal(journal, at or self.memory.clock(), despite_pause=despite_pause):
                 raise NotRecorded(why)
             yield journal
 
@@ -75,7 +71,7 @@ class Gate:
 
         def screened(journal: Journal, at: datetime) -> Json | None:
             erasures = journal.state.erasures
-            if erasures and self.refusal(journal, at, journal.events.last_seq()) == _ERASED:
+            if erasures and self.refusal(journal, at, despite_pause=True) == _ERASED:
                 return None
             return blanked(kind, data) if read_in and read_in.erasures != erasures else data
 

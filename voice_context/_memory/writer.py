@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 
 from voice_context._base import limits
 from voice_context._base.errors import InputError
-from voice_context._base.records import ForeignPath, Item, ItemType, Json, NewTurn, Status, Turn
+from voice_context._base.records import ForeignPath, Item, ItemType, Json, Role, Status, Turn
 from voice_context._base.secrets import MASK
 from voice_context._base.text import checked_label
 from voice_context._base.times import from_epoch, iso
@@ -191,23 +191,24 @@ class Writer:
     def spoken_text(self, text: object) -> str:
         return self._clean.optional("text", "" if text is None else text, limits.TURN_CHARS) or ""
 
-    def checked_turn(self, new: NewTurn, session: str) -> tuple[Turn, bytes | None]:
+    def checked_turn(
+        self, role: Role, text: str, session: str, speaker: object, interrupted: bool, stamp: Stamp
+    ) -> tuple[Turn, bytes | None]:
         """With its key, as the journal keeps that."""
-        stamp = self.stamp(new.at, new.source, new.key)
-        if new.role not in ("user", "assistant"):
-            raise InputError(f"role must be 'user' or 'assistant', not {new.role!r:.80}.")
-        text = self.spoken_text(new.text)
+        if role not in ("user", "assistant"):
+            raise InputError(f"role must be 'user' or 'assistant', not {role!r:.80}.")
+        said = self.spoken_text(text)
         turn = Turn(
             id=new_id("turn"),
-            role=new.role,
-            text=spoken(text) if new.role == "assistant" else text,
+            role=role,
+            text=spoken(said) if role == "assistant" else said,
             at=stamp.at or self._memory.clock(),
             session=self._clean.required("session", session, limits.LABEL_CHARS),
-            speaker=self._clean.optional("speaker", new.speaker, limits.LABEL_CHARS) or None,
+            speaker=self._clean.optional("speaker", speaker, limits.LABEL_CHARS) or None,
             source=stamp.source,
-            interrupted=bool(new.interrupted),
+            interrupted=bool(interrupted),
         )
-        _count_masks([new.text], [turn.text])
+        _count_masks([text], [turn.text])
         return turn, stamp.key_for("add_turn")
 
     def add_turn(self, turn: Turn, key: bytes | None) -> Turn | None:

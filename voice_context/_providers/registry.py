@@ -1,4 +1,4 @@
-"""One record for each provider and each of its wire protocols. The shells name none of them."""
+"""One record for each provider and each of its wire protocols."""
 
 import os
 import re

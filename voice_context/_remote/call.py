@@ -1,7 +1,6 @@
 """A call on a sidecar. Its requests are made from their table; here is what differs by distance."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,9 +9,9 @@ from typing import Any, cast
 from voice_context._api.call import Call, Moment, call_id
 from voice_context._api.operations import REQUESTS, Request, forward
 from voice_context._base.background import shared
-from voice_context._base.errors import InputError
-from voice_context._base.problems import Problem
+from voice_context._base.problems import Problem, ProblemLog
 from voice_context._base.records import Event, Injection, Json
+from voice_context._base.secrets import mask
 from voice_context._base.settings import Settings
 from voice_context._base.times import utc_now
 from voice_context._engines.turn_budget import DEFAULT_ATTEMPTS, TurnBudget
@@ -21,8 +20,6 @@ from voice_context._voice.tools import GUEST_REPLY, READING_TOOLS
 
 _EACH_CONNECTION = 10**12  # Injections are numbered anew on each, so their ids here say which.
 _NO_NEWS = ("turn", "injection", "tool_call", "problem", "session_started", "compaction")
-
-log = logging.getLogger("voice_context")
 
 
 @dataclass
@@ -46,8 +43,12 @@ class RemoteToolbox:
         if not self.is_owners:
             return dict(GUEST_REPLY)
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
-        params = {"name": name, "arguments": given, "session": self.session, "compact": compact}
-        return dict(self.link.read("call_tool", params, apology, slow=name not in READING_TOOLS))
+        params = {"name": name, "arguments": given, "session": self.session}
+        is_slow = str(name) not in READING_TOOLS
+        reply = self.link.read(
+            "call_tool", params | {"compact": bool(compact)}, apology, slow=is_slow
+        )
+        return dict(reply)
 
 
 class RemoteTurnBudget(TurnBudget):
@@ -87,7 +88,7 @@ class RemoteCall(Call):
         self.id, self._link = call_id(id), link
         self.owner = self._is_open = owner is True
         self.settings, self.clock, self.workers = settings, utc_now, shared
-        self.may_lose_replies = True
+        self.may_lose_replies, self._problems = True, ProblemLog(utc_now, mask)
         self.tools = RemoteToolbox(link, self.id, self.owner)
         if self.owner:
             link.open_session(self.id)
@@ -111,8 +112,9 @@ class RemoteCall(Call):
         return RemoteTurnBudget(self)
 
     def report(self, code: str, cause: str) -> None:
-        log.warning("%s", Problem[code.upper()].because(cause))  # The link may be the problem.
-        self._send(REQUESTS["report"], {"code": code, "cause": cause})
+        # Logged here too, as the link may be the problem.
+        if self._problems.is_news(Problem[code.upper()], cause, self.id):
+            self._send(REQUESTS["report"], {"code": code, "cause": cause})
 
     def confirm_injection(self, id: int) -> None:
         connection, id = divmod(id, _EACH_CONNECTION)
@@ -122,7 +124,8 @@ class RemoteCall(Call):
     def _send(self, request: Request, given: Json) -> Any:
         link, name, params = self._link, request.wire_name, given | {"session": self.id}
         if request.manner == "stored" and self.owner:
-            return request.result_from(self._store(request, params))
+            send = link.record if request.takes_a_key else link.write
+            return request.result_from(send(name, params))
         if not self._is_open:
             return None
         if request.manner == "told":
@@ -132,23 +135,4 @@ class RemoteCall(Call):
             return replace(answer, id=link.connections * _EACH_CONNECTION + answer.id)
         return answer
 
-    def _store(self, request: Request, params: Json) -> Any:
-        send = self._link.record if request.takes_a_key else self._link.write
-        try:
-            return send(request.wire_name, params)
-        except InputError:
-            if request.name != "store_turn":
-                raise
-        # A turn may outlast its session. If the mistake is the caller's, this raises it again.
-        return send("add_turn", params | {"session": None, "label": self.id})
-
     forward(REQUESTS, vars(), _send)
-
-
-@dataclass
-class RemoteParts:
-    link: Link
-    settings: Settings
-
-    def open_call(self, id: str | None, *, owner: bool) -> Call:
-        return RemoteCall(self.link, self.settings, id, owner=owner)

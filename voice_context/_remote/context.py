@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.operations import OPERATIONS, AsyncVoiceContext, Operation, forward
-from voice_context._api.parts import open_call, put_behind
+from voice_context._api.parts import OPENERS
 from voice_context._api.session import Session, Tools
 from voice_context._base import limits
 from voice_context._base.background import shared
@@ -23,7 +23,7 @@ from voice_context._base.lazy import cached_property
 from voice_context._base.records import Event, Json
 from voice_context._base.settings import Settings
 from voice_context._memory.draft_files import read_draft
-from voice_context._remote.call import RemoteParts, RemoteToolbox
+from voice_context._remote.call import RemoteCall, RemoteToolbox
 from voice_context._remote.link import Link, apology
 
 _SLOW_SECONDS = 600
@@ -58,7 +58,7 @@ class RemoteContext(_Operations):
             raise InputError(f"capture_tools must be a list, like [{capture_tools!r:.80}].")
         self._connect = partial(Link, url, token, ssl, read_seconds, write_seconds)
         self._link = self._connect()
-        put_behind(self, RemoteParts(self._link, Settings(capture_tools=capture_tools or [])))
+        OPENERS[self] = partial(RemoteCall, self._link, Settings(capture_tools=capture_tools or []))
         self.tools = Tools(RemoteToolbox(self._link), shared)
 
     def __enter__(self) -> Self:
@@ -79,7 +79,7 @@ class RemoteContext(_Operations):
         return bool(self._link.read("_paused", {}))
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
-        return Session(open_call(self, id, owner=owner))
+        return Session(OPENERS[self](id, owner=owner))
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None

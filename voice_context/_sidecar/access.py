@@ -109,7 +109,7 @@ def _is_name(person: object) -> bool:
     return isinstance(person, str) and bool(person.strip()) and len(person) <= _NAME_CHARS
 
 
-class Gate:
+class Access:
     """Each check gives what a token allows, or the answer for a client that it does not let in."""
 
     def __init__(self, tokens: Tokens, signer: Signer, clock: Clock) -> None:

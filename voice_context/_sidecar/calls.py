@@ -22,7 +22,6 @@ class Place:
     """One call's, from before it connects until it has ended."""
 
     context: VoiceContext
-    person: str | None
     way: Way
     providers_id: str | None
     leave: Callable[[], Awaitable[object]] | None = None
@@ -49,7 +48,7 @@ class Calls:
         with self._people.using(person, "calls" if way in MOST else None) as context:
             if way in MOST and sum(each.way == way for each in self.live) >= MOST[way]:
                 raise TurnedAway(503, f"The sidecar already has {MOST[way]} {way} calls.")
-            self.live.add(place := Place(context, person, way, providers_id))
+            self.live.add(place := Place(context, way, providers_id))
             try:
                 yield place
             finally:

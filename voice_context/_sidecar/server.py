@@ -18,7 +18,7 @@ from voice_context._base.errors import StoreBusy, StoreDown, VoiceContextError
 from voice_context._base.times import utc_now
 from voice_context._providers.registry import PROVIDERS
 from voice_context._sidecar import files
-from voice_context._sidecar.access import Gate
+from voice_context._sidecar.access import Access
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import Relay, RelayOptions, relay_path
@@ -52,9 +52,12 @@ async def running(
         parts.workers = await stack.enter_async_context(_workers())
         identity = files.load_identity(directory, rotate_tokens=rotate_tokens)
         signer = files.load_signer(directory, secret, rotate=rotate_tokens)
-        people, gate = People(context), Gate(identity.tokens, signer, parts.clock)
+        people, access = People(context), Access(identity.tokens, signer, parts.clock)
         calls = Calls(people)
-        relay, routes = Relay(people, calls, gate, relaying), Routes(people, calls, gate, relaying)
+        relay, routes = (
+            Relay(people, calls, access, relaying),
+            Routes(people, calls, access, relaying),
+        )
         listener = Listener(host, identity.port if port is None else port, tls)
         stack.enter_context(closing(listener))
         own_tls = files.loopback_tls(directory, utc_now(), rotate=rotate_tokens)

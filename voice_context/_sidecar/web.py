@@ -21,7 +21,7 @@ from starlette.websockets import WebSocket
 
 from voice_context._base.errors import InputError, VoiceContextError
 from voice_context._base.limits import RELAY_FRAME_BYTES
-from voice_context._sidecar.access import BrowserGuard, Claims, Gate
+from voice_context._sidecar.access import Access, BrowserGuard, Claims
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.people import People, TurnedAway
 from voice_context._sidecar.relay.door import RelayOptions
@@ -56,8 +56,10 @@ _PAGE_HEADERS = {
 class Routes:
     """What is served at each path. Each checks its own token, since they take different ones."""
 
-    def __init__(self, people: People, calls: Calls, gate: Gate, relaying: RelayOptions) -> None:
-        self._people, self._calls, self._gate, self._relaying = people, calls, gate, relaying
+    def __init__(
+        self, people: People, calls: Calls, access: Access, relaying: RelayOptions
+    ) -> None:
+        self._people, self._calls, self._access, self._relaying = people, calls, access, relaying
         self._connections: set[Connection] = set()
         # Read once, so that no name from a request reaches the file system.
         self._page = {
@@ -79,7 +81,7 @@ class Routes:
         await asyncio.gather(*(connection.go_away() for connection in self._connections))
 
     async def _front_door(self, request: Request) -> Response:
-        answer, page = self._gate.to_read(request), self._page[_INDEX]
+        answer, page = self._access.to_read(request), self._page[_INDEX]
         if not isinstance(answer, Response):
             return page
         if answer.status_code == 401 and "text/html" in request.headers.get("accept", ""):
@@ -92,7 +94,7 @@ class Routes:
         return self._page.get(name, PlainTextResponse("Not Found", 404))
 
     async def _rpc(self, socket: WebSocket) -> None:
-        if isinstance(claims := self._gate.to_read(socket), Response):
+        if isinstance(claims := self._access.to_read(socket), Response):
             await socket.send_denial_response(claims)
             return
         try:
@@ -116,7 +118,7 @@ class Routes:
     async def _end_on_expiry(self, connection: Connection, claims: Claims) -> None:
         if claims.person is None:
             return
-        while self._gate.seconds_left(claims) > 0:
+        while self._access.seconds_left(claims) > 0:
             await asyncio.sleep(1)  # Not one long sleep, which stands still while the machine does.
         await connection.go_away(WS_1008_POLICY_VIOLATION, "The token has expired.")
 

@@ -183,10 +183,8 @@ class _Publisher:
         return found.content == self._seen
 
     def _report(self, cause: str) -> None:
-        problem = Problem.STORE_FAULT
-        message = self._mirror.cleaner.masked(problem.because(cause))
-        log.warning("%s (%s)", message, problem.code)
-        data = {"code": problem.code, "message": message, "session": None}
+        data = Problem.STORE_FAULT.to_json(self._mirror.cleaner.masked(cause))
+        log.warning("%(message)s (%(code)s)", data)
         self._journal.events.add("problem", self._mirror.clock(), data)
 
     def _adopt(self, found: Snapshot) -> str | None:

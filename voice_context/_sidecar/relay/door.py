@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 from voice_context._base.problems import Problem
 from voice_context._providers.machine import Machine, MemoryPort
 from voice_context._providers.registry import PROTOCOLS, PROVIDERS, Provider, machine_for
-from voice_context._sidecar.access import Gate
+from voice_context._sidecar.access import Access
 from voice_context._sidecar.calls import Calls, Place
 from voice_context._sidecar.people import People, TurnedAway
 from voice_context._sidecar.relay.bridge import Bridge
@@ -47,8 +47,8 @@ class _Unknown(Machine):
 class Relay:
     """Middleware rather than a route: the rest of the path must reach the provider undecoded."""
 
-    def __init__(self, people: People, calls: Calls, gate: Gate, options: RelayOptions) -> None:
-        self._people, self._calls, self._gate, self._options = people, calls, gate, options
+    def __init__(self, people: People, calls: Calls, access: Access, options: RelayOptions) -> None:
+        self._people, self._calls, self._access, self._options = people, calls, access, options
         self._upstreams = {
             name: Upstream(f"--upstream-{name}", options.upstream_of(provider))
             for name, provider in PROVIDERS.items()
@@ -76,7 +76,7 @@ class Relay:
         refusal: Response | None = None
         try:
             # Checked only here, so that a token's expiry never cuts a call.
-            if isinstance(claims := self._gate.to_relay(token), Response):
+            if isinstance(claims := self._access.to_relay(token), Response):
                 refusal = claims
             elif scope["type"] == "http":
                 with self._people.using(claims.person, "requests"):

@@ -94,7 +94,7 @@ class Client:
         subject: object = self.context if method.of == "context" else self
         if method.of == "call" and isinstance(params, dict):
             params = dict(params)
-            subject = self._call(params.pop("session", None))
+            subject = self._call(params.pop("session", None), may_be_over=method.order == "writes")
         given = checked_arguments(method.function, params)
         work = partial(getattr(subject, method.function.__name__), **given)
         return method.order, work() if method.is_in_two_steps else work
@@ -103,10 +103,13 @@ class Client:
         for id in list(self._sessions):
             self.close_session(id)()
 
-    def _call(self, id: object) -> Call:
-        if not isinstance(id, str) or id not in self._sessions:
-            raise InputError("Give a session that is open on this connection. Call open_session.")
-        return self._sessions[id][0]
+    def _call(self, id: object, *, may_be_over: bool = False) -> Call:
+        """What our own client stores may outlast its call. It never opens a guest's."""
+        if isinstance(id, str) and id in self._sessions:
+            return self._sessions[id][0]
+        if isinstance(id, str) and may_be_over:
+            return Call(parts_of(self.context), id, owner=True, is_over=True)
+        raise InputError("Give a session that is open on this connection. Call open_session.")
 
     def _tools(self, session: str | None) -> Tools:
         if session is not None:
