@@ -102,5 +102,6 @@ def main(calling, description):
             for number, each in enumerate(conversation.turns[:DRAFTS]):
                 ctx.add_draft(f"Note {number}", summary=each["text"][:120])
             ctx.set_pending(PENDING, kind="paste", where="the blog editor")
+            ctx.compact()  # Or what is left to summarise would compete with the first turn.
         print(f"history: {len(conversation.turns)} turns and {DRAFTS} drafts")
         asyncio.run(measure(calling, directory, questions, mem0, arguments))

@@ -208,6 +208,7 @@ def _matches(path: str, patterns: list[str]) -> bool:
     """Whether a pattern names this file or a folder above it, at any depth.
 
     As in .gitignore, a leading `/` ties it to the start and `**` spans folders. Case is ignored.
+    pathspec would double the time of a hook that records nothing.
     """
     names = _names(path)
     for pattern in patterns:

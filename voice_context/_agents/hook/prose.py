@@ -1,4 +1,7 @@
-"""Words that a voice can say, from an agent's files, replies and requests."""
+"""Words that a voice can say, from an agent's files, replies and requests.
+
+Markdown is read here, as loading markdown-it would add about 20 ms to each hook that records.
+"""
 
 import os
 import re
