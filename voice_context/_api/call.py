@@ -115,7 +115,7 @@ class Call:
         key: str | None = None,
     ) -> Turn | None:
         stamp = self._writer.stamp(at, source, key)  # A caller's own mistake is raised.
-        self._writer.spoken_text(text)
+        self._writer.checked_text(text)
         if self._notes.withdraws(role):
             return None
         try:

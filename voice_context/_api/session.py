@@ -126,18 +126,19 @@ class Session:
         """
         if not self.owner:
             return None
-        cause = f"its role is {role!r:.80}, not 'user' or 'assistant'."
+        if role not in ("user", "assistant"):
+            cause = f"its role is {role!r:.80}, not 'user' or 'assistant'."
+            self._call.report(Problem.NOT_RECORDED.code, cause)
+            return None
         try:
             if role == "user":
                 self._call.hear(text)
-            if role in ("user", "assistant"):
-                return self._call.store_turn(role, text, speaker, interrupted, at, source, key)
+            return self._call.store_turn(role, text, speaker, interrupted, at, source, key)
         except InputError:
             raise
         except Exception as error:
-            cause = str(error) or type(error).__name__
-        self._call.report(Problem.NOT_RECORDED.code, cause)
-        return None
+            self._call.report(Problem.NOT_RECORDED.code, str(error) or type(error).__name__)
+            return None
 
     async def add_turn_async(
         self,

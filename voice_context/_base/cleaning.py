@@ -20,10 +20,11 @@ class Cleaner:
     def masked(self, text: str) -> str:
         return mask(text) if self.mask_secrets else text
 
+    def cleaned(self, checked_text: str) -> str:
+        return self.masked(without_frames(checked_text)).strip()
+
     def optional(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str | None:
-        if value is None:
-            return None
-        return self.masked(without_frames(checked(name, value, limit))).strip()
+        return None if value is None else self.cleaned(checked(name, value, limit))
 
     def required(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str:
         if text := self.optional(name, value, limit):

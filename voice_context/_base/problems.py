@@ -70,7 +70,8 @@ class ProblemLog:
         self._told: dict[tuple[str | None, str], datetime] = {}
 
     def is_news(self, problem: Problem, cause: str, session: str | None = None) -> bool:
-        """If so it is logged: once a minute for each call, and for none only if no call has it."""
+        """News is logged. A message is news once a minute in each call. Outside any call, it is
+        not news if a call has had it in that minute."""
         now, message = self._clock(), problem.because(cause)
         recent = {key: at for key, at in self._told.items() if now - at < timedelta(minutes=1)}
         if (session, message) in recent:

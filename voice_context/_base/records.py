@@ -167,7 +167,8 @@ _OURS = {"at", "fields"}  # In an item's JSON, these can only be keys from a dir
 def from_json(record_type: type[Record], record: Json) -> Record:
     """The inverse of `to_json`."""
     rest = dict(record)
-    known = {f.name: rest.pop(f.name) for f in fields(record_type) if f.name in rest.keys() - _OURS}
+    names = ({each.name for each in fields(record_type)} & rest.keys()) - _OURS
+    known = {name: rest.pop(name) for name in names}
     if "ts" in rest:
         known["at"] = datetime.fromisoformat(rest.pop("ts"))
     if record_type is Item:

@@ -43,7 +43,7 @@ class LosslessEngine(ContextEngine):
 
     def __init__(self, gate: Gate, transcript: Transcript | None) -> None:
         self._gate, self._transcript = gate, transcript
-        self._memory, self._session = gate.memory, gate.stored_session or ""
+        self._memory, self._session = gate.memory, gate.stored_session
         self._made: list[_Summary] = []
 
     def update_from_response(self, usage: Json) -> None:

@@ -117,7 +117,7 @@ def _take(unpaired: deque[tuple[bytes, Turn | None]], wanted: bytes) -> list[Tur
 
 class Transcript:
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session or ""
+        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session
         self._looking = threading.Lock()  # Never held while writing.
         self._given: list[int] = []
         self._returned: list[int] | None = None

@@ -186,7 +186,11 @@ class LiveCall:
 
     def record_tool_result(self, name: str, arguments: object, result: object) -> None:
         """Store what one of the app's own tools returned, if `capture_tools` names that tool."""
-        settings, at, key = self._call.settings, self._call.now(), self._new_key()
+        settings = self._call.settings
+        wanted = any(fnmatchcase(name, pattern) for pattern in settings.capture_tools)
+        if not wanted or name in get_args(ToolName):
+            return
+        at, key = self._call.now(), self._new_key()
 
         def write() -> None:
             subject, text = subject_and_text(
@@ -194,9 +198,7 @@ class LiveCall:
             )
             self._call.store_result(subject, text, at, self._source, key)
 
-        wanted = any(fnmatchcase(name, pattern) for pattern in settings.capture_tools)
-        if wanted and name not in get_args(ToolName):
-            self._write(write)
+        self._write(write)
 
     def report(self, problem: str) -> None:
         """Say in the log, the page and `doctor` that this call gets less than full memory."""
@@ -335,15 +337,17 @@ class LiveCall:
 
     def _write(self, write: Callable[[], None]) -> None:
         """In order, and waiting out a fault in the store."""
-        report, tries = self._call.report, list[float]()
+        report = self._call.report
+        deadline: float | None = None
 
         def patiently() -> None:
-            tries.append(time.monotonic())
+            nonlocal deadline
+            deadline = deadline or time.monotonic() + _KEEP_SECONDS
             try:
                 write()
             except Exception as error:
                 may_mend = isinstance(error, StoreError) and not isinstance(error, Hopeless)
-                if may_mend and time.monotonic() - tries[0] < _KEEP_SECONDS:
+                if may_mend and time.monotonic() < deadline:
                     report(Problem.RECORD_WAITING.code, str(error))
                     raise TryAgain from None
                 report(Problem.NOT_RECORDED.code, str(error))

@@ -88,11 +88,11 @@ class Activity:
 
     def session_opened(self, gate: "Gate") -> None:
         gate.log("session_started", {})
-        _leases.hold(self._store.backend.name, str(gate.stored_session), self._renew_lease)
+        _leases.hold(self._store.backend.name, gate.stored_session, self._renew_lease)
 
     def session_closed(self, gate: "Gate") -> None:
         gate.log("session_ended", {})
-        _leases.release(self._store.backend.name, str(gate.stored_session), self._renew_lease)
+        _leases.release(self._store.backend.name, gate.stored_session, self._renew_lease)
 
     def _renew_lease(self, session: str) -> None:
         """Bring its lease in line with whether it is open. That is no part of its record."""

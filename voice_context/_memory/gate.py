@@ -28,7 +28,7 @@ class Gate:
 
     def __init__(self, memory: Memory, session: str | None = None, *, owner: bool = True) -> None:
         self.memory, self.session, self.is_owners = memory, session, owner
-        self.stored_session = session and memory.cleaner.masked(session)
+        self.stored_session = memory.cleaner.masked(session) if session else ""
 
     def refusal(self, journal: Journal, at: datetime, *, despite_pause: bool = False) -> str | None:
         """Why something from that moment may not be stored. It may have waited in a queue.

@@ -13,7 +13,7 @@ from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.records import ForeignPath, Item, ItemType, Json, Role, Status, Turn
 from voice_context._base.secrets import MASK
-from voice_context._base.text import checked_label
+from voice_context._base.text import checked, checked_label
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest, new_id
@@ -188,8 +188,12 @@ class Writer:
 
         return _told_of_masks(self.once("add_note", stamp, write), [text, topic], given.values())
 
+    def checked_text(self, text: object) -> str:
+        """Of a turn. It is not yet masked, which is the slow part."""
+        return checked("text", "" if text is None else text, limits.TURN_CHARS)
+
     def spoken_text(self, text: object) -> str:
-        return self._clean.optional("text", "" if text is None else text, limits.TURN_CHARS) or ""
+        return self._clean.cleaned(self.checked_text(text))
 
     def checked_turn(
         self, role: Role, text: str, session: str, speaker: object, interrupted: bool, stamp: Stamp

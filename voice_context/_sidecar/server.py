@@ -54,10 +54,8 @@ async def running(
         signer = files.load_signer(directory, secret, rotate=rotate_tokens)
         people, access = People(context), Access(identity.tokens, signer, parts.clock)
         calls = Calls(people)
-        relay, routes = (
-            Relay(people, calls, access, relaying),
-            Routes(people, calls, access, relaying),
-        )
+        relay = Relay(people, calls, access, relaying)
+        routes = Routes(people, calls, access, relaying)
         listener = Listener(host, identity.port if port is None else port, tls)
         stack.enter_context(closing(listener))
         own_tls = files.loopback_tls(directory, utc_now(), rotate=rotate_tokens)

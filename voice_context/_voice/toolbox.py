@@ -88,11 +88,11 @@ class Toolbox:
                     reply["now"] = day_and_time(now := self._memory.now(), now)
             except VoiceContextError as error:
                 reply = {"error": str(error)}
-            if gate.session and self._has_forgotten_lately():
-                given = {}  # The model still knows the words, and may ask with them.
-            # A copy, as the caller may change the reply before it is recorded.
-            data = {"name": str(name)[:100], "arguments": given, "reply": json_copy(reply)}
             if self._memory.activity.logs_reads:
+                if gate.session and self._has_forgotten_lately():
+                    given = {}  # The model still knows the words, and may ask with them.
+                # A copy, as the caller may change the reply before it is recorded.
+                data = {"name": str(name)[:100], "arguments": given, "reply": json_copy(reply)}
                 gate.log("tool_call", data, before)
         return reply
 

@@ -24,7 +24,7 @@ class VoiceNotes:
     """One for each call."""
 
     def __init__(self, gate: Gate, awaits_transcript: Callable[[], bool] = bool) -> None:
-        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session
+        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session or None
         self._awaits_transcript = awaits_transcript
         self._late_until: datetime | None = None
         self._spared: str | None = None

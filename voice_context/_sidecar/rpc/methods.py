@@ -75,11 +75,8 @@ class Client:
     def __init__(
         self, context: VoiceContext, claims: Claims, calls: Calls, relaying: RelayOptions
     ) -> None:
-        self.context, self._person, self._may_write = (
-            context,
-            claims.person,
-            claims.grant == "write",
-        )
+        self.context, self._person = context, claims.person
+        self._may_write = claims.grant == "write"
         self._calls, self._relaying = calls, relaying
         self._sessions: dict[str, tuple[Call, ExitStack]] = {}
 
