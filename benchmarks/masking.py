@@ -7,12 +7,14 @@ example credentials included. For recall, random secrets replace the values in t
 """
 
 import argparse
+import importlib
 import random
 import re
-import runpy
 import string
+import sys
 import sysconfig
 from pathlib import Path
+from types import ModuleType
 
 SUFFIXES = {".py", ".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".cfg"}
 # Chosen apart from the masker's own rules: a credential's name, a sign and a quoted value.
@@ -28,6 +30,15 @@ ALPHABETS = [
     (string.ascii_letters + string.digits + "!@#$%^&*", 12),
     (string.ascii_lowercase, 9),
 ]
+
+
+def load_module(root: Path, name: str) -> ModuleType:
+    """A module of that checkout, which imports its neighbours from there too."""
+    [path] = (root / "voice_context").rglob(f"*{name}.py")  # Its place varies.
+    for loaded in [key for key in sys.modules if key.partition(".")[0] == "voice_context"]:
+        del sys.modules[loaded]
+    sys.path.insert(0, str(root))
+    return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
 
 
 def corpus(files: int) -> list[str]:
@@ -63,8 +74,7 @@ def main() -> None:
     for name, root in (("baseline", args.baseline), ("current", Path(__file__).parents[1])):
         if root is None:
             continue
-        [module] = (root / "voice_context").rglob("*secrets.py")  # Its place differs by release.
-        mask = runpy.run_path(str(module))["mask"]
+        mask = load_module(root, "secrets").mask
         changed = [(line, masked) for line in lines if (masked := mask(line)) != line]
         missed = [line for line, secret in cases if secret[-6:] in mask(line)]
         if args.show and name == "current":

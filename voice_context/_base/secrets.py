@@ -6,9 +6,12 @@ compiled on first use, and only for a text that holds their cue, because hooks i
 """
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 
-MASK = "[masked]"
+from voice_context._base.digit_runs import HESITATION, MASK, compiled
+from voice_context._base.secret_numbers import mask_numbers
+
+__all__ = ["MASK", "mask", "mask_keys", "mask_named_values", "names_a_secret"]
 
 # A header counts only with base64 behind it, and the match ends where the base64 does.
 _GAP = r"""(?:[\s"',>#]|\\{1,2}[nr]){0,40}+"""  # A line break, also escaped or in a quotation.
@@ -66,7 +69,8 @@ _ASSIGNED = rf"""(?<![\w-])(?=[\w-]{{3}})(?P<name>(?i:(?:api|access|secret|priva
 _SAID = rf"""(?i)\b(?=[pastl])
     (?P<name>pass(?:word|phrase)|(?:api|access|secret|license)\ key|token|secret)
     (?:\ (?:for|to|of|on)(?:\ [\w.'@-]{{1,30}}+){{1,4}}?)?
-    (?P<sign>(?:\ is|\ was|'s)(?:\ now|\ still)?[:,]?\ |:\ |\ to\ ){_VALUE}"""
+    (?P<sign>(?:\ is|\ was|'s)(?:\ now|\ still)?[:,]?\ (?:{HESITATION}[,.]{{0,3}}\ ){{0,3}}+
+        |:\ |\ to\ ){_VALUE}"""
 # Values that stand for a secret: variables, templates, placeholders, paths and expressions.
 _STAND_IN = r"""(?i)\$(?:[{(]|[a-z_]+$|[\d.,]+$)|[{<\[(]
     |%[(sd]\W|%\(|\#\{|[~.]{0,2}/[a-z._]+/|https?:
@@ -82,61 +86,35 @@ _ORDINARY = r"""(?i)(?:none|null|nil|true|false|undefined|string\??|bytes|bool|b
 _TERM = r"""(?:\d(?:[.,:/-]?\d)*+[a-zA-Z%+]{0,2}|[A-Z]{2,5}-?\d{1,4}
     |(?i:base|sha|utf|oauth|u?int|float)\d+|[A-Za-z]+)(?:[-/](?:[A-Za-z]+|\d{1,4}))*$"""
 
-# Numbers in talk, as digits or as words.
-_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_DIGITS = {word: str(digit) for digit, word in enumerate(_WORDS)} | {"oh": "0"}
-_DIGIT = rf"(?:[0-9]|(?=[zotfsend])(?:(?:double|triple)\ )?(?:{'|'.join(_DIGITS)})\b)"
-_NEXT = rf"(?:[ ,.-]{{0,2}}+{_DIGIT})"
-_BE = r"""(?:\ (?:number|code))?(?:\ (?:for|to|of|on)(?:\ [a-z']{1,20}+){1,5}?)?
-    (?:\ is|\ was|'s|\ to)?(?:\ now|\ still)?[ :=,\#"'*]{1,6}+"""
-_END = r"(?![\w%]|[.,:/-]\d)"
-_NAMED_NUMBER = rf"""(?i)(?=[pdgavo2cs])((?<![a-z])(?:
-      (?:pin|passcode|(?:door|gate|alarm|access|verification|one-time|2fa)\ code|otp){_BE}
-        (?={_DIGIT}(?:[ ,-]{{0,2}}+{_DIGIT}){{3}})(?!\d\d?,\ \d\d|(?<=pin\ )(?:19|20)\d\d\ [a-z])
-    | (?:cv[vc]2?|security\ code){_BE}(?={_DIGIT}{_NEXT}{{2}})
-    | (?:ssn|social(?:\ security)?){_BE}(?={_DIGIT}{_NEXT}{{8}})
-    )){_DIGIT}{_NEXT}{{2,9}}{_END}"""
-_SSN = r"[0-8](?<![\w./+-].)\d\d(?<!000|666)-(?!00)\d\d-(?!0000)\d{4}(?![\w-])"
-_LONG_NUMBER = rf"(?i)(?<![\w.+/-])(?=[0-9zotfsend]){_DIGIT}{_NEXT}{{12,}}+"
-_DOUBLED = str.maketrans("0123456789", "0246813579")
-_ISSUED = r"(?:4\d{3}|5[1-5]\d\d|2[2-7]\d\d|6[0245]\d\d|35\d\d)\d{12}$|3[47]\d{13}$|3[068]\d{12}$"
-_OTHER_NUMBER = r"""(?<![a-z])(?:order|invoice|tracking|ticket|reference|ref|serial|imei|phone
-    |id|part|sku|case)(?:\ (?:number|no|is|was)){0,2}\W{0,4}$"""
-
-
-@cache
-def _re(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.VERBOSE)
-
 
 @lru_cache(maxsize=1024)
 def _rank(name: str) -> int:
     """2 for a name that surely holds a secret, 1 for one that may, otherwise 0."""
-    snake = "_" + _re(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+").sub("_", name).strip("_").lower()
-    if _re(_PLAIN).search(snake):
+    snake = "_" + compiled(r"(?<=[a-z0-9])(?=[A-Z])|[\W_]+").sub("_", name).strip("_").lower()
+    if compiled(_PLAIN).search(snake):
         return 0
-    return 2 if _re(_SURE).search(snake) else int(bool(_re(_LIKELY).search(snake)))
+    return 2 if compiled(_SURE).search(snake) else int(bool(compiled(_LIKELY).search(snake)))
 
 
 def _looks_generated(value: str) -> bool:
     if " " in value or len(value) < 6:
         return False
     if value.isalpha():
-        return len(value) >= 16 and len(_re("[a-z][A-Z]").findall(value)) * 5 > len(value)
-    return bool(_re(r"[0-9]").search(value)) and not _re(_TERM).match(value)
+        return len(value) >= 16 and len(compiled("[a-z][A-Z]").findall(value)) * 5 > len(value)
+    return bool(compiled(r"[0-9]").search(value)) and not compiled(_TERM).match(value)
 
 
 def _is_secret(match: re.Match[str], value: str, rank: int) -> bool:
     name, sign, quoted = match["name"], match["sign"], bool(match["quoted"])
     if value.endswith(("Key", "Token", "Secret", "Types")) and not (quoted or name.isupper()):
         return False  # A class.
-    if not value.isalnum() and _re(_STAND_IN if quoted else _NOT_LITERAL).match(value):
+    if not value.isalnum() and compiled(_STAND_IN if quoted else _NOT_LITERAL).match(value):
         return False
     if sign == " " and rank == 1 and not name.startswith("-"):
         return False
     if _looks_generated(value):
         return rank == 2 or len(value) >= 8
-    if "pass" in name.lower() and _re(r"[A-Za-z-]{4,}+\d{2,}+$").match(value):  # summer-2024
+    if "pass" in name.lower() and compiled(r"[A-Za-z-]{4,}+\d{2,}+$").match(value):  # summer-2024
         return rank == 2
     if rank == 1:
         shell = sign == "=" and name.isupper() and not name.endswith("KEY")
@@ -146,18 +124,18 @@ def _is_secret(match: re.Match[str], value: str, rank: int) -> bool:
         return True
     if sign == "=" and name.isupper() and not quoted:
         return value.lower() not in ("none", "null", "true", "false", name.lower())
-    if _re(_ORDINARY).match(value) or not _re(r"\w").match(value) or "," in sign:
+    if compiled(_ORDINARY).match(value) or not compiled(r"\w").match(value) or "," in sign:
         return False
     if quoted:
         return " " not in value or ("pass" in name.lower() and value.count(" ") < 8)
     # A bare word is a secret where it ends a setting, and not in a sentence, arguments or a type.
-    if not _re("[:=]").search(sign) or _re(r"[A-Za-z][a-z]+[A-Z][A-Za-z]+$").match(value):
+    if not compiled("[:=]").search(sign) or compiled(r"[A-Za-z][a-z]+[A-Z][A-Za-z]+$").match(value):
         return False
     if sign == "=":
-        return not _re("[,)]").match(match.string, match.start("bare") + len(value))
+        return not compiled("[,)]").match(match.string, match.start("bare") + len(value))
     if "=" in sign and match.string[match.start() - 1 : match.start()] in (" ", "."):
         return False
-    return bool(_re(r"[ \t]*+(?:[\r\n\#,;`]|$)").match(match.string, match.end()))
+    return bool(compiled(r"[ \t]*+(?:[\r\n\#,;`]|$)").match(match.string, match.end()))
 
 
 def _mask_value(match: re.Match[str]) -> str:
@@ -173,51 +151,31 @@ def _mask_value(match: re.Match[str]) -> str:
     return match[0][:start] + MASK + match[0][start + len(value) :]
 
 
-def _passes_luhn(digits: str) -> bool:
-    summed = digits[::-2] + digits[-2::-2].translate(_DOUBLED)
-    return (sum(summed.encode()) - ord("0") * len(summed)) % 10 == 0
+def mask_keys(text: str) -> str:
+    """Credentials that are known by their shape or their place."""
+    lower = text.lower()
+    if "private key" in lower:
+        text = compiled(_PEM).sub(MASK, text)
+    if any(cue in text for cue in ("-", "_", ".", ":AA", "AIza", "KIA", "SIA")):
+        text = compiled(_SHAPES).sub(MASK, text)
+    for cue, place in _PLACES.items():
+        if cue in lower:
+            text = compiled(place).sub(rf"\1{MASK}", text)
+    return text
 
 
-def _mask_card(match: re.Match[str]) -> str:
-    """Masks a run of digits that starts with a card number, with any expiry and code after it."""
-    run = match[0].lower()
-    before = match.string[max(0, match.start() - 40) : match.start()].rpartition(MASK)[2].lower()
-    named = _re(r"card|visa|amex|credit|debit|cc\b|pay").search(before)
-    alone = len(match.string) < 200 and _re(r"(?:^|\bis|'s)[ ,]*$").search(before)
-    if not named and ((run.isdigit() and not alone) or _re(r",\ ?\d\d?\d?,").search(run)):
-        return match[0]  # An id, or a list of small numbers.
-    if _re(r"\.\d{5}").search(run) or _re(_OTHER_NUMBER).search(before):
-        return match[0]
-    digits, times, issued = "", 1, _re("[2-6]" if named else _ISSUED)
-    for part in _re(r"[0-9]+|[a-z]+").findall(run, 0, 200):
-        if part in ("double", "triple"):
-            times = 2 if part == "double" else 3
-            continue
-        digits, times = digits + _DIGITS.get(part, part) * times, 1
-        if len(digits) > 19:
-            break
-        if len(digits) > 12 and issued.match(digits) and _passes_luhn(digits):
-            return MASK if named or len(run) < (45 if run[0].isdigit() else 200) else match[0]
-    return match[0]
+def mask_named_values(text: str) -> str:
+    lower = text.lower()
+    if any(cue in lower for cue in ("pass", "pw", "secret", "token", "key", "cvv", "cvc", "ssn")):
+        text = compiled(_ASSIGNED).sub(_mask_value, text)
+    if any(cue in lower for cue in ("pass", "secret", "token", "api key", "ss key", "se key")):
+        text = compiled(_SAID).sub(_mask_value, text)
+    return text
 
 
 def mask(text: str) -> str:
-    lower = text.lower()
-    if "private key" in lower:
-        text = _re(_PEM).sub(MASK, text)
-    if any(cue in text for cue in ("-", "_", ".", ":AA", "AIza", "KIA", "SIA")):
-        text = _re(_SHAPES).sub(MASK, text)
-    for cue, place in _PLACES.items():
-        if cue in lower:
-            text = _re(place).sub(rf"\1{MASK}", text)
-    if any(cue in lower for cue in ("pin", "code", "otp", "cvv", "cvc", "ssn", "social")):
-        text = _re(_NAMED_NUMBER).sub(rf"\1{MASK}", text)
-    text = _re(_SSN).sub(MASK, _re(_LONG_NUMBER).sub(_mask_card, text))
-    if any(cue in lower for cue in ("pass", "pw", "secret", "token", "key", "cvv", "cvc", "ssn")):
-        text = _re(_ASSIGNED).sub(_mask_value, text)
-    if any(cue in lower for cue in ("pass", "secret", "token", "api key", "ss key", "se key")):
-        text = _re(_SAID).sub(_mask_value, text)
-    return text
+    # A named value ends at a space, so it would take only the first group of a number.
+    return mask_named_values(mask_numbers(mask_keys(text)))
 
 
 def names_a_secret(key: str) -> bool:
