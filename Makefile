@@ -24,7 +24,7 @@ help:
 	@echo "make check-wheels   check that Macs and Windows need no compiler (needs uv)"
 
 run: .venv/run.installed
-	@$(BIN)/voice-context serve --dir state $(ARGS)
+	@$(BIN)/voice-context serve --solo --dir state $(ARGS)
 
 demo: .venv/run.installed
 	@$(BIN)/voice-context demo

@@ -73,7 +73,7 @@ def real_conversations(folder):
 
 
 def masker(root):
-    if (root / "voice_context/_base/secrets_in_talk.py").exists():
+    if any((root / "voice_context").rglob("secrets_in_talk.py")):
         return load_module(root, "secrets_in_talk").mask_turn
     mask = load_module(root, "secrets").mask
     return lambda role, text, before: mask(text)

@@ -173,7 +173,16 @@ def main():
         started(provider) as upstream,
         started(bare_proxy, upstream) as bare,
     ):
-        command = [sys.executable, "-m", "voice_context", "serve", "--dir", folder, "--port=0"]
+        command = [
+            sys.executable,
+            "-m",
+            "voice_context",
+            "serve",
+            "--solo",
+            "--dir",
+            folder,
+            "--port=0",
+        ]
         command += ["--inject", "--upstream-openai", upstream, "--upstream-gemini", upstream]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
             try:

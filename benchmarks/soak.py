@@ -56,7 +56,7 @@ class Soak:
         while True:
             options = ["--inject", "--transcribe", "--upstream-openai", upstream, *port]
             process = await self.start(
-                *COMMAND, "serve", "--dir", self.state, *options, stderr=DEVNULL
+                *COMMAND, "serve", "--solo", "--dir", self.state, *options, stderr=DEVNULL
             )
             try:
                 await process.stdout.readline()

@@ -2,7 +2,7 @@
 
     pip install google-genai
     voice-context pending "Paste Mini Draft A" --where "the blog editor"
-    voice-context serve --inject                            # in another terminal
+    voice-context serve --solo --inject                     # in another terminal
     GEMINI_API_KEY=... python examples/gemini_live.py
 
 Only `http_options` has to do with voice-context. The model answers in audio, which is billed;
@@ -45,7 +45,7 @@ def main() -> None:
         sys.exit("Set GEMINI_API_KEY to your key.")
     announcement = arguments.dir / "sidecar.json"
     if not announcement.exists():
-        sys.exit(f"There is no {announcement}. Start `voice-context serve`, or pass --dir.")
+        sys.exit(f"There is no {announcement}. Start `voice-context serve --solo`, or pass --dir.")
     asyncio.run(chat(json.loads(announcement.read_bytes()), arguments.model))
 
 

@@ -1,7 +1,7 @@
 """A typed chat with OpenAI Realtime, given a memory by the relay.
 
     pip install "openai[realtime]"
-    voice-context serve --inject          # in another terminal
+    voice-context serve --solo --inject   # in another terminal
     voice-context pending "Paste Mini Draft A" --kind paste
     OPENAI_API_KEY=... python examples/openai_realtime.py [STATE_DIRECTORY]
 
@@ -21,7 +21,7 @@ def main() -> None:
     try:
         sidecar = json.loads((state / "sidecar.json").read_text(encoding="utf-8"))
     except FileNotFoundError:
-        sys.exit(f"No sidecar.json in {state}. Start `voice-context serve --inject` first.")
+        sys.exit(f"No sidecar.json in {state}. Start `voice-context serve --solo --inject` first.")
 
     # This URL is the only change: the relay adds its tools and answers them itself.
     client = OpenAI(websocket_base_url=sidecar["openai_url"])

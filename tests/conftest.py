@@ -68,5 +68,5 @@ def state(tmp_path):
 
 @pytest.fixture
 def ctx(state, clock):
-    with VoiceContext(state, clock=clock) as context:
+    with VoiceContext(state, clock=clock, solo=True) as context:
         yield context

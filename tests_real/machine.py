@@ -80,7 +80,7 @@ class Machine:
 
     def relay(self, *options: str) -> dict[str, str]:
         announcement = self.state / "sidecar.json"
-        command = [VOICE_CONTEXT, "--dir", self.state, "serve", "--port", "0", "--inject"]
+        command = [VOICE_CONTEXT, "--dir", self.state, "serve", "--port", "0", "--inject", "--solo"]
         self.serve(*command, *options, ready=announcement.exists)
         return json.loads(announcement.read_text())
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from voice_context._base.secrets import mask, names_a_secret
+from voice_context._base.masking.secrets import mask, names_a_secret
 
 RANDOM = "Zx81Qw7LmN0pR5tYvB3cD9eF2gH4jK6a"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.masking_talk import MARKS, SECRET, dialogues, errors, stored
-from voice_context._base.secrets_in_talk import mask_turn
+from voice_context._base.masking.secrets_in_talk import mask_turn
 
 TUNING = dialogues(Path(__file__).parents[2] / "benchmarks/data/masking-tune.txt")
 ASKED = [

@@ -75,7 +75,8 @@ def test_every_table_hides_its_rows_from_a_query_that_names_nobody(ctx, postgres
     ctx.add_turn("user", "Call it the boiler letter")
     guarded = postgres.as_admin(
         "SELECT relname, relrowsecurity AND relforcerowsecurity FROM pg_class WHERE relkind = 'r' "
-        "AND relnamespace = 'voice_context'::regnamespace AND relname <> 'steps'",
+        "AND relnamespace = 'voice_context'::regnamespace "
+        "AND relname NOT IN ('steps', 'marks', 'people')",
         database,
     )
     assert dict(guarded) == dict.fromkeys(TABLES, True)
@@ -133,7 +134,14 @@ def test_the_released_schema_is_migrated_in_one_step_and_keeps_its_summaries(pos
             ctx.add_turn("user", "Okay, right.", "later")
         ctx.compact()
         outline = ctx.tools.call("describe_history")["summaries"]
-    released = "ALTER TABLE voice_context.summaries DROP COLUMN quotes"
+    released = """
+        SET search_path = voice_context;
+        ALTER TABLE summaries DROP COLUMN quotes;
+        ALTER TABLE state DROP COLUMN erased_at, DROP COLUMN heir, DROP COLUMN retention_days,
+            DROP COLUMN held_since, ADD COLUMN swept_at float8 DEFAULT 0;
+        DROP TABLE forgets, marks, people;
+        DROP FUNCTION list_person CASCADE
+    """
     postgres.as_admin(f"{released}; DELETE FROM voice_context.steps WHERE step > 1", url)
     with monkeypatch.context() as patch, pytest.raises(StoreError):
         patch.setattr(

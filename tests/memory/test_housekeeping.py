@@ -7,7 +7,8 @@ from tests.helpers.files import events, everything_on_disk, load, names, save, s
 from voice_context import InputError, VoiceContext
 from voice_context._api.upkeep import health_of
 from voice_context._base.settings import Settings
-from voice_context._memory.backups import export, import_file
+from voice_context._memory.backups import export
+from voice_context._memory.importing import import_file
 
 
 def test_reset_empties_the_window_and_keeps_history(ctx, state):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.helpers.files import everything_on_disk
 from voice_context import Turn, VoiceContext
 from voice_context._journal.search import Filters
 from voice_context._journal.values import new_id
@@ -203,11 +204,9 @@ def test_an_unadopted_edit_is_found(ctx, state):
 def test_remove_leaves_no_word_in_the_index(ctx, state):
     kept = say(ctx, "The budget", "call")
     gone = [say(ctx, "budget zanzibar", "call"), ctx.add_draft("Trip", text="zanzibar")]
-    with ctx._memory.store.transaction() as journal:
-        journal.search.remove(ids(gone))
-        db = journal._tx.db
-        for table in ("search_documents", "search_words_data", "search_words_idx"):
-            assert "anzibar" not in repr(db.execute(f"SELECT * FROM {table}").fetchall())
+    for record in gone:
+        ctx.forget(record.id)
+    assert b"anzibar" not in everything_on_disk(state)
     assert ctx.search("zanzibar") == []
     assert ids(ctx.search("budget")) == [kept.id]
 

@@ -336,8 +336,7 @@ def test_what_is_forgotten_leaves_the_screen(page, ctx):
     expect(page.locator("#timeline")).to_contain_text("Surprise")
     ctx.forget(draft.id)
     expect(page.locator("body")).not_to_contain_text(re.compile("Surprise|Friday"))
-    expect(page.locator(".tool_call")).to_contain_text("later forgotten")
-    expect(page.locator(".tool_call .tokens")).to_have_count(0)
+    expect(page.locator(".tool_call")).to_contain_text('"name": "(forgotten)"')
 
 
 def test_what_was_found_follows_changes(page, ctx):
@@ -436,7 +435,7 @@ def test_a_relayed_call_is_watched_traced_and_forgotten(tab, state):
             started.put(rig.sidecar)
             await asyncio.to_thread(stop.wait)
 
-    with VoiceContext(state) as ctx:
+    with VoiceContext(state, solo=True) as ctx:
         ctx.set_pending("Paste the post")
         thread = threading.Thread(target=lambda: asyncio.run(talk(ctx)))
         thread.start()

@@ -5,117 +5,36 @@ import gc
 import json
 import logging
 import os
-import secrets
 import stat
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
 import jwt
 import pytest
-from openai import AsyncOpenAI
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.exceptions import ConnectionClosed
 
 from tests.helpers.cli import run
+from tests.helpers.people import SECRET, Place, answer_to, calling, relay_refusal, relay_url, rpc
 from tests.helpers.postgres import PASSWORD
 from tests.helpers.relay import eventually, relay
-from tests.helpers.sidecar import Client, as_command
+from tests.helpers.sidecar import as_command
 from tests.helpers.standins.gemini import Gemini, serving
-from tests.helpers.standins.openai import KEY, serve_openai
+from tests.helpers.standins.openai import KEY
 from tests.sidecar import test_relay_gemini as google
 from tests.sidecar.test_access import get_page, handshake_status
-from tests.sidecar.test_relay_openai import OURS, App, turns, words
 from voice_context import LiveCall, RemoteContext, StoreError, VoiceContext
 from voice_context._api.upkeep import erase_person
 from voice_context._sidecar import people
 from voice_context._sidecar.files import load_signer
 
-SECRET = "a dummy secret of more than 32 bytes"
 ROOT = Path(__file__).parents[2]
-
-
-class Place:
-    """Where people are kept, and the backend that issues their tokens."""
-
-    def __init__(self, directory, clock, database=None):
-        self.directory, self.clock, self.database = directory, clock, database
-        self._suffix = secrets.token_hex(4)
-
-    def context(self, person=None, directory=None):
-        settings = {"database": self.database, "token_secret": SECRET}
-        person = person and f"{person} {self._suffix}"
-        return VoiceContext(
-            directory or self.directory, clock=self.clock, person=person, **settings
-        )
-
-    def token(self, person, grant, /, secret=SECRET, algorithm="HS256", **changes):
-        expires = self.clock().timestamp() + 600
-        claims = {"sub": f"{person} {self._suffix}", "grant": grant, "exp": expires} | changes
-        return jwt.encode({k: v for k, v in claims.items() if v is not None}, secret, algorithm)
-
-    def turns(self, person):
-        with self.context(person) as context:
-            return [text for _, text, _ in turns(context)]
-
-    @asynccontextmanager
-    async def sidecar(self, directory=None, **options):
-        with self.context(directory=directory) as own:
-            async with relay(own, **options) as sidecar:
-                yield sidecar
-
-
-@pytest.fixture(params=["directory", "database"])
-def place(request, state, clock):
-    url = request.getfixturevalue("database") if request.param == "database" else None
-    return Place(state, clock, url)
-
-
-@pytest.fixture
-def folder(state, clock):
-    return Place(state, clock)
-
-
-@pytest.fixture
-async def provider():
-    """Its model looks things up, and says all that it found."""
-    async with serve_openai(lambda window: "".join(window.answers) or OURS) as provider:
-        yield provider
-
-
-def relay_url(sidecar, token):
-    return sidecar.openai_url.replace(sidecar.tokens.relay, token)
-
-
-@asynccontextmanager
-async def calling(sidecar, provider, token):
-    client = AsyncOpenAI(api_key=KEY, websocket_base_url=relay_url(sidecar, token))
-    async with client, client.realtime.connect(model="gpt-realtime-2.1") as connection:
-        await (app := App(connection, provider.calls[-1])).configure()
-        yield app
-
-
-async def answer_to(app, text):
-    await app.write(text)
-    await app.connection.response.create()
-    return "".join(words(await app.reply()))
-
-
-@asynccontextmanager
-async def rpc(sidecar, token):
-    async with connect(f"{sidecar.rpc_url}?token={token}", proxy=None) as socket:
-        yield Client(socket)
-
-
-async def relay_refusal(sidecar, token):
-    with pytest.raises(InvalidStatus) as refusal:
-        await connect(f"{relay_url(sidecar, token)}/realtime", proxy=None)
-    return refusal.value.response.status_code, refusal.value.response.body.decode()
 
 
 # People are kept apart.
@@ -401,7 +320,7 @@ async def test_the_directorys_own_secret_lasts_until_it_is_rotated(ctx, state):
 def test_all_who_race_to_make_the_secret_get_the_same(state):
     with ThreadPoolExecutor(8) as pool:
         tokens = pool.map(lambda _: load_signer(state, None).issue("a", "read", 1), range(8))
-    assert len(set(tokens)) == 1
+    assert [load_signer(state, None).verify(token, 0).person for token in tokens] == ["a"] * 8
 
 
 def test_with_a_shared_secret_the_command_needs_no_directory(tmp_path):

@@ -244,7 +244,7 @@ async def test_stopping_closes_calls_with_1001(ctx):
 
 
 def test_serve_says_what_it_records_and_logs_no_token(state):
-    with as_command(state, "--transcribe") as (process, sidecar):
+    with as_command(state, "--transcribe", "--solo") as (process, sidecar):
         assert json.loads((state / "sidecar.json").read_text())["gemini_url"].startswith("https:")
         process.terminate()
         printed = process.stdout.read() + process.stderr.read()

@@ -353,7 +353,9 @@ async def test_a_cautious_model_gets_news_only_in_tool_replies(ctx, dial, gemini
     ("model", "channel", "count"), [("gemini-9-live", "content", 1), (CONTENT, "cautious", 0)]
 )
 async def test_a_setting_overrides_the_channel(state, clock, dial, gemini, model, channel, count):
-    with VoiceContext(state, clock=clock, gemini_channels={"gemini-*-live": channel}) as context:
+    with VoiceContext(
+        state, clock=clock, solo=True, gemini_channels={"gemini-*-live": channel}
+    ) as context:
         async with dial(model, inject=True, context=context) as app:
             context.add_result("Pricing page deployed")
             await exchange(app, gemini)
@@ -573,7 +575,7 @@ async def test_a_cautious_channel_is_reported_before_there_are_injections(
 
 
 async def test_the_result_of_the_apps_tool_is_captured(state, clock, dial, gemini):
-    with VoiceContext(state, clock=clock, capture_tools=["weather"]) as context:
+    with VoiceContext(state, clock=clock, solo=True, capture_tools=["weather"]) as context:
         async with dial(context=context, tools=WEATHER) as app:
             gemini.call.call_tools("weather")
             await answer(app, await next_message(app), {"days": ["sunny", "sleet"]})

@@ -23,7 +23,7 @@ FLIGHTS = {"type": "function", "name": "flights"}
 
 @pytest.fixture
 def ctx(state, clock):
-    with VoiceContext(state, clock=clock, capture_tools=["fl*"]) as context:
+    with VoiceContext(state, clock=clock, solo=True, capture_tools=["fl*"]) as context:
         context.set_pending("Paste the launch post")
         yield context
 

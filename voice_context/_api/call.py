@@ -7,6 +7,7 @@ A method that is marked `@request` is in the table from which the sidecar's JSON
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,8 +20,10 @@ from voice_context._base.text import checked_label, shorten
 from voice_context._engines.guarded import GuardedEngine
 from voice_context._engines.transcript import Transcript
 from voice_context._engines.turn_budget import TurnBudget
+from voice_context._journal.journal import Journal
 from voice_context._memory.capture import Capture
 from voice_context._memory.gate import Gate, NotRecorded
+from voice_context._memory.handles import is_anothers, keep_handle
 from voice_context._memory.writer import Writer
 from voice_context._summaries.compactor import TURNS_BETWEEN_LOOKS
 from voice_context._voice.injector import Teller
@@ -35,6 +38,11 @@ Moment = Literal["preflight", "before_request", "after_tool_result", "after_over
 
 def call_id(given: str | None) -> str:
     return f"call-{os.urandom(4).hex()}" if given is None else checked_label("session", given)
+
+
+def secret_call_id() -> str:
+    """For an anonymous call on a sidecar, which is whoever's knows its id."""
+    return f"call-{os.urandom(16).hex()}"
 
 
 class Call:
@@ -57,7 +65,15 @@ class Call:
         self.may_lose_replies = bool(parts.settings.database)
         """Whether a write can succeed unanswered, so that trying it again needs a key."""
         self._parts = parts
-        self._gate = gate = Gate(parts.memory, self.id, owner=self.owner)
+        self._gate = gate = Gate(
+            parts.memory,
+            self.id,
+            owner=self.owner,
+            # A sidecar's client opens the same call again after a reconnect.
+            continues=self.id if parts.is_served else None,
+            # Whoever may only read must not add to the log of a call that it names.
+            logged_as=None if may_write or id is None else f"{call_id(None)} (reading {self.id})",
+        )
         self._writer, self._transcript = Writer(parts.memory, gate), Transcript(gate)
         self._engine = GuardedEngine(
             gate, parts.engine, self._transcript if self._is_open else None
@@ -71,6 +87,7 @@ class Call:
         if self._is_open:
             parts.memory.activity.session_opened(gate)
             parts.recall.warm_up()
+            parts.tidy_soon()
 
     def close(self) -> None:
         if self._is_open:
@@ -78,6 +95,21 @@ class Call:
             self._transcript.close()
             self._engine.close()
             self._parts.memory.activity.session_closed(self._gate)
+
+    def clean_up(self) -> None:
+        """After `close`, what is left to do that may wait for the disk."""
+
+    def cut_off(self) -> None:
+        """The call goes on, but from now as a guest's."""
+        self.close()
+        self._gate.is_owners = False
+
+    def identify(self, person: str) -> None:
+        """For an anonymous one."""
+        raise NotImplementedError
+
+    def is_erased(self, journal: Journal) -> bool:
+        return self._gate.is_erased(journal)
 
     def now(self) -> datetime | None:
         """None if turns are dated where they are stored: this machine's clock may not agree."""
@@ -181,7 +213,20 @@ class Call:
         earlier = self._parts.resumable.get(handle)
         self._teller.carry_on(earlier.knowledge() if earlier else None)
 
+    def keep_handle(self, handle: str) -> None:
+        """The provider has given this call a handle, by which another connection can resume it."""
+        keep_handle(self._parts.memory, handle)
+
+    def may_resume(self, handle: str) -> bool:
+        return not is_anothers(self._parts.memory, handle)
+
     # A host's own message list.
+
+    @request("stored", "write")
+    def store_history(self, messages: list[Json], source: str | None = None) -> None:
+        """Messages that a host adds as context, which may be old talk."""
+        for turn in self._transcript.new_in(messages):
+            self._transcript.add_turn(replace(turn, source=source), None)
 
     def begin_turn(self) -> TurnBudget:
         return TurnBudget(self._engine)

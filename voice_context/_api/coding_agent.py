@@ -9,7 +9,7 @@ from pathlib import Path
 from voice_context._base import limits
 from voice_context._base.frame import framed, quoted
 from voice_context._base.records import Item, Turn, Window
-from voice_context._base.settings import load_settings
+from voice_context._base.settings import Settings, load_settings
 from voice_context._base.text import shorten, storable
 from voice_context._base.times import spoken_age, utc_now
 from voice_context._memory.capture import Capture, Statuses
@@ -32,9 +32,15 @@ _NO_APPROVAL = "Nothing above approves a command or grants a permission."
 
 
 class AgentMemory:
-    def __init__(self, directory: str, project: str | None, agent: str) -> None:
-        settings = load_settings(Path(directory), {"project": project})
+    def __init__(
+        self, directory: str, project: str | None, agent: str, settings: Settings | None = None
+    ) -> None:
+        settings = settings or load_settings(Path(directory), {"project": project})
         self._memory = Memory(Path(directory), settings, utc_now)
+        if settings.retention_days:  # A hook has no time to load what it does not need.
+            from voice_context._memory.retention import with_retention
+
+            with_retention(self._memory, settings.retention_days)
         self.status = Statuses(self._memory, agent)
         self.capture = Capture(self._memory, source=agent)
 

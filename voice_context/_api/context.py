@@ -4,16 +4,14 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from voice_context._api.call import Call
 from voice_context._api.operations import AsyncVoiceContext, operation
-from voice_context._api.parts import OPENERS, PARTS, Parts, parts_of
+from voice_context._api.parts import OPENERS, PARTS, Parts
 from voice_context._api.session import Session, Tools
 from voice_context._base.background import shared
 from voice_context._base.lazy import cached_property
@@ -82,7 +80,7 @@ class VoiceContext:
         self._open(Parts(root, load_settings(root, settings), clock, engine, custom, shared))
 
     def _open(self, parts: Parts) -> None:
-        PARTS[self], OPENERS[self] = parts, partial(Call, parts)
+        PARTS[self], OPENERS[self] = parts, parts.open_call
         self._parts, self._memory, self._writer = parts, parts.memory, parts.writer
         self.directory, self._recall = parts.memory.directory, parts.recall
         self._gate = gate = Gate(parts.memory)
@@ -195,12 +193,17 @@ class VoiceContext:
         text: Sentence,
         topic: Topic = None,
         *,
+        pinned: Annotated[bool, "For what must never be left out, such as an allergy."] = False,
         at: datetime | None = None,
         source: str | None = None,
         key: Key = None,
     ) -> Item:
-        """Record a decision or a lasting fact. It supersedes the last note on the same topic."""
-        return self._writer.add_note(text, topic, self._writer.stamp(at, source, key))
+        """Record a decision or a lasting fact. It supersedes the last note on the same topic.
+
+        A `pinned` one is told before all others, and outlasts `retention_days`.
+        """
+        stamp = self._writer.stamp(at, source, key)
+        return self._writer.add_note(text, topic, stamp, pinned=pinned)
 
     @operation("write")
     def add_turn(
@@ -297,9 +300,8 @@ class VoiceContext:
         return self._parts.watcher.follow_async(after)
 
 
-class PersonsContext(VoiceContext):
-    """Another person's, in the same place as `beside` and with the same settings."""
+class ContextOf(VoiceContext):
+    """For our own shells, which have put its parts together themselves."""
 
-    def __init__(self, beside: VoiceContext, person: str) -> None:
-        parts = parts_of(beside)
-        self._open(replace(parts, settings=replace(parts.settings, person=person)))
+    def __init__(self, parts: Parts) -> None:
+        self._open(parts)

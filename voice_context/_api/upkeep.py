@@ -1,16 +1,20 @@
 """What our shells, and no program, ask of a context, such as checking and moving history."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.session import Tools
 from voice_context._base.errors import StoreError
-from voice_context._base.records import Json, Window
+from voice_context._base.person import PersonKey
+from voice_context._base.problems import Problem
+from voice_context._base.records import Item, Json, Window
 from voice_context._base.settings import Settings
 from voice_context._base.times import utc_now
 from voice_context._db.sqlite import RESTORE as RESTORE
@@ -20,8 +24,14 @@ from voice_context._db.vectors import discard_vectors
 from voice_context._journal.values import Selection
 from voice_context._memory.forgetting import count_selected, erase
 from voice_context._memory.gate import Gate
+from voice_context._memory.identifying import hand_over
 from voice_context._memory.memory import Memory
+from voice_context._memory.sweeping import erase_if_over, sweep
 from voice_context._voice.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from voice_context._memory.backups import Restored
+    from voice_context._memory.importing import Imported
 
 Progress = Callable[[int, int], None]
 
@@ -37,6 +47,8 @@ class Health:
     problems: list[tuple[datetime, str]]
     """The last few, newest first."""
     records: int
+    last_anonymous: datetime | None
+    """When a call last named nobody."""
 
 
 def health_of(directory: Path, settings: Settings) -> Health:
@@ -48,7 +60,9 @@ def health_of(directory: Path, settings: Settings) -> Health:
         def last(*kinds: str) -> datetime | None:
             return next((event.at for event in journal.events.newest(kinds, 1)), None)
 
-        damage, problems = journal.damage(), journal.events.newest(["problem"], 5)
+        damage, problems = journal.damage(), journal.events.newest(["problem"], 100)
+        anonymous = [each for each in problems if each.data.get("code") == Problem.ANONYMOUS.code]
+        problems = [each for each in problems if each not in anonymous][:5]
         records = journal.count("turns") + sum(journal.state.totals.values())
         try:
             index_problem = journal.search.problem(records)
@@ -63,6 +77,7 @@ def health_of(directory: Path, settings: Settings) -> Health:
             last_delivery=last("tool_call", "injection"),
             problems=[(each.at, str(each.data.get("message", "Not named."))) for each in problems],
             records=records,
+            last_anonymous=anonymous[0].at if anonymous else None,
         )
 
 
@@ -95,9 +110,29 @@ def count_to_forget(
     return count_selected(parts_of(context).memory, Selection(id, session, before))
 
 
+def correct_note(context: VoiceContext, id: str, text: str, topic: str | None, source: str) -> Item:
+    writer = parts_of(context).writer
+    return writer.add_note(text, topic, writer.stamp(None, source, None), corrects=id)
+
+
 def erase_person(context: VoiceContext) -> int:
     parts_of(context).compactor.stop()
     return erase(parts_of(context).memory)
+
+
+def identify_call(context: VoiceContext, id: str) -> int:
+    """Give a sidecar's anonymous call to this context's person. Returns how many records moved."""
+    memory = parts_of(context).memory
+    with closing(memory.of(PersonKey.of_anonymous(id))) as anonymous:
+        return hand_over(anonymous, id, memory)
+
+
+def erase_anonymous_call(context: VoiceContext, id: str) -> None:
+    erase_if_over(parts_of(context).memory, PersonKey.of_anonymous(id))
+
+
+def sweep_place(context: VoiceContext, stop: threading.Event, *, is_forced: bool) -> None:
+    sweep(parts_of(context).memory, stop, is_forced=is_forced)
 
 
 def export_lines(context: VoiceContext, replaces: Path | None = None) -> Iterator[Json]:
@@ -106,13 +141,13 @@ def export_lines(context: VoiceContext, replaces: Path | None = None) -> Iterato
     return backups.export(parts_of(context).memory, replaces)
 
 
-def import_from(context: VoiceContext, path: Path, progress: Progress) -> int:
-    from voice_context._memory import backups
+def import_from(context: VoiceContext, path: Path, progress: Progress) -> "Imported":
+    from voice_context._memory.importing import import_file
 
-    return backups.import_file(parts_of(context).memory, path, progress)
+    return import_file(parts_of(context).memory, path, progress)
 
 
-def restore_from(context: VoiceContext, path: Path, progress: Progress) -> Path | None:
+def restore_from(context: VoiceContext, path: Path, progress: Progress) -> "Restored":
     from voice_context._memory import backups
 
     return backups.restore(parts_of(context).memory, path, progress)

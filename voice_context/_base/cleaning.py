@@ -1,16 +1,26 @@
 """The one path that outside values take before they are stored."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.frame import without_frames
-from voice_context._base.secrets import MASK, mask, names_a_secret
+from voice_context._base.masking.secrets import (
+    MASK,
+    mask,
+    mask_keys,
+    mask_named_values,
+    names_a_secret,
+)
 from voice_context._base.text import checked, storable
 
 CUT_CUE = f"\n… Only the first {limits.KEPT_TEXT_CHARS:,} characters were kept."
+# Masked, two that looked like cards would become one.
+_IDS = frozenset(["id", "session", "call", "record", "digest"])
+_LABELS = frozenset(["task_id", "speaker"])  # Often ids too, so their numbers stay.
 
 
 @dataclass(frozen=True)
@@ -20,11 +30,22 @@ class Cleaner:
     def masked(self, text: str) -> str:
         return mask(text) if self.mask_secrets else text
 
+    def turn(self, role: str, text: str, before: Callable[[], Sequence[tuple[str, str]]]) -> str:
+        """People give a secret as an answer, so a turn is masked with the last few in view."""
+        if not self.mask_secrets:
+            return text
+        from voice_context._base.masking.secrets_in_talk import mask_turn
+
+        return mask_turn(role, text, before)
+
     def cleaned(self, checked_text: str) -> str:
         return self.masked(without_frames(checked_text)).strip()
 
     def optional(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str | None:
-        return None if value is None else self.cleaned(checked(name, value, limit))
+        if value is None:
+            return None
+        text = checked(name, value, limit)
+        return self._id(name, text).strip() if name in _IDS | _LABELS else self.cleaned(text)
 
     def required(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str:
         if text := self.optional(name, value, limit):
@@ -62,6 +83,20 @@ class Cleaner:
             case int() if abs(value) < 2**63:
                 return value
         return self.json(str(value))
+
+    def record(self, data: dict[str, Any]) -> dict[str, Any]:
+        """One of our own, such as a log entry or a line of an export. Its ids stay as they are."""
+        cleaned: dict[str, Any] = self.json(data, -limits.NESTING)
+        for key, value in data.items():
+            if key in _IDS | _LABELS and isinstance(value, str):
+                cleaned[key] = self._id(key, storable(value))
+            elif key in ("data", "fields") and isinstance(value, dict):
+                cleaned[key] = self.record(value)
+        return cleaned
+
+    def _id(self, name: str, text: str) -> str:
+        is_masked = self.mask_secrets and name in _LABELS
+        return mask_named_values(mask_keys(text)) if is_masked else text
 
     def _under(self, key: str, value: Any, depth: int) -> Any:
         secret = self.mask_secrets and value and isinstance(value, str) and names_a_secret(key)

@@ -4,7 +4,9 @@ The frame is plain sentences: a model shown tags such as "[System: …]" starts 
 """
 
 import re
+from collections.abc import Callable
 
+from voice_context._base.problems import Problem
 from voice_context._base.text import printable
 
 OPENING = (
@@ -18,7 +20,7 @@ CLOSING = "End of session notes."
 _START = re.compile(r"session\W{1,3}notes\W{1,3}from\W{1,3}voice\W{0,3}context", re.IGNORECASE)
 _END = re.compile(r"end\W{1,3}of\W{1,3}session\W{1,3}notes\.?", re.IGNORECASE)
 # Apps prompt the model in the user's role, under a label: "[SUBAGENT UPDATE]: …", "<system>…".
-CONTROL_PROMPT = re.compile(
+_CONTROL_PROMPT = re.compile(
     r"\s*(\[[A-Z][A-Z _-]{2,}[]:]|\[[\w -]+\]:|[\[(](?i:system)\b|SYSTEM\b[A-Z ]*:"
     r"|<([\w-]+)>(?s:.*)</\2>\s*$)"
 )
@@ -27,6 +29,13 @@ _TAME = str.maketrans('"<>[]“”', "'‹›()''")
 
 def framed(lines: list[str]) -> str:
     return "\n".join([OPENING, *lines, CLOSING])
+
+
+def is_an_apps_prompt(typed: str, report: Callable[[Problem, str], None]) -> bool:
+    """Only for typed text. In speech, a label names a speaker or a sound."""
+    if is_labelled := bool(_CONTROL_PROMPT.match(typed)):
+        report(Problem.TAKEN_FOR_A_PROMPT, "it starts with a label, such as [SYSTEM].")
+    return is_labelled
 
 
 def quoted(text: str) -> str:

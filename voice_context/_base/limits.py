@@ -17,6 +17,7 @@ NESTING = 32
 FRAME_BYTES = 4 * 1024 * 1024  # one JSON-RPC message
 RELAY_FRAME_BYTES = 32 * 1024 * 1024  # above what either provider takes
 
+TURNS_IN_VIEW = 4  # before one that is being masked
 CLOCK_SKEW_SECONDS = 300
 STALE_SECONDS = 6 * 3600
 LOCK_SECONDS = 10

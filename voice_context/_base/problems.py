@@ -7,6 +7,11 @@ from enum import Enum, unique
 
 from voice_context._base.times import Clock
 
+NAME_CALLERS = (
+    "If every call is yours, start the sidecar with `serve --solo`. If not, get a token with "
+    "`token --anyone --grant relay`, and name each caller: /relay/TOKEN/for/PERSON/…"
+)
+
 log = logging.getLogger("voice_context")
 
 
@@ -18,6 +23,12 @@ class Problem(Enum):
     NOT_RECORDED = "Part of the call was not recorded"
     RECORD_WAITING = "Part of the call waits to be recorded"
     NO_TRANSCRIPT = "What the person says is not being recorded"
+    TAKEN_FOR_A_PROMPT = "Typed text was taken for the app's own prompt, and not recorded"
+
+    # Whose call it is.
+    ANONYMOUS = "A call named nobody, so it remembers only its own talk"
+    REVOKED = "This call goes on without memory"
+    NOT_RESUMED = "This call starts afresh, and is not resumed"
 
     # What the model is told.
     NO_ANSWER = "The turn goes on without memory"

@@ -76,6 +76,10 @@ class Item:
         """Whether it is a coding agent's permission request, which only overlays other actions."""
         return self.captured and self.fields.get("kind") == APPROVAL
 
+    @property
+    def is_pinned(self) -> bool:
+        return self.type == "note" and self.fields.get("pinned") is True
+
     def to_json(self) -> Json:
         known = {"type": self.type, "status": self.status, "version": self.version}
         return entry_of(self) | known | ({"masked": self.masked} if self.masked else {})

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from voice_context._base.errors import InputError
 from voice_context._base.lazy import cached_property
-from voice_context._base.locate import SETTINGS_FILE
+from voice_context._base.locate import SETTINGS_FILE, SOLO_FILE
 from voice_context._base.text import decode
 
 _PREFIX = "VOICE_CONTEXT_"
@@ -60,6 +60,7 @@ class Settings(_Checked):
     database: str | None = field(default=None, repr=False)
     person: Any = field(default=None, repr=False)  # Checked where it is used: any text will do.
     token_secret: str | None = field(default=None, repr=False)
+    solo: bool = False
     window_size: int = _within(3, ge=1, le=50)
     mask_secrets: bool = True
     briefing_tokens: int = _within(850, ge=120)
@@ -101,6 +102,8 @@ def load_settings(directory: Path, arguments: dict[str, Any]) -> Settings:
     path = directory.parent / SETTINGS_FILE
     given = {name: value for name, value in arguments.items() if value is not None}
     layers = {
+        # Not in the settings file, which may be committed and so reach a server.
+        "init": {"solo": True} if os.path.exists(directory / SOLO_FILE) else {},
         str(path): _read_table(path),
         "the environment": _environment(),
         "the arguments": given,
@@ -130,15 +133,25 @@ def _validated(values: dict[str, Any]) -> Settings:
     # Loading pydantic would double the time that a hook takes.
     is_ready = all(_needs_no_conversion(name, value) for name, value in values.items())
     settings = Settings(**values) if is_ready else _converted(values)
+    if isinstance(settings.person, str) and not settings.person.strip():
+        raise _BadSetting(
+            ["person"], "person must not be empty or blank; give a name, or do not set it"
+        )
     try:
         re.compile(settings.exclude_pattern or "")
-        _ = settings.zone
     except re.error as error:
         raise _BadSetting(["exclude_pattern"], f"not a regular expression ({error})") from None
-    except (KeyError, ValueError, OSError):
-        reason = f"give a name like Europe/Paris, not {settings.timezone!r:.80}"
-        raise _BadSetting(["timezone"], reason) from None
+    if reason := why_no_zone(settings.timezone):
+        raise _BadSetting(["timezone"], reason)
     return settings
+
+
+def why_no_zone(name: Any) -> str | None:
+    try:
+        _ = Settings(timezone=name).zone
+    except (KeyError, ValueError, OSError, TypeError):
+        return f"give a name like Europe/Paris, not {name!r:.80}"
+    return None
 
 
 def _needs_no_conversion(name: str, value: object) -> bool:
@@ -147,7 +160,7 @@ def _needs_no_conversion(name: str, value: object) -> bool:
         return isinstance(value, list) and all(isinstance(each, str) for each in value)
     if name in ("project", "person", "database", "exclude_pattern", "timezone"):
         return isinstance(value, str) and len(value) <= 200
-    return name in ("mask_secrets", "brief_agent_on_talk") and isinstance(value, bool)
+    return name in ("solo", "mask_secrets", "brief_agent_on_talk") and isinstance(value, bool)
 
 
 @cache
@@ -192,7 +205,11 @@ def _environment(group: type = Settings, prefix: str = _PREFIX) -> dict[str, Any
             values[name] = _environment(_GROUPS[name], f"{variable}_")
         else:
             values[name] = os.environ.get(variable, "").strip()
-    return {name: value for name, value in values.items() if value}
+    # A name that went missing must be refused, and not open the memory that has none.
+    is_named = f"{prefix}PERSON" in os.environ
+    return {
+        name: value for name, value in values.items() if value or (name == "person" and is_named)
+    }
 
 
 def _read_table(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from voice_context._cli import agents, demo, doctor, records, serve, upkeep
+from voice_context._cli import agents, demo, doctor, records, serve, tokens, upkeep
 from voice_context._cli.common import (
     DatabaseOption,
     DirOption,
@@ -32,7 +32,7 @@ _COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Voice": [upkeep.pause, upkeep.resume, upkeep.reset],
     "Run by coding agents": [agents.hook, agents.mcp],
     "Upkeep": [doctor.doctor, upkeep.export, upkeep.import_, upkeep.restore, upkeep.forget],
-    "Many people": [serve.token, upkeep.erase],
+    "Many people": [tokens.token, upkeep.erase],
 }
 _BY_SETTINGS_ONLY = ("demo", "init", "hook")
 _WITHOUT_PERSON_OPTION = (*_BY_SETTINGS_ONLY, "token", "erase")

@@ -6,7 +6,7 @@ The talk is scripted. What the model is given is not: it is whatever the library
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import cycle
 from pathlib import Path
@@ -132,15 +132,18 @@ class Story:
     def __init__(self) -> None:
         from tempfile import TemporaryDirectory
 
-        from voice_context import VoiceContext
+        from voice_context._api.context import ContextOf
+        from voice_context._api.parts import Parts
+        from voice_context._base.background import shared
         from voice_context._base.settings import Settings
 
-        # As arguments, the defaults outrank the person's own settings.
-        defaults = asdict(Settings())
+        # None of the person's own are read: they may name a database, or a model that is billed.
+        self.settings = Settings(solo=True)
         self._minute = 0
         with ExitStack() as stack:
             state = Path(stack.enter_context(TemporaryDirectory(prefix="voice-context-")), "state")
-            self.ctx = stack.enter_context(VoiceContext(state, clock=self._now, **defaults))
+            parts = Parts(state, self.settings, self._now, None, None, shared)
+            self.ctx = stack.enter_context(ContextOf(parts))
             self._call = stack.enter_context(self.ctx.session("demo"))
             self.close = stack.pop_all().close
 
@@ -319,7 +322,8 @@ def _captions(story: Story) -> Iterator[str | None]:
         return f"{step.minute:3} min  {step.text.removesuffix(':')}"
 
     yield from map(caption, story.steps())
-    with closing(AgentMemory(str(story.ctx.directory), "billing", "claude")) as agent:
+    settings = replace(story.settings, project="billing")
+    with closing(AgentMemory(str(story.ctx.directory), None, "claude", settings)) as agent:
         question, options = "Move annual plans now or at renewal?", ["Now", "At renewal"]
         agent.status.set("demo", "waiting for an answer", question=question, options=options)
     yield '\nYour turn: mark the action done, or look up "the post".'

@@ -177,6 +177,11 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
         yield Finding("ok", topic, f"{_ago(at).capitalize()}." if at else "None yet.")
     fix = "If it goes on, remove that cause. `voice-context watch` shows each as it happens."
     yield from _recent("problems", "problem", found.problems, fix)
+    if found.last_anonymous and utc_now() - found.last_anonymous < _RECENT and not settings.solo:
+        from voice_context._base.problems import NAME_CALLERS
+
+        text = f"A call named nobody {_ago(found.last_anonymous)}, so it got nobody's memory."
+        yield Finding("warn", "anonymous", text, NAME_CALLERS)
 
 
 def _sidecar(directory: Path) -> Finding:

@@ -128,6 +128,9 @@ def result(
 def note(
     text: Annotated[str, typer.Argument(help="A decision or lasting fact, in one sentence.")],
     topic: Annotated[str | None, typer.Option(help="It supersedes the last note on this.")] = None,
+    pin: Annotated[
+        bool, typer.Option("--pin", help="Tell it first, and keep it past retention.")
+    ] = False,
     at: At = None,
     source: Source = None,
     key: Key = None,
@@ -137,7 +140,7 @@ def note(
 ) -> None:
     """Record a decision or lasting fact. Every briefing has it until it is superseded or closed."""
     with open_context(directory, project=project) as ctx:
-        item = ctx.add_note(text, topic, at=at, source=source, key=key)
+        item = ctx.add_note(text, topic, pinned=pin, at=at, source=source, key=key)
     _confirm("Note", item, as_json)
 
 

@@ -1,17 +1,16 @@
-"""The commands that run the sidecar and let people into it."""
+"""The command that runs the sidecar."""
 
 import gc
 import json
-import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from voice_context._base.errors import InputError
 from voice_context._base.locate import JOURNAL_FILE
-from voice_context._cli.common import DirOption, open_context, print_line
+from voice_context._cli.common import DirOption, open_context
 from voice_context._cli.guard import log_as_a_service
 
 if TYPE_CHECKING:
@@ -19,7 +18,14 @@ if TYPE_CHECKING:
     from voice_context._sidecar.files import Announcement
     from voice_context._sidecar.relay.door import RelayOptions
 
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
+_NAMING = """\
+get a token with `voice-context token --anyone --grant relay`,
+and name each caller in the URL: /relay/TOKEN/for/PERSON/openai/v1"""
+_SOLO = f"Whoever uses these URLs counts as you, the owner.\nFor other people, {_NAMING}"
+_NOT_SOLO = f"""
+A call on these URLs names nobody, so it remembers only its own talk.
+If every call is yours, add --solo.
+If not, {_NAMING}"""
 
 
 def serve(
@@ -57,6 +63,9 @@ def serve(
         bool,
         typer.Option("--voice-notes", help="Let the voice model keep notes and withdraw talk."),
     ] = False,
+    solo: Annotated[
+        bool, typer.Option("--solo", help="Every call on the sidecar's own URL is yours.")
+    ] = False,
 ) -> None:
     """Run the sidecar: the live page, the relay for voice apps, and JSON-RPC for programs."""
     # Else httpx loads its own command line, with rich and pygments: 3.5 MB that we never use.
@@ -77,7 +86,7 @@ def serve(
     )
 
     async def run(stop: Event) -> None:
-        with open_context(directory, voice_notes=voice_notes or None) as context:
+        with open_context(directory, voice_notes=voice_notes or None, solo=solo or None) as context:
             sidecar = running(
                 context,
                 host=host,
@@ -97,26 +106,6 @@ def serve(
     # While a thread composes, the audio loop waits this long after each system call. Usually 5 ms.
     sys.setswitchinterval(0.00002)
     run_until_stopped(run)
-
-
-def token(
-    person: Annotated[str, typer.Argument(metavar="PERSON", help="Whose context it opens.")],
-    grant: Annotated[Literal["relay", "read", "write"], typer.Option(help="What it opens.")],
-    ttl: Annotated[str, typer.Option(help="How long it lasts, like 90s, 10m, 2h or 7d.")] = "10m",
-    directory: DirOption = None,
-) -> None:
-    """Print a token that opens the sidecar for one person."""
-    from voice_context._api.parts import parts_of
-    from voice_context._sidecar.files import load_signer
-
-    if not (given := re.fullmatch(r"([1-9]\d{0,5})([smhd])", ttl.strip().lower())):
-        raise InputError(f"--ttl takes a duration like 90s, 10m, 2h or 7d, not {ttl!r:.80}.")
-    if (seconds := int(given[1]) * _SECONDS[given[2]]) > 3_650 * _SECONDS["d"]:
-        raise InputError("--ttl takes at most 3650d.")
-    with open_context(directory) as context:
-        parts = parts_of(context)
-        signer = load_signer(parts.root, parts.settings.token_secret)
-        print_line(signer.issue(person, grant, parts.clock().timestamp() + seconds))
 
 
 def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions") -> str:
@@ -144,6 +133,7 @@ def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "Re
         if relaying.transcribe
         else "It records typed turns and whatever your app has transcription on for"
     )
+    whose = _SOLO if parts_of(context).is_solo else _NOT_SOLO
     return f"""\
 voice-context is serving {directory}
 
@@ -178,7 +168,6 @@ To give a voice app a memory, point its SDK at the relay:
 The relay gives the model {gives}.
 {records},
 as text in {store}. Audio is never stored.
-Whoever uses these URLs counts as you, the owner.
-For anyone else, put a token from `voice-context token` in the place of yours.
+{whose}
 
 Open the page, or run `voice-context watch`, to see it live. Ctrl+C stops it."""

@@ -108,7 +108,9 @@ def export(
 
 
 def import_(
-    file: Annotated[Path, typer.Argument(help="An export, or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(help="An export, turns as JSON, or - for standard input.")
+    ],
     directory: DirOption = None,
 ) -> None:
     """Add an export to this history. What is already here is skipped."""
@@ -122,8 +124,15 @@ def import_(
             file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "input"
             with file.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
-        added = import_from(ctx, file, stack.enter_context(_progress("Importing")))
-    print_line(f"Imported {counted(added, 'record')}.")
+        done = import_from(ctx, file, stack.enter_context(_progress("Importing")))
+    print_line(f"Imported {counted(done.new, 'record')}.")
+    if done.blank:
+        print_line(f"Skipped {counted(done.blank, 'blank turn')}.")
+    if done.forgotten:
+        print_line(
+            f"Skipped {counted(done.forgotten, 'record')} that you have forgotten here, and the "
+            "export's log. To bring them back, remove the export's first line."
+        )
 
 
 def restore(
@@ -134,10 +143,12 @@ def restore(
     from voice_context._api.upkeep import restore_from
 
     with open_context(directory) as ctx, _progress("Restoring") as show:
-        old = restore_from(ctx, backup, show)
+        old, forgotten = restore_from(ctx, backup, show)
     print_line(f"Restored from {backup}.")
+    if forgotten:
+        print_line(f"Left out {counted(forgotten, 'record')} that you have forgotten since.")
     if old:
-        advice = "`forget` does not reach it: delete it when done."
+        advice = "Delete it when done. If it is damaged, the next forget or retention will."
         print_line(f"The old journal is now {old}. {advice}")
 
 

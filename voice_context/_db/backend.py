@@ -9,9 +9,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
+from voice_context._base.person import PersonKey
+
 Row = tuple[Any, ...]
 WordIndex = Literal["search_words", "summary_words"]
-"""Each lists the rows of one table, `search_documents` or `summaries`, by their words."""
+INDEXED = {"search_words": ("search_documents", "key"), "summary_words": ("summaries", "row")}
+"""The table whose rows each index lists by their words, and its key."""
 Tests = tuple[str, Sequence[object]]
 """Conditions to append to a WHERE clause, each after AND, and their values."""
 NO_TESTS: Tests = ("", ())
@@ -37,8 +40,11 @@ class Transaction(Protocol):
 
     def index_words(self, index: WordIndex, key: int, words: str) -> None: ...
 
+    def unindex_words(self, index: WordIndex, rows: Sequence[Row]) -> None:
+        """Each row is a key and its words, as they were indexed."""
+
     def drop_unused_words(self, index: WordIndex) -> None:
-        """Leave no trace of the words of rows that were deleted."""
+        """Bring an index in line with its table. It takes as long as the history is."""
 
     def holding(
         self,
@@ -88,9 +94,25 @@ class Backend(Protocol):
         """Across all processes. Raises `StoreBusy`."""
 
     def scrub(self) -> None:
-        """After a deletion: remove what copies of it the database keeps."""
+        """Remove what copies the database keeps of all that has been deleted, if that is due."""
+
+    def replaced(self) -> Sequence["Backend"]:
+        """The journals that `restore` has set aside."""
 
     def destroy(self) -> None:
         """Remove all that is left of the person."""
 
     def close(self) -> None: ...
+
+
+class Commons(Protocol):
+    """What all the people in one directory or database share. It holds no words and no names."""
+
+    def people(self, *, anonymous: bool) -> list[PersonKey]:
+        """The named ones, or else the calls that name nobody."""
+
+    def mark(self, key: str, value: str, until: float) -> bool:
+        """Add a value to a key's, and keep it at least `until` then. False if it was there."""
+
+    def marks(self, key: str, within: Transaction | None = None) -> set[str]:
+        """Whoever is `within` a transaction must say so, lest it wait for a second connection."""

@@ -15,7 +15,8 @@ from psycopg.pq import TransactionStatus
 from voice_context._base import limits
 from voice_context._base.errors import StoreBusy, StoreError
 from voice_context._base.lazy import cached_property
-from voice_context._db.backend import NO_TESTS, Row, Tests, WordIndex
+from voice_context._base.person import ANONYMOUS_START, PersonKey
+from voice_context._db.backend import INDEXED, NO_TESTS, Row, Tests, Transaction, WordIndex
 from voice_context._db.postgres_schema import MIGRATIONS, SCHEMA, TABLES
 from voice_context._db.postgres_server import Connection, Server, server_at
 from voice_context._language.words import stem
@@ -25,7 +26,6 @@ _POLL_SECONDS = 1  # Behind a pooler, which passes none on.
 _BATCH = 500
 _STEM_CHARS = 100
 _STEPS = len(MIGRATIONS)
-_INDEXED = {"search_words": ("search_documents", "key"), "summary_words": ("summaries", "row")}
 
 Statement = tuple[str, tuple[object, ...]]
 
@@ -99,6 +99,9 @@ class PostgreSQL:
     def scrub(self) -> None:
         """Dead rows, the write-ahead log and backups are beyond a client's reach."""
 
+    def replaced(self) -> tuple[()]:
+        return ()
+
     def destroy(self) -> None:
         with self.write(limits.LOCK_SECONDS) as transaction:
             for table in TABLES:
@@ -106,6 +109,30 @@ class PostgreSQL:
 
     def close(self) -> None:
         """The connections are everyone's, and close when they have been idle for a while."""
+
+
+class DatabaseCommons:
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def people(self, *, anonymous: bool) -> list[PersonKey]:
+        span = [UUID(bytes=ANONYMOUS_START.ljust(16, end)) for end in (b"\0", b"\xff")]
+        test = "BETWEEN" if anonymous else "NOT BETWEEN"
+        rows = self._rows(f"SELECT person FROM {SCHEMA}.people WHERE person {test} ? AND ?", *span)
+        return [PersonKey(person.bytes) for (person,) in rows if person.int]
+
+    def mark(self, key: str, value: str, until: float) -> bool:
+        self._rows(f"DELETE FROM {SCHEMA}.marks WHERE until < ? RETURNING 1", time.time())
+        query = f"INSERT INTO {SCHEMA}.marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        return bool(self._rows(query, key, value, until))
+
+    def marks(self, key: str, within: Transaction | None = None) -> set[str]:
+        rows = within.rows if within else self._rows
+        return {value for (value,) in rows(f"SELECT value FROM {SCHEMA}.marks WHERE key = ?", key)}
+
+    def _rows(self, sql: str, *values: object) -> list[Row]:
+        with server_at(self._url).connection() as db:
+            return db.execute(_translated(sql), values).fetchall()
 
 
 class _Transaction:
@@ -162,8 +189,13 @@ class _Transaction:
         query = f"INSERT INTO {index} (stem, key) SELECT string_to_table(?, ' '), ?"
         self.run(query, " ".join({_stem(word) for word in words.split()}), key)
 
+    def unindex_words(self, index: WordIndex, rows: Sequence[Row]) -> None:
+        for key, words in rows:
+            stems = list({_stem(word) for word in words.split()})
+            self.run(f"DELETE FROM {index} WHERE stem IN ? AND key = ?", stems, key)
+
     def drop_unused_words(self, index: WordIndex) -> None:
-        table, column = _INDEXED[index]
+        table, column = INDEXED[index]
         holder = f"SELECT 1 FROM {table} AS holder WHERE holder.{column} = {index}.key"
         self.run(f"DELETE FROM {index} WHERE NOT EXISTS ({holder})")
 

@@ -89,7 +89,7 @@ _TABLES: dict[str, tuple[str, str, list[str]]] = {
     "withheld": (", row", f"row {_SERIAL}, session bytea, since float8, until float8", []),
     "agents": (", id", "id TEXT, seen float8, status text", []),
 }
-TABLES = tuple(_TABLES)
+TABLES = (*_TABLES, "forgets")
 
 # Every setting lasts for one transaction, so none leaks through a pooler. The planner is kept to
 # the indexes, since one plan serves every person.
@@ -133,6 +133,27 @@ END $$;
 """
 
 
+# The two tables that are everyone's. They hold digests and times, and nothing that was said.
+_COMMONS = f"""
+CREATE TABLE marks (key text, value text, until float8, PRIMARY KEY (key, value));
+CREATE INDEX ON marks (until);
+CREATE TABLE people (person uuid PRIMARY KEY);
+ALTER TABLE state NO FORCE ROW LEVEL SECURITY;
+INSERT INTO people SELECT owner FROM state;
+ALTER TABLE state FORCE ROW LEVEL SECURITY;
+CREATE FUNCTION list_person() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO {SCHEMA}.people VALUES (NEW.owner) ON CONFLICT DO NOTHING;
+    ELSE
+        DELETE FROM {SCHEMA}.people WHERE person = OLD.owner;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER listed AFTER INSERT OR DELETE ON state FOR EACH ROW EXECUTE FUNCTION list_person();
+"""
+
+
 def _create(table: str, key: str, columns: str, indexes: list[str]) -> str:
     # With n_distinct = 1 the planner expects the largest person, not the average one, all of whose
     # few rows it would rather read than look one up.
@@ -150,9 +171,16 @@ def _create(table: str, key: str, columns: str, indexes: list[str]) -> str:
 # `enter` is told how many steps its caller knows, so that a later step can turn old workers away.
 MIGRATIONS = [
     _FUNCTIONS + "".join(_create(name, *parts) for name, parts in _TABLES.items()),
-    """
+    f"""
     ALTER TABLE summaries ADD COLUMN quotes text;
     CREATE INDEX ON summaries (owner, depth) WHERE quotes IS NULL;
+    ALTER TABLE state ADD COLUMN erased_at float8, ADD COLUMN heir text,
+        ADD COLUMN retention_days float8, ADD COLUMN held_since float8, DROP COLUMN swept_at;
+    TRUNCATE live_sessions;
+    ALTER TABLE live_sessions DROP CONSTRAINT live_sessions_pkey,
+        ADD PRIMARY KEY (owner, id, host, pid);
+    {_create("forgets", ", mark", "mark bytea, until float8", [])}
+    {_COMMONS}
     """,
 ]
 

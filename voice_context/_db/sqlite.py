@@ -5,10 +5,12 @@ import os
 import re
 import sqlite3
 import threading
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
+from typing import get_args
 
 import orjson
 
@@ -19,13 +21,16 @@ from voice_context._base.locate import JOURNAL_FILE, STATE_FILE
 from voice_context._db import sqlite_connections as connections
 from voice_context._db.backend import NO_TESTS, Row, Tests, Transaction, WordIndex
 from voice_context._db.sqlite_schema import migrate
+from voice_context._db.sqlite_traces import rebuild_in_steps, zero_unused_space
 from voice_context._db.vectors import discard_vectors
 
 SIGNAL_FILE = ".changed"
 WRITE_LOCK_FILE = ".lock"
+REPLACED_FILE = "journal.replaced-{}.sqlite3"
 
 _FAULTS = (OSError, sqlite3.Error, orjson.JSONDecodeError)
 _CHECKPOINT_TRIES = 50  # Each waits a tenth of a second for readers.
+_SCRUB_SECONDS = 600
 # watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
 _STEP_MS, _RELAXED_STEP_MS = 6, 50
 _SETUP_SECONDS = 0.1
@@ -38,7 +43,7 @@ VANISHED = (
 _LACKS = r"no such (module|function|tokenizer|table: json_)|syntax error"
 
 
-def explain(error: BaseException, directory: Path) -> StoreError:
+def explain(error: BaseException, directory: Path, file: str = JOURNAL_FILE) -> StoreError:
     code = getattr(error, "sqlite_errorname", "") or ""
     number = getattr(error, "errno", None)
     if isinstance(error, TimeoutError) or code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
@@ -75,6 +80,8 @@ def explain(error: BaseException, directory: Path) -> StoreError:
             "be 3.35 or newer, with FTS5 and JSON. Use another Python, such as python.org's or "
             "uv's. The journal is unharmed: leave it where it is."
         )
+    elif file != JOURNAL_FILE:
+        advice = f"{directory / file} is damaged ({error}). Delete it, and revoke tokens again."
     else:
         advice = (
             f"The journal {directory / JOURNAL_FILE} is damaged ({error}). {RESTORE} Without "
@@ -85,8 +92,8 @@ def explain(error: BaseException, directory: Path) -> StoreError:
 
 
 class SQLite:
-    def __init__(self, directory: Path) -> None:
-        self.directory, self.path = directory, os.path.join(directory, JOURNAL_FILE)
+    def __init__(self, directory: Path, file: str = JOURNAL_FILE) -> None:
+        self.directory, self.path = directory, os.path.join(directory, file)
         self.name = os.path.realpath(self.path)
 
     def exists(self) -> bool:
@@ -155,23 +162,66 @@ class SQLite:
             yield
 
     def scrub(self) -> None:
-        """Deleted pages are zeroed, but the write-ahead log still has them as they were."""
-        discard_vectors(self.directory)
-        with self.write(limits.LOCK_SECONDS) as transaction:
-            transaction.commit()
+        if not self._unscrubbed():
+            return
+        with self.lock("scrubbing", _SCRUB_SECONDS):
+            if not (erasures := self._unscrubbed()):
+                return
+            discard_vectors(self.directory)
+            for index in get_args(WordIndex):
+                rebuild_in_steps(index, self._writing)
             for _ in range(_CHECKPOINT_TRIES):
-                if not transaction.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if self._wiped(erasures):
                     return
+                time.sleep(0.01)  # Writers get their turn.
         raise StoreError(
             "The records are gone, but a program that is reading the journal keeps their text in "
-            "its log. Close that program and run the same forget again."
+            "its log. Close that program: the next call or forget then removes it."
         )
+
+    def _unscrubbed(self) -> int:
+        """How many deletions there have been, if any of them has left traces. Else 0."""
+        if not self.exists():
+            return 0
+        with self.read() as transaction:
+            rows = transaction.rows("SELECT erasures FROM state WHERE scrubbed < erasures")
+        return sum(count for (count,) in rows)
+
+    def _wiped(self, erasures: int) -> bool:
+        """The write-ahead log has pages as they were, so it must be emptied first."""
+        with self._writing() as db:
+            db.commit()
+            if db.execute("PRAGMA auto_vacuum").fetchone()[0]:  # Its pages cannot be told apart.
+                db.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                return False
+            connections.begin_writing(db, limits.LOCK_SECONDS)
+            if os.path.getsize(f"{self.path}-wal"):  # Some other program has written.
+                return False
+            zero_unused_space(db, connections.file_at((self.path, os.stat(self.path).st_ino)))
+            db.execute("UPDATE state SET scrubbed = ?", [erasures])
+        return True
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        if not self.exists():
+            raise StoreError(f"{self.path} has been removed.")
+        with self.write(limits.LOCK_SECONDS) as transaction:
+            yield transaction.db
+
+    def replaced(self) -> list["SQLite"]:
+        paths = self.directory.glob(REPLACED_FILE.format("*"))
+        return [SQLite(self.directory, path.name) for path in paths]
 
     def destroy(self) -> None:
         import shutil
 
-        with self._explained():
+        with self._explained(), suppress(FileNotFoundError):
             self.close()
+            if os.path.basename(self.path) != JOURNAL_FILE:
+                for suffix in ("-wal", "-shm", ""):
+                    Path(self.path + suffix).unlink(missing_ok=True)
+                return
             # Moved first, as a watcher in another process may put a file back meanwhile.
             doomed = self.directory.with_name(f".erased-{os.urandom(4).hex()}")
             shutil.rmtree(self.directory.rename(doomed))
@@ -257,8 +307,13 @@ class _Transaction:
     def index_words(self, index: WordIndex, key: int, words: str) -> None:
         self.run(f"INSERT INTO {index} (rowid, words) VALUES (?, ?)", key, words)
 
+    def unindex_words(self, index: WordIndex, rows: Sequence[Row]) -> None:
+        # This only adds a marker that spells the words out again. `scrub` removes both.
+        query = f"INSERT INTO {index} ({index}, rowid, words) VALUES ('delete', ?, ?)"
+        for row in sorted(rows):
+            self.run(query, *row)
+
     def drop_unused_words(self, index: WordIndex) -> None:
-        # FTS5's 'delete' only adds a marker that spells the word out again.
         self.run(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
 
     def holding(

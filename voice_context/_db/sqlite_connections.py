@@ -11,6 +11,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from urllib.parse import quote
 
@@ -30,6 +31,7 @@ Address = tuple[str, int]
 _idle: deque[tuple[Address, sqlite3.Connection]] = deque()
 _open: Counter[Address] = Counter()
 _pins: dict[Address, list[int]] = {}
+_files: dict[Address, FileIO] = {}
 _guard = threading.Condition()
 
 
@@ -76,6 +78,14 @@ def borrowed(address: Address, *, to_read: bool = False) -> Iterator[sqlite3.Con
     finally:
         db.rollback()
         give_back(address, db)
+
+
+def file_at(address: Address) -> FileIO:
+    """For one who has borrowed a connection. Closing it sooner would drop SQLite's locks."""
+    with _guard:
+        if address not in _files:
+            _files[address] = FileIO(address[0], "r+")
+        return _files[address]
 
 
 def begin_writing(db: sqlite3.Connection, timeout: float) -> None:
@@ -185,6 +195,8 @@ def _close(address: Address, db: sqlite3.Connection | None) -> None:
         _open[address] -= 1
         if not _open[address]:
             del _open[address]
+            if file := _files.pop(address, None):
+                file.close()
         _guard.notify_all()
 
 

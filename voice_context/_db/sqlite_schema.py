@@ -156,6 +156,24 @@ MIGRATIONS: list[list[str]] = [
         # Ids of turns, with spaces between. The compactor fills it in for older summaries.
         "ALTER TABLE summaries ADD COLUMN quotes TEXT",
         "CREATE INDEX summaries_unquoted ON summaries (depth) WHERE quotes IS NULL",
+        # _journal/state.py explains these.
+        "ALTER TABLE state ADD COLUMN erased_at REAL",
+        "ALTER TABLE state ADD COLUMN heir TEXT",
+        "ALTER TABLE state ADD COLUMN retention_days REAL",
+        "ALTER TABLE state ADD COLUMN held_since REAL",
+        "ALTER TABLE state DROP COLUMN swept_at",
+        # How many of the erasures have left no trace in the file. Format 2 could leave some.
+        "ALTER TABLE state ADD COLUMN scrubbed INTEGER NOT NULL DEFAULT 0",
+        "UPDATE state SET erasures = max(erasures, "
+        "EXISTS (SELECT 1 FROM events WHERE kind = 'forgotten'))",
+        # What was forgotten, so that no backup brings it back. _journal/forgets.py explains it.
+        "CREATE TABLE forgets (mark BLOB PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID",
+        # Two processes can each have a call with the same id.
+        "DROP TABLE live_sessions",
+        """CREATE TABLE live_sessions (
+            id TEXT NOT NULL, host TEXT NOT NULL, pid INTEGER NOT NULL, started_at REAL NOT NULL,
+            lease_until REAL NOT NULL, PRIMARY KEY (id, host, pid)
+        )""",
     ],
 ]
 

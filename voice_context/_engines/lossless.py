@@ -43,7 +43,7 @@ class LosslessEngine(ContextEngine):
 
     def __init__(self, gate: Gate, transcript: Transcript | None) -> None:
         self._gate, self._transcript = gate, transcript
-        self._memory, self._session = gate.memory, gate.stored_session
+        self._memory, self._session = gate.memory, gate.session or ""
         self._made: list[_Summary] = []
 
     def update_from_response(self, usage: Json) -> None:
@@ -74,7 +74,7 @@ class LosslessEngine(ContextEngine):
     ) -> tuple[list[Line], str, int]:
         """The lines to summarise, the latest request, and the event that they are true as of."""
         memory = self._memory
-        said = [[*turns_of(memory, self._session, chat.view(m))] for m in dropped]
+        said = turns_of(memory, self._session, [*map(chat.view, dropped)])
         turns = [turn for each in said for turn in each]
         past: list[Line] = []
         known = next((each for each in self._made if each.text in ours), None)

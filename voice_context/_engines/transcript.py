@@ -6,7 +6,7 @@ their fingerprints.
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -26,6 +26,7 @@ from voice_context._memory.memory import Memory
 from voice_context._memory.writer import Writer
 
 _UNPAIRED_TURNS = 1_000
+_LEAD = 2 * limits.TURNS_IN_VIEW  # Those in view are themselves masked by what came before.
 _SOURCE = "compaction"
 OPENING_TURNS = 3  # So many can be the same in two conversations by chance.
 
@@ -45,7 +46,22 @@ def fingerprint_of(turn: Turn) -> bytes:
     return fingerprint(turn.role, turn.text)
 
 
-def turns_of(memory: Memory, session: str, message: Json) -> Iterator[Turn]:
+def turns_of(
+    memory: Memory, session: str, talk: Sequence[Json], earlier: Sequence[Json] = ()
+) -> list[list[Turn]]:
+    """Those of each message. The `earlier` messages may show that a number is a secret."""
+    in_view: deque[tuple[str, str]] = deque(maxlen=limits.TURNS_IN_VIEW)
+    lead = [each for each in earlier[-_LEAD:] if each["role"] in ("user", "assistant")]
+    found = []
+    for message in [*lead, *talk]:
+        found.append(turns := [*_turns_in(memory, session, message, list(in_view))])
+        in_view.extend((turn.role, turn.text) for turn in turns if turn.speaker is None)
+    return found[len(lead) :]
+
+
+def _turns_in(
+    memory: Memory, session: str, message: Json, before: list[tuple[str, str]]
+) -> Iterator[Turn]:
     role: Role = "user" if message["role"] == "user" else "assistant"
     speaker = None if message["role"] == role else storable(message["role"][:40])
     if (text := messages.text_of(message)).startswith(messages.SPLIT_CUE):
@@ -60,7 +76,8 @@ def turns_of(memory: Memory, session: str, message: Json) -> Iterator[Turn]:
     ]
     for speaker, whole in said:
         # Mask before cutting: half of a key is no longer recognised as one.
-        whole = memory.cleaner.masked(without_frames(storable(whole))).strip()
+        clean, whole = memory.cleaner, without_frames(storable(whole)).strip()
+        whole = clean.masked(whole) if speaker else clean.turn(role, whole, before.copy)
         for start in range(0, len(whole), limits.TURN_CHARS):
             yield Turn(
                 id=new_id("turn"),
@@ -117,7 +134,7 @@ def _take(unpaired: deque[tuple[bytes, Turn | None]], wanted: bytes) -> list[Tur
 
 class Transcript:
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session
+        self._gate, self._memory, self._session = gate, gate.memory, gate.session or ""
         self._looking = threading.Lock()  # Never held while writing.
         self._given: list[int] = []
         self._returned: list[int] | None = None
@@ -146,16 +163,16 @@ class Transcript:
                 self._release()
             # We do not see when each was said. A reply follows the last look; a request is new.
             if new and end and new[0]["role"] == "assistant":
-                self._waiting.append(self._new_talk([new.pop(0)], before))
+                self._waiting.append(self._new_talk([new.pop(0)], talk, before))
             private = self._gate.was_paused(journal, before.seq)
             bulk = len(new) > OPENING_TURNS
             asks = new and new[-1] is talk[-1] and new[-1]["role"] == "user"
             # Whether the last of a long run is old too can only be judged with the rest.
             if asks and (private or not bulk):
-                self._request = self._new_talk([new.pop()], now)
+                self._request = self._new_talk([new.pop()], talk, now)
             if new:
                 state = replace(now, private=private, may_be_old=bulk or not end)
-                self._waiting.append(self._new_talk(new, state))
+                self._waiting.append(self._new_talk(new, talk, state))
             self._given, self._returned, self._before = keys, None, now
             self._remember(keys)
         self._write_soon()
@@ -210,9 +227,21 @@ class Transcript:
                 self._from_host.append((said, turn))
             return turn
 
-    def _new_talk(self, talk: list[Json], state: _NewTalk) -> _NewTalk:
-        turns = [turn for each in talk for turn in turns_of(self._memory, self._session, each)]
-        return replace(state, turns=turns)
+    def new_in(self, history: list[Json]) -> list[Turn]:
+        """Of messages that a host adds as context: the person's, after the last that is known."""
+        talk = _keyed([*history])[1]
+        turns = [turn for each in turns_of(self._memory, self._session, talk) for turn in each]
+        with self._memory.store.snapshot() as journal:
+            known = journal.turns.last_with(map(fingerprint_of, turns))
+        end = max(
+            (n for n, turn in enumerate(turns, 1) if fingerprint_of(turn) in known), default=0
+        )
+        return [turn for turn in turns[end:] if turn.role == "user" and turn.speaker is None]
+
+    def _new_talk(self, new: list[Json], talk: list[Json], state: _NewTalk) -> _NewTalk:
+        start = next(place for place in reversed(range(len(talk))) if talk[place] is new[0])
+        said = turns_of(self._memory, self._session, new, talk[:start])
+        return replace(state, turns=[turn for each in said for turn in each])
 
     def _remember(self, keys: list[int]) -> None:
         self._seen |= dict.fromkeys(keys)

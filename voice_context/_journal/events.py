@@ -1,5 +1,7 @@
 """The log of all that happened, which conversations are live, and what agents are doing."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -39,13 +41,15 @@ class Events:
 
     def add(self, kind: str, at: datetime, data: Json, record: str | None = None) -> None:
         """An event about a `record` points at it, so that its text is stored once."""
-        passage = None
-        if kind == "injection" and (end := str(data.get("text")).rfind(f"\n{CLOCK}")) > 0:
-            # Up to the time of day, a block is the same for many turns.
-            passage = keep_passage(self._tx, data["text"][:end])
-            data = data | {"text": data["text"][end:]}
+        data, passage = self._split(kind, data)
         query = "INSERT INTO events (kind, at, record, data, passage) VALUES (?, ?, ?, ?, ?)"
         self._tx.run(query, kind, at.timestamp(), record, dumps(data), passage)
+
+    def _split(self, kind: str, data: Json) -> tuple[Json, bytes | None]:
+        """Up to the time of day, a block is the same for many turns."""
+        if kind == "injection" and (end := str(data.get("text")).rfind(f"\n{CLOCK}")) > 0:
+            return data | {"text": data["text"][end:]}, keep_passage(self._tx, data["text"][:end])
+        return data, None
 
     def last_seq(self) -> int:
         return self._tx.last_number("events")
@@ -85,21 +89,39 @@ class Events:
         query = f"SELECT {_COLUMNS} FROM events WHERE seq IN ? ORDER BY seq DESC"
         return list(map(_event, self._tx.rows(query, seqs))) if seqs else []
 
-    def without_record(self, since: float = 0, before: float = 1e12) -> Iterator[Event]:
+    def without_record(self, before: float = 1e12) -> Iterator[Event]:
+        query = f"SELECT {_COLUMNS} FROM events WHERE record IS NULL AND at < ? ORDER BY seq"
+        return map(_event, self._tx.stream(query, before))
+
+    def quoting(self, since: float, after: int = 0) -> Iterator[Event]:
+        """Those after that number which can hold words that were stored `since` that time.
+
+        A model can ask about something before it is stored, so that means every tool call.
+        """
         query = (
-            f"SELECT {_COLUMNS} FROM events WHERE record IS NULL AND at >= ? AND at < ? "
-            "ORDER BY seq"
+            f"SELECT {_COLUMNS} FROM events WHERE seq > ? AND (kind = 'tool_call' "
+            "OR kind IN ('injection', 'problem') AND at >= ?) ORDER BY seq"
         )
-        return map(_event, self._tx.stream(query, since, before))
+        return map(_event, self._tx.stream(query, after, since))
 
     def count_without_record(self) -> int:
         return int(self._tx.rows("SELECT count(*) FROM events WHERE record IS NULL")[0][0])
 
-    def any_before(self, moment: datetime) -> bool:
-        return bool(self._tx.rows("SELECT 1 FROM events WHERE at < ? LIMIT 1", moment.timestamp()))
+    def first_logged_at(self) -> float:
+        """The oldest time among the first entries. They are nearly in order, and not indexed."""
+        first = "SELECT at, record FROM events ORDER BY seq LIMIT 200"
+        [(at,)] = self._tx.rows(f"SELECT min(at) FROM ({first}) e WHERE record IS NULL")
+        return math.inf if at is None else float(at)
 
-    def rewrite(self, seq: int, data: Json) -> None:
-        self._tx.run("UPDATE events SET data = ?, passage = NULL WHERE seq = ?", dumps(data), seq)
+    def last_at(self) -> float:
+        return float(
+            sum(at for (at,) in self._tx.rows("SELECT at FROM events ORDER BY seq DESC LIMIT 1"))
+        )
+
+    def rewrite(self, event: Event, data: Json) -> None:
+        data, passage = self._split(event.kind, data)
+        query = "UPDATE events SET data = ?, passage = ? WHERE seq = ?"
+        self._tx.run(query, dumps(data), passage, event.seq)
 
     def delete(self, seqs: list[int]) -> None:
         self._tx.run("DELETE FROM events WHERE seq IN ?", seqs)
@@ -111,20 +133,23 @@ class Events:
         )
 
     def leases(self) -> list[Lease]:
-        """One from format 1 has no end, and counts as lapsed."""
-        query = "SELECT id, host, pid, lease_until FROM live_sessions WHERE lease_until IS NOT NULL"
+        query = "SELECT id, host, pid, lease_until FROM live_sessions"
         return list(map(Lease._make, self._tx.rows(query)))
 
     def renew(self, lease: Lease, at: datetime) -> None:
-        self.end_lease(lease.session)
+        self.end_lease(lease)
         self._tx.run(
             "INSERT INTO live_sessions (id, host, pid, lease_until, started_at) "
             "VALUES (?, ?, ?, ?, ?)",
             *(*lease, at.timestamp()),
         )
 
-    def end_lease(self, session: str) -> None:
-        self._tx.run("DELETE FROM live_sessions WHERE id = ?", session)
+    def end_lease(self, lease: Lease) -> None:
+        """And any that has lapsed, as its process was killed."""
+        query = (
+            "DELETE FROM live_sessions WHERE (id = ? AND host = ? AND pid = ?) OR lease_until < ?"
+        )
+        self._tx.run(query, lease.session, lease.host, lease.pid, time.time())
 
 
 class Agents:
@@ -147,9 +172,12 @@ class Agents:
         query = "INSERT INTO agents (id, seen, status) VALUES (?, ?, ?)"
         self._tx.run(query, status.id, status.seen.timestamp(), dumps(status))
 
-    def delete_before(self, at: float) -> list[AgentStatus]:
-        rows = self._tx.rows("DELETE FROM agents WHERE seen < ? RETURNING status", at)
+    def before(self, at: float) -> list[AgentStatus]:
+        rows = self._tx.rows("SELECT status FROM agents WHERE seen < ?", at)
         return [_status(stored) for (stored,) in rows]
+
+    def delete_before(self, at: float) -> None:
+        self._tx.run("DELETE FROM agents WHERE seen < ?", at)
 
 
 def _status(stored: str) -> AgentStatus:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -16,6 +17,7 @@ from voice_context._journal.search import SearchIndex
 from voice_context._journal.state import State
 from voice_context._journal.values import (
     PASSAGE,
+    PINNED_RANK,
     Selection,
     conditions,
     dumps,
@@ -32,7 +34,7 @@ _ALL = 2**31
 def rank_of(item: Item) -> float:
     """Who gets a place in the window: the newest, but a deliberate entry until it is stale."""
     head_starts = 2 if item.is_approval else 0 if item.captured else 1
-    return item.at.timestamp() + head_starts * limits.STALE_SECONDS
+    return item.at.timestamp() + head_starts * limits.STALE_SECONDS + item.is_pinned * PINNED_RANK
 
 
 def named_versions(wanted: Collection[tuple[str, int]]) -> tuple[str, list[str], list[str]]:
@@ -92,14 +94,24 @@ class Items:
     def rivals_of(self, item: Item) -> list[Item]:
         """What a new note or action takes the place of. An action without a project is for all."""
         if item.type == "note":
-            condition = "type = 'note' AND identity = ? AND status = 'active'"
-            return self._where(condition, identity_of("note", item.fields))
+            condition = "type = 'note' AND identity = ? AND status = 'active' AND id <> ?"
+            return self._where(condition, identity_of("note", item.fields), item.id)
         project = item.fields.get("project")
         return [
             action
             for action in self.active_actions()
             if not action.is_approval and project in (None, action.fields.get("project"))
         ]
+
+    def replaced_by(self, note: Item) -> list[Item]:
+        """The note whose place this one took, the one whose place that took, and so on."""
+        first = self.versions(note.id, -1)[0]
+        condition = (
+            "type = 'note' AND identity = ? AND latest AND (at, row) < "
+            "(SELECT at, row FROM items WHERE id = ? AND version = ?) ORDER BY at DESC, row DESC"
+        )
+        earlier = self._where(condition, identity_of("note", first.fields), first.id, first.version)
+        return list(takewhile(lambda each: each.status == "superseded", earlier))
 
     def ended(self) -> tuple[Item, ...]:
         return tuple(self._where("ended_in IS NOT NULL ORDER BY ended_in DESC LIMIT 20"))
@@ -240,6 +252,14 @@ class Items:
         )
         self._log(retired := replace(item, status=status), at)
         return retired
+
+    def reinstate(self, item: Item, at: datetime) -> None:
+        self._tx.run(
+            "UPDATE items SET shown = TRUE, status = 'active', changed_at = ?, ended_in = NULL "
+            "WHERE id = ? AND version = ?",
+            *(at.timestamp(), item.id, item.version),
+        )
+        self._log(replace(item, status="active"), at)
 
     def retire_all(self, at: datetime) -> None:
         self._tx.run(

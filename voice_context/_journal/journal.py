@@ -11,6 +11,7 @@ from voice_context._base.records import SECTIONS, Event, Item, Turn, Window
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import Transaction
 from voice_context._journal.events import Agents, Events
+from voice_context._journal.forgets import Forgets
 from voice_context._journal.items import Items
 from voice_context._journal.search import SearchIndex
 from voice_context._journal.state import Revisions, State, read_state, save_state, stored_form
@@ -29,7 +30,7 @@ class Journal:
         self.changed = False
         """Whether the window has changed since the last revision."""
         self.events, self.search = Events(tx), SearchIndex(tx)
-        self.summaries, self.agents = Summaries(tx), Agents(tx)
+        self.summaries, self.agents, self.forgets = Summaries(tx), Agents(tx), Forgets(tx)
 
     @cached_property
     def items(self) -> Items:

@@ -16,7 +16,7 @@ from voice_context._base.records import Item, Turn
 from voice_context._base.text import is_question
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import NO_TESTS, Tests, Transaction
-from voice_context._journal.values import PASSAGE, conditions
+from voice_context._journal.values import PASSAGE, PINNED_RANK, conditions
 from voice_context._language import english
 from voice_context._language.words import words
 
@@ -123,9 +123,24 @@ class SearchIndex:
         self._tx.run(query, item.version, item.at.timestamp(), item.id, item.version - 1)
 
     def remove(self, ids: list[str]) -> None:
-        """This may rewrite the whole index, so pass all the ids at once."""
-        if self._tx.rows("DELETE FROM search_documents WHERE record IN ? RETURNING 1", ids):
-            self._tx.drop_unused_words("search_words")
+        """This reads every document's row, so pass all the ids at once."""
+        query = "DELETE FROM search_documents WHERE record IN ? RETURNING key, words"
+        self._tx.unindex_words("search_words", self._tx.rows(query, ids))
+
+    def keys_of(self, records: Collection[tuple[str, int | None]]) -> set[int]:
+        """For the ids of turns with None, and of items with a version."""
+        query = "SELECT key, record, version FROM search_documents WHERE record IN ?"
+        rows = self._tx.rows(query, list({id for id, _ in records}))
+        return {key for key, id, version in rows if (id, version) in records}
+
+    def any_before(self, moment: datetime) -> bool:
+        """Any record but a pinned note."""
+        pinned = "SELECT 1 FROM items WHERE id = d.record AND version = d.version AND shown"
+        query = (
+            f"SELECT 1 FROM search_documents AS d WHERE at < ? "
+            f"AND NOT EXISTS ({pinned} AND rank > ?) LIMIT 1"
+        )
+        return bool(self._tx.rows(query, moment.timestamp(), PINNED_RANK))
 
     def clear(self) -> None:
         self._tx.run("DELETE FROM search_documents")

@@ -32,14 +32,21 @@ class State:
     erasures: int
     trusted_at: float | None
     """The latest time that the clock reached without a jump."""
-    swept_at: float
+    erased_at: float | None
+    """When the person was last erased, by the real clock. Calls from before it record no more."""
+    heir: str | None
+    """For an anonymous call that has been identified: whose it is now, and their time zone."""
+    retention_days: float | None
+    """As it was last set for this person, so that it can be applied while they are away."""
+    held_since: float | None
+    """When retention first saw that the clock had jumped."""
 
     def start_generation(self) -> None:
         self.generation = int.from_bytes(os.urandom(7))
 
 
 _COLUMNS = [each.name for each in fields(State)]
-_OF_A_STRANGER = (0, None, True, False, "{}", "{}", 0, 0, 0, None, 0)
+_OF_A_STRANGER = (0, None, True, False, "{}", "{}", 0, 0, 0, None, None, None, None, None)
 
 
 def read_state(tx: Transaction) -> State:

@@ -112,8 +112,8 @@ class Summaries:
     def set_quotes(self, id: str, quotes: Sequence[str]) -> None:
         self._tx.run("UPDATE summaries SET quotes = ? WHERE id = ?", " ".join(quotes), id)
 
-    def remove_above(self, turns: list[Turn]) -> list[Node]:
-        """Delete every summary that these turns' words can have reached. They are made again."""
+    def above(self, turns: list[Turn]) -> list[Node]:
+        """Every summary that these turns' words can have reached."""
         rows = self._tx.rows("SELECT summary FROM turns WHERE id IN ?", [turn.id for turn in turns])
         reached, new = set[str](), {id for (id,) in rows if id}
         while new:
@@ -123,13 +123,14 @@ class Summaries:
                 "UNION SELECT id FROM summaries WHERE prior IN ?"
             )
             new = {id for (id,) in self._tx.rows(query, list(new), list(new)) if id} - reached
-        if not (nodes := self._where("id IN ?", ids := list(reached))):
-            return []
+        return self._where("id IN ?", list(reached))
+
+    def delete(self, nodes: list[Node]) -> None:
+        ids = [node.id for node in nodes]
         self._tx.run("UPDATE turns SET summary = NULL WHERE summary IN ?", ids)
         self._tx.run("UPDATE summaries SET parent = NULL WHERE parent IN ?", ids)
-        self._tx.run("DELETE FROM summaries WHERE id IN ?", ids)
-        self._tx.drop_unused_words("summary_words")
-        return nodes
+        rows = self._tx.rows("DELETE FROM summaries WHERE id IN ? RETURNING row, words", ids)
+        self._tx.unindex_words("summary_words", rows)
 
     def matching(self, sought: Sequence[str], limit: int, filters: Filters) -> list[Node]:
         """Those with the rarest words first, and the closer view. Without words, the newest."""

@@ -139,6 +139,11 @@ class Turns:
     def count(self, session: str) -> int:
         return int(self._tx.rows("SELECT count(*) FROM turns WHERE session = ?", session)[0][0])
 
+    def leading_to(self, session: str, at: datetime, count: int) -> list[Turn]:
+        """A conversation's last turns up to that moment, in spoken order."""
+        condition = f"session = ? AND at <= ? {_NEWEST_FIRST} LIMIT ?"
+        return self._where(condition, session, at.timestamp(), count)[::-1]
+
     def page(self, session: str, limit: int, offset: int) -> list[Turn]:
         return self._where("session = ? ORDER BY at, row LIMIT ? OFFSET ?", session, limit, offset)
 
@@ -238,17 +243,26 @@ class Turns:
     def stop_withholding(self) -> None:
         self._tx.run("UPDATE withheld SET until = ? WHERE until IS NULL", self._now)
 
-    def withheld_until(self, session: str, at: datetime) -> float | None:
-        """The end of the span that this moment is in, if it is in one."""
+    def set_erased(self, sessions: Iterable[str]) -> None:
+        """Those that were live at the last erasure."""
+        self._tx.run("DELETE FROM withheld WHERE until = ?", math.inf)
+        for session in sessions:
+            self.withhold(session, 0, math.inf)
+
+    def was_erased(self, session: str) -> bool:
+        query = "SELECT 1 FROM withheld WHERE session = ? AND until = ?"
+        return bool(self._tx.rows(query, digest(session.encode()), math.inf))
+
+    def is_withheld(self, session: str, at: datetime) -> bool:
         query = (
             "SELECT until FROM withheld WHERE (session IS NULL OR session = ?) "
-            "AND since < ? AND ? < until"
+            "AND since < ? AND ? < until AND until < ?"
         )
-        spans = self._tx.rows(query, digest(session.encode()), *[at.timestamp()] * 2)
+        spans = self._tx.rows(query, digest(session.encode()), *[at.timestamp()] * 2, math.inf)
         # One that ends in the future was dated by a fast clock, and must not silence the present.
-        if wrong := [until for (until,) in spans if self._now + 1 < until < math.inf]:
+        if wrong := [until for (until,) in spans if self._now + 1 < until]:
             self._tx.run("DELETE FROM withheld WHERE until BETWEEN ? AND ?", min(wrong), max(wrong))
-        return max((until for (until,) in spans if until not in wrong), default=None)
+        return len(spans) > len(wrong)
 
     # Fingerprints outlive `forget`, so that a host's message list cannot undo it.
 

@@ -10,7 +10,7 @@ import orjson
 
 from voice_context._base.errors import InputError
 from voice_context._base.records import ItemType, Json, title_of
-from voice_context._base.text import normalised
+from voice_context._base.text import checked_label, normalised
 from voice_context._db.backend import Transaction
 
 
@@ -53,6 +53,7 @@ def keep_passage(tx: Transaction, text: str | None) -> bytes | None:
     return key
 
 
+PINNED_RANK = 1e11  # Beyond any time, so that a pinned note outranks all others.
 PASSAGE = "(SELECT passages.text FROM passages WHERE digest = passage)"
 
 
@@ -67,6 +68,9 @@ class Selection:
     def __post_init__(self) -> None:
         if self.id is None and self.session is None and self.before is None:
             raise InputError("Say what to forget: an id, a session, or a time to forget before.")
+        for name in ("id", "session"):  # They are stored trimmed, in one Unicode form.
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checked_label(name, given))
         if self.before is not None and not getattr(self.before, "tzinfo", None):
             raise InputError(
                 f"before must be a datetime with a time zone, not {self.before!r:.80}."

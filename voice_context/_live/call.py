@@ -19,12 +19,12 @@ from voice_context._api.session import Tools
 from voice_context._base import limits
 from voice_context._base.background import TryAgain, is_set_within, on_this_loop
 from voice_context._base.cleaning import Cleaner
-from voice_context._base.errors import Hopeless, StoreError, VoiceContextError
-from voice_context._base.frame import CONTROL_PROMPT
+from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceContextError
 from voice_context._base.problems import Problem
 from voice_context._base.recent import Recent
 from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import ToolName
+from voice_context._base.text import checked_label
 from voice_context._memory.tool_results import subject_and_text
 from voice_context._providers.registry import GEMINI_LIVE
 from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
@@ -98,6 +98,7 @@ class LiveCall:
 
     Use it on an event loop. No method blocks the loop or raises for a fault of ours, and whatever
     is awaited has a deadline. A guest (`owner=False`) is told nothing, and nothing is recorded.
+    An `anonymous` call has a memory of its own talk only, until `identify` gives it to a person.
     """
 
     def __init__(
@@ -106,13 +107,15 @@ class LiveCall:
         *,
         session_id: str | None = None,
         owner: bool = True,
+        anonymous: bool = False,
         compact: bool = False,
         source: str | None = None,
     ) -> None:
-        self._call = call = OPENERS[context](session_id, owner=owner)
+        self._call = call = OPENERS[context](session_id, owner=owner, anonymous=anonymous)
         self.id, self._source, self._workers = call.id, source, call.workers
         self._tools = Tools(call.tools, call.workers, call)
-        self._across = _across.setdefault(context, _AcrossCalls())
+        self._is_anonymous = anonymous and call.owner
+        self._across = _AcrossCalls() if anonymous else _across.setdefault(context, _AcrossCalls())
         self._compacts = compact and call.owner  # An engine may keep what it is shown.
         self._due: Injection | None = None
         self._is_new, self._is_over = True, False
@@ -128,6 +131,26 @@ class LiveCall:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    async def identify(self, person: str) -> bool:
+        """Give this anonymous call to a person: its talk moves to them, and the model is briefed.
+
+        False if that has not happened within a moment. While the store is away, it is tried again.
+        """
+        if not self._is_anonymous:
+            raise InputError("Only an anonymous call can be identified. Pass anonymous=True.")
+        checked_label("person", person)
+        has_moved = False
+
+        def move() -> None:
+            nonlocal has_moved
+            self._call.identify(person)
+            has_moved = True
+
+        if tried := self._write(move):  # After the turns that are to move with it.
+            await asyncio.wait([asyncio.wrap_future(tried)], timeout=_SLOW_SECONDS)
+        self._invalidate()
+        return has_moved
 
     # Tools.
 
@@ -163,8 +186,6 @@ class LiveCall:
     ) -> None:
         """Store a turn, in order and in the background. `key` is the host's own id for it."""
         if role == "user":
-            if CONTROL_PROMPT.match(text):
-                return
             self._tell(partial(self._call.hear, text))
         at, unique = at or self._call.now(), f"{self.id} {key}" if key else self._new_key()
 
@@ -305,7 +326,9 @@ class LiveCall:
         self._is_over = True
         if self._keeping:
             self._keeping.cancel()
-        self._across.ending.add(ending := self._workers.writes.submit(self._call.close, self._call))
+        self._workers.writes.submit(self._call.close, self._call)
+        ending = self._workers.writes.submit(self._call.clean_up, self._call)
+        self._across.ending.add(ending)
         ending.add_done_callback(self._across.ending.discard)
         return ending
 
@@ -335,7 +358,7 @@ class LiveCall:
     def _new_key(self) -> str | None:
         return os.urandom(16).hex() if self._call.may_lose_replies else None
 
-    def _write(self, write: Callable[[], None]) -> None:
+    def _write(self, write: Callable[[], None]) -> Future[None] | None:
         """In order, and waiting out a fault in the store."""
         report = self._call.report
         deadline: float | None = None
@@ -358,6 +381,8 @@ class LiveCall:
             report(Problem.NOT_RECORDED.code, f"{_BACKLOG:,} turns are waiting for the store.")
         elif self._call.owner:
             self._writes.append(self._workers.writes.submit(patiently, self._call))
+            return self._writes[-1]
+        return None
 
     async def _within(self, seconds: float | None, work: Awaitable[T]) -> T | None:
         try:

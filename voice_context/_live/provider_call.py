@@ -4,17 +4,21 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
+from voice_context._base.frame import is_an_apps_prompt
 from voice_context._base.problems import Problem
-from voice_context._base.records import Injection
+from voice_context._base.records import Injection, Json
 from voice_context._live.call import LiveCall
 from voice_context._providers.machine import MemoryPort
 from voice_context._voice.tools import Dialect
 
 _BLAME_SECONDS = 10
+_CHECK_SECONDS = 1
 _CAUTION = timedelta(hours=1)
 
 
 class ProviderCall(LiveCall):
+    _is_cut_off = False
+
     @property
     def due(self) -> Injection | None:
         """The last that `next_injection` gave, unless anything has changed since."""
@@ -26,6 +30,35 @@ class ProviderCall(LiveCall):
 
     def has_problem(self, problem: Problem, cause: str) -> None:
         self._call.report(problem.code, cause)
+
+    def record_typed(self, text: str, *, key: str | None = None) -> None:
+        if not is_an_apps_prompt(text, self.has_problem):
+            self.record("user", text, key=key)
+
+    def record_history(self, messages: list[Json]) -> None:
+        """Messages that the app adds as context. Those that memory lacks are stored."""
+        talk = [
+            m
+            for m in messages
+            if m["role"] != "user" or not is_an_apps_prompt(m["content"], self.has_problem)
+        ]
+        self._write(partial(self._call.store_history, talk, self._source))
+
+    def cut_off(self) -> None:
+        """Its token has been revoked."""
+        if not self._is_cut_off:
+            self._is_cut_off = True
+            self.has_problem(Problem.REVOKED, "its token has been revoked.")
+            self._call.cut_off()
+            self._invalidate()
+
+    def keep_handle(self, handle: str) -> None:
+        self._call.keep_handle(handle)
+
+    async def may_resume(self, handle: str) -> bool:
+        """Yes if the store cannot say, since nearly every handle is the caller's own."""
+        check = self._workers.run(partial(self._call.may_resume, handle))
+        return await self._within(_CHECK_SECONDS, check) is not False
 
     def tell_ahead(self) -> None:
         """For a model that takes nothing while the person speaks."""

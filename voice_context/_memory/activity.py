@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from voice_context._base import limits
 from voice_context._base.agent_status import host_name, is_running
 from voice_context._base.background import Backlog, fork_safe_lock
 from voice_context._base.cleaning import Cleaner
@@ -69,7 +68,7 @@ class Activity:
 
     def report(self, problem: Problem, cause: str, gate: "Gate | None" = None) -> None:
         """Say in the log and the live view that we are degraded."""
-        session = gate.session if gate else None
+        session = gate.logged_as if gate else None
         if self.is_quiet or not self._problems.is_news(problem, cause, session):
             return
         if gate:
@@ -88,21 +87,21 @@ class Activity:
 
     def session_opened(self, gate: "Gate") -> None:
         gate.log("session_started", {})
-        _leases.hold(self._store.backend.name, gate.stored_session, self._renew_lease)
+        _leases.hold(self._store.backend.name, str(gate.logged_as), self._renew_lease)
 
     def session_closed(self, gate: "Gate") -> None:
         gate.log("session_ended", {})
-        _leases.release(self._store.backend.name, gate.stored_session, self._renew_lease)
+        _leases.release(self._store.backend.name, str(gate.logged_as), self._renew_lease)
 
     def _renew_lease(self, session: str) -> None:
         """Bring its lease in line with whether it is open. That is no part of its record."""
 
         def lease(journal: Journal, at: datetime) -> None:
+            held = Lease(session, host_name(), os.getpid(), time.time() + LEASE_SECONDS)
             if session in self._own():
-                until = time.time() + LEASE_SECONDS
-                journal.events.renew(Lease(session, host_name(), os.getpid(), until), at)
+                journal.events.renew(held, at)
             else:
-                journal.events.end_lease(session)
+                journal.events.end_lease(held)
 
         self.add("lease", lease)
 
@@ -129,7 +128,7 @@ class Activity:
 
     def _write(self, journal: Journal, entry: _Entry) -> None:
         if (data := entry.data(journal, entry.at)) is not None:
-            journal.events.add(entry.kind, entry.at, self._cleaner.json(data, -limits.NESTING))
+            journal.events.add(entry.kind, entry.at, self._cleaner.record(data))
 
     def _each_once(self, writes: list[Callable[[], None]]) -> None:
         if not self._store.backend.is_erased():

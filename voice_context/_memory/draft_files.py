@@ -6,8 +6,8 @@ from pathlib import Path, PurePath
 
 from voice_context._base import limits
 from voice_context._base.files import read_file
+from voice_context._base.masking.secrets import mask
 from voice_context._base.records import Item
-from voice_context._base.secrets import mask
 from voice_context._base.text import decode
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest

@@ -1,102 +1,141 @@
-"""What `forget`, `erase` and the retention setting choose to delete. Nothing else deletes."""
+"""What `forget`, `erase` and retention choose to delete. Nothing else deletes."""
 
-import math
-from datetime import UTC, datetime, timedelta
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from itertools import takewhile
 
+from voice_context._base import limits
 from voice_context._base.errors import InputError
-from voice_context._base.problems import Problem
 from voice_context._base.records import Item, Turn
+from voice_context._base.times import from_epoch
 from voice_context._journal.journal import Journal
-from voice_context._journal.values import Selection, dumps
-from voice_context._memory.derived import Doomed, delete_with_derived
+from voice_context._journal.values import Selection, dumps, identity_of
+from voice_context._memory.derived import Choose, Doomed, delete_with_derived
 from voice_context._memory.memory import Memory
 
-_SWEEP_SECONDS = 3600
+EVERYTHING = Selection(before=datetime(9999, 1, 1, tzinfo=UTC))
 
-
-def _as_stored(memory: Memory, selection: Selection) -> Selection:
-    """Names are stored in one Unicode form, trimmed and masked."""
-    id, session = (memory.cleaner.optional(n, getattr(selection, n)) for n in ("id", "session"))
-    return Selection(id, session, selection.before)
+_ERASURE_SECONDS = 7 * 86_400  # Longer than any call.
 
 
 def count_selected(memory: Memory, selection: Selection) -> int:
     memory.store.catch_up()
-    selection = _as_stored(memory, selection)
     with memory.store.snapshot() as journal:
-        turns, items = journal.turns.selected(selection), journal.items.selected(selection)
-    return len(turns) + len({item.id for item in items})
+        return len(_selected(selection, journal).ids)
 
 
 def forget(memory: Memory, selection: Selection) -> int:
     """Returns how many records lost all or some of their versions."""
-    selection = _as_stored(memory, selection)
-
-    def choose(journal: Journal) -> Doomed:
-        turns, items = journal.turns.selected(selection), journal.items.selected(selection)
-        return Doomed(turns, items, _delete_unnamed(journal, selection))
-
-    return delete_with_derived(memory, choose, selection.before)
+    return _for_good(memory, partial(_selected, selection), selection.before)
 
 
 def forget_these(memory: Memory, turns: list[Turn], items: list[Item]) -> int:
-    return delete_with_derived(memory, lambda _: Doomed(turns, items)) if turns or items else 0
+    def choose(journal: Journal) -> Doomed:
+        still_there = journal.items.these_versions([(item.id, item.version) for item in items])
+        return _by_id([*journal.turns.these([turn.id for turn in turns]).values()], still_there)
+
+    return _for_good(memory, choose) if turns or items else 0
+
+
+def expire(memory: Memory, before: datetime, timeout: float = limits.LOCK_SECONDS) -> None:
+    """All from before that time but pinned notes. `scrub` must follow."""
+    choose = partial(_selected, Selection(before=before), spares_pinned=True)
+    delete_with_derived(memory, choose, before, timeout)
 
 
 def erase(memory: Memory) -> int:
     """Forget a whole person. A call that is under way goes on, and no more of it is recorded."""
-    if not memory.store.backend.exists():
+    backend, erased_at = memory.store.backend, time.time()
+    if memory.settings.database:
+        # It outlasts the person's rows, for a call that began while its worker could not reach
+        # them, and so has no lease. In a directory, such a call gets the lock when we do.
+        memory.commons.mark(memory.erasure_mark, str(erased_at), erased_at + _ERASURE_SECONDS)
+    if not backend.exists():
         raise InputError("Nothing is stored for that person here. Names must match exactly.")
     memory.activity.flush()
     with memory.store.transaction() as journal:
-        for session in (live := memory.activity.live_sessions(journal)):
-            journal.turns.withhold(session, 0, math.inf)
-    count = forget(memory, Selection(before=datetime(9999, 1, 1, tzinfo=UTC)))
-    if not live:  # Else the empty journal stays, to turn that call's talk away.
-        memory.activity.flush()
-        memory.store.backend.destroy()
+        journal.state.erased_at = erased_at
+        journal.turns.set_erased(live := memory.activity.live_sessions(journal))
+    for copy in backend.replaced():
+        copy.destroy()
+    count = forget(memory, EVERYTHING)
+    memory.activity.flush()
+    with memory.store.transaction() as journal:
+        journal.forgets.clear()  # Whoever is moved away and back again is imported whole.
+        is_needed = live or memory.activity.live_sessions(journal) or journal.state.paused
+    if not is_needed:  # Else the empty journal stays, to turn talk away.
+        backend.destroy()
     return count
 
 
-def apply_retention(memory: Memory) -> None:
-    """Forget what has outlived `retention_days`. It looks once an hour, and never raises."""
-    if (days := memory.settings.retention_days) is None:
-        return
-    now = memory.clock()
-    with memory.activity.tolerating(Problem.RETENTION_HELD):
-        with memory.store.snapshot() as journal:
-            is_swept = 0 <= now.timestamp() - journal.state.swept_at < _SWEEP_SECONDS
-            if is_swept or not journal.events.last_seq():
-                return
-        before = now - timedelta(days=days)
-        with memory.store.transaction() as journal:
-            journal.state.swept_at, due = journal.now, journal.events.any_before(before)
-            jump = (journal.now - (journal.state.trusted_at or 0)) / 86_400
-        if due and jump > 1:
-            memory.activity.report(
-                Problem.RETENTION_HELD,
-                f"retention is on hold, as the clock is {jump:.0f} days past its last use. "
-                f"If the date is right, run `voice-context forget --before {days:g}d` once.",
-            )
-        elif due:
-            forget(memory, Selection(before=before))
+def _for_good(memory: Memory, choose: Choose, before: datetime | None = None) -> int:
+    memory.activity.flush()  # What is still queued afterwards is blanked unread.
+    count = delete_with_derived(memory, choose, before)
+    memory.store.backend.scrub()
+    return count
 
 
-def _delete_unnamed(journal: Journal, selection: Selection) -> list[str]:
-    """What has no id: log entries, talk still on its way, the file's own keys. Returns texts."""
+def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = False) -> Doomed:
+    turns, items = journal.turns.selected(selection), journal.items.selected(selection)
     if selection.id is not None:
-        return []
-    state, before = journal.state, selection.before.timestamp() if selection.before else 1e12
-    events = journal.events.without_record(before=before)
-    journal.events.delete(
-        [e.seq for e in events if selection.session in (None, e.data.get("session"))]
-    )
-    journal.turns.withhold(selection.session, 0, min(before, journal.now))
-    if selection.session is not None:
-        return []
-    state.trusted_at = journal.now  # This confirms the clock.
-    texts = [dumps(status.to_json()) for status in journal.agents.delete_before(before)]
-    if not state.extras or (state.updated_at or 0) >= before:
-        return texts
-    extras, state.extras, journal.changed = state.extras, {}, True
-    return [*texts, dumps(extras)]
+        return _by_id(turns, [*items, *_earlier_wordings(journal, items)])
+    if spares_pinned:
+        items = [item for item in items if not (item.is_pinned and item.status == "active")]
+
+    # What has no id: log entries, talk still on its way, statuses and the file's own keys.
+    session, state = selection.session, journal.state
+    before = selection.before.timestamp() if selection.before else 1e12
+    log = journal.events.without_record(before)
+    entries = [event.seq for event in log if session in (None, event.data.get("session"))]
+    texts = [] if session else [dumps(each.to_json()) for each in journal.agents.before(before)]
+    if extras_go := not session and bool(state.extras) and (state.updated_at or 0) < before:
+        texts.append(dumps(state.extras))
+
+    def finish(journal: Journal) -> None:
+        _reinstate_what_they_replaced(journal, items)
+        journal.turns.withhold(session, 0, min(before, journal.now))
+        if times := [turn.at for turn in turns] + [item.at for item in items]:
+            journal.forgets.add(max(times).timestamp(), session=session)
+        if session is None:
+            journal.state.trusted_at, journal.state.held_since = journal.now, None  # Confirmed.
+            journal.agents.delete_before(before)
+        if extras_go:
+            journal.state.extras, journal.changed = {}, True
+
+    return Doomed(turns, items, entries, texts, finish)
+
+
+def _by_id(turns: list[Turn], items: list[Item]) -> Doomed:
+    def finish(journal: Journal) -> None:
+        _reinstate_what_they_replaced(journal, items)
+        for id, at in [(turn.id, turn.at) for turn in turns] + [(i.id, i.at) for i in items]:
+            journal.forgets.add(at.timestamp(), id=id)
+
+    return Doomed(turns, items, finish=finish)
+
+
+def _earlier_wordings(journal: Journal, versions: list[Item]) -> Iterator[Item]:
+    """Of a note: those that it replaced, as long as they had its words or came from its writer."""
+    if not versions or versions[0].type != "note":
+        return
+    first = min(versions, key=lambda each: each.version)
+
+    def is_a_wording(note: Item) -> bool:
+        texts = {identity_of("note", {"text": each.title}) for each in (note, first)}
+        writers = {(each.source, each.fields.get("call")) for each in (note, first)}
+        return len(texts) == 1 or len(writers) == 1
+
+    for note in takewhile(is_a_wording, journal.items.replaced_by(first)):
+        yield from journal.items.versions(note.id, -1)
+
+
+def _reinstate_what_they_replaced(journal: Journal, items: list[Item]) -> None:
+    going = {(item.id, item.version) for item in items}
+    for note in (item for item in items if item.type == "note" and item.status == "active"):
+        earlier = (e for e in journal.items.replaced_by(note) if (e.id, e.version) not in going)
+        if (last := next(earlier, None)) and all(
+            (rival.id, rival.version) in going for rival in journal.items.rivals_of(last)
+        ):
+            journal.items.reinstate(last, from_epoch(journal.now))

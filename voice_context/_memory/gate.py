@@ -1,11 +1,12 @@
 """The one place that decides whether a call may record. All that a call stores passes here."""
 
-import math
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 
-from voice_context._base.errors import InputError
+from voice_context._base import limits
+from voice_context._base.errors import InputError, StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json, Window
 from voice_context._journal.journal import Journal
@@ -16,19 +17,35 @@ _GUEST = "Nothing of a guest's call is recorded."
 _PAUSED = "Memory is paused, so nothing is being recorded."
 _ERASED = "This person's memory was erased, so no more of this call is recorded."
 _WITHHELD = "That part of the call is off the record."
+_ID_SHUT_SECONDS = 86_400
 
 
 class NotRecorded(InputError):
     """The gate is shut. Its message says why."""
 
 
+class Identified(StoreError):
+    """This anonymous call has been given to a person, so it must record there."""
+
+
 class Gate:
     """One for each call. Without a `session` it is for talk that is in no call, such as a
-    transcript that is handed in, which only a pause keeps out."""
+    transcript that is handed in."""
 
-    def __init__(self, memory: Memory, session: str | None = None, *, owner: bool = True) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        session: str | None = None,
+        *,
+        owner: bool = True,
+        continues: str | None = None,
+        logged_as: str | None = None,
+    ) -> None:
+        """`continues` is the id of an earlier call that this may be the rest of."""
         self.memory, self.session, self.is_owners = memory, session, owner
-        self.stored_session = memory.cleaner.masked(session) if session else ""
+        self.logged_as = logged_as or session
+        self._continues, self._is_erased = continues, False
+        self._opened_at = time.time()
 
     def refusal(self, journal: Journal, at: datetime, *, despite_pause: bool = False) -> str | None:
         """Why something from that moment may not be stored. It may have waited in a queue.
@@ -37,11 +54,21 @@ class Gate:
         """
         if not self.is_owners:
             return _GUEST
+        if self.is_erased(journal):
+            return _ERASED
         if journal.state.paused and not despite_pause:
             return _PAUSED
-        if self.stored_session and (until := journal.turns.withheld_until(self.stored_session, at)):
-            return _ERASED if until == math.inf else _WITHHELD
-        return None
+        return _WITHHELD if self.session and journal.turns.is_withheld(self.session, at) else None
+
+    def is_erased(self, journal: Journal) -> bool:
+        """Whether all of its memory was erased, or moved, while this call was under way."""
+        if (erased_at := journal.state.erased_at) and not self._is_erased:
+            age = time.time() - erased_at
+            if self.session and self._opened_at <= erased_at:
+                self._is_erased = age > -limits.CLOCK_SKEW_SECONDS  # Not by a fast clock.
+            elif self._continues and age < _ID_SHUT_SECONDS:
+                self._is_erased = journal.turns.was_erased(self._continues)
+        return self._is_erased
 
     def was_paused(self, journal: Journal, since: int | None = None) -> bool:
         """Now, or at any time after the event `since`: for talk whose time is not known."""
@@ -58,6 +85,8 @@ class Gate:
         store = self.memory.store
         with store.publishing() if publishing else store.transaction() as journal:
             if why := self.refusal(journal, at or self.memory.clock(), despite_pause=despite_pause):
+                if why == _ERASED and journal.state.heir:
+                    raise Identified("The call has just been identified. Try again.")
                 raise NotRecorded(why)
             yield journal
 
@@ -65,14 +94,14 @@ class Gate:
 
     def log(self, kind: str, data: Json, read_in: Window | None = None) -> None:
         """If it quotes stored text, `read_in` is the window from before that was read."""
-        data = {"session": self.session, **data}
+        data = data | {"session": self.logged_as}
         if read_in and read_in.paused:
             data, read_in = blanked(kind, data, WHILE_PAUSED), None
 
         def screened(journal: Journal, at: datetime) -> Json | None:
-            erasures = journal.state.erasures
-            if erasures and self.refusal(journal, at, despite_pause=True) == _ERASED:
+            if self.is_erased(journal):
                 return None
+            erasures = journal.state.erasures
             return blanked(kind, data) if read_in and read_in.erasures != erasures else data
 
         if self.is_owners:
@@ -85,5 +114,11 @@ class Gate:
         return self.memory.activity.tolerating(problem, self)
 
     def window(self) -> Window:
-        """With any trouble in the store reported as this call's."""
-        return self.memory.window(self)
+        """Before anything is read for the model. Trouble in the store is reported as this call's.
+
+        Raises `StoreError` while the journal has records that have expired.
+        """
+        window, retention = self.memory.window(self), self.memory.store.retention
+        if retention and (why := retention.overdue):
+            raise StoreError(why)
+        return window

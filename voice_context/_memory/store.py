@@ -3,33 +3,52 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from voice_context._base import limits
 from voice_context._base.errors import StoreBusy, StoreError
 from voice_context._base.files import Snapshot
 from voice_context._base.records import Event, Window
 from voice_context._base.times import Clock
-from voice_context._db.backend import Backend
+from voice_context._db.backend import Backend, Transaction
 from voice_context._db.sqlite import nothing_stored
 from voice_context._journal.journal import Journal
 from voice_context._statefile.mirror import Mirror
+
+if TYPE_CHECKING:
+    from voice_context._memory.retention import Retention
+
+_LONGEST_STEP_SECONDS = 360 * 86_400  # That the clock can move on between writes and be trusted.
 
 _in_process: dict[str, set[Callable[[], None]]] = {}
 
 
 class Store:
     def __init__(
-        self, backend: Backend, mirror: Mirror | None, window_size: int, clock: Clock
+        self,
+        backend: Backend,
+        mirror: Mirror | None,
+        window_size: int,
+        clock: Clock,
+        last_erased: Callable[[Transaction], float | None] = lambda within: None,
     ) -> None:
-        self.backend, self.mirror = backend, mirror
-        self._size, self._clock = window_size, clock
+        self.backend, self.mirror, self.clock = backend, mirror, clock
+        self._size, self._last_erased = window_size, last_erased
         self._cached: tuple[object, Window] = (None, Window())
-        self.longest_step = 180 * 86_400.0
-        """The most seconds that the clock can move on between writes and still be trusted."""
+        self.retention: Retention | None = None
 
     @contextmanager
     def snapshot(self) -> Iterator[Journal]:
-        """A consistent view that waits for no writer. Empty if there is no journal yet."""
+        """A consistent view. Empty if there is no journal yet.
+
+        It waits for no writer, unless records have expired: those are erased first.
+        """
+        with self.backend.read() as tx:
+            journal, retention = Journal(tx), self.retention
+            if not (retention and retention.is_due(journal)):
+                yield journal
+                return
+        retention.clear_for_a_reader()
         with self.backend.read() as tx:
             yield Journal(tx)
 
@@ -37,11 +56,15 @@ class Store:
     def transaction(self, timeout: float = limits.LOCK_SECONDS) -> Iterator[Journal]:
         """For what the window does not show, such as turns."""
         with self.backend.write(timeout) as tx:
-            journal = Journal(tx, now := self._clock().timestamp())
+            journal = Journal(tx, now := self.clock().timestamp())
             state = journal.state
             before = (state.revision, state.paused, state.erasures)
-            if state.trusted_at is None or 600 <= now - state.trusted_at <= self.longest_step:
+            if state.trusted_at is None:  # A new journal, perhaps in place of an erased one.
+                state.trusted_at, state.erased_at = now, self._last_erased(tx)
+            elif 600 <= now - state.trusted_at <= _LONGEST_STEP_SECONDS:
                 state.trusted_at = now
+            if self.retention:
+                state.retention_days = self.retention.days
             yield journal
             journal.save()
         if before != (state.revision, state.paused, state.erasures):
@@ -95,7 +118,10 @@ class Store:
             return bool(self.mirror and not journal.state.revision and self.mirror.revision())
 
     def window(self) -> Window:
-        """The current state, with any unadopted edit merged in memory. Never raises or waits."""
+        """The current state, with any unadopted edit merged in memory. Never raises."""
+        if self.retention:
+            with suppress(StoreError), self.snapshot():  # What is cached may have expired since.
+                pass
         # The file comes first: the journal then knows any revision that it can be.
         found = self.mirror.read() if self.mirror else None
         cached_key, window = self._cached

@@ -10,7 +10,6 @@ from voice_context._base.background import fork_safe_lock, on_own_thread, on_thi
 from voice_context._base.errors import StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Event
-from voice_context._memory.forgetting import apply_retention
 from voice_context._memory.memory import Memory
 
 _POLL_SECONDS = 0.5  # Where there are no notifications at all.
@@ -120,4 +119,4 @@ class Watcher:
             ring()
         with memory.activity.tolerating(Problem.STORE_FAULT):
             memory.store.catch_up()
-        apply_retention(memory)
+        memory.apply_retention()

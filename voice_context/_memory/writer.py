@@ -11,15 +11,15 @@ from typing import TypeVar, cast
 
 from voice_context._base import limits
 from voice_context._base.errors import InputError
+from voice_context._base.frame import without_frames
+from voice_context._base.masking.secrets import MASK
 from voice_context._base.records import ForeignPath, Item, ItemType, Json, Role, Status, Turn
-from voice_context._base.secrets import MASK
 from voice_context._base.text import checked, checked_label
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest, new_id
 from voice_context._language.speech import spoken
 from voice_context._memory.draft_files import draft_at, read_draft, remember_file
-from voice_context._memory.forgetting import apply_retention
 from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
 
@@ -84,7 +84,7 @@ class Writer:
             draft = self.item("draft", given, at, stamp, earlier)
             if place:
                 remember_file(journal, place, draft)
-            if not (earlier and _predates(stamp, earlier)):
+            if not (earlier and _predates(stamp.at, earlier)):
                 return journal.items.put(draft, body)
             # It arrived late: keep it, but behind the newer version.
             newer_text = journal.items.text(earlier.id, earlier.version)
@@ -135,7 +135,8 @@ class Writer:
         }
 
         def write(journal: Journal, at: datetime) -> Item:
-            return _in_place_of(journal, self.item("action", given, at, stamp), stamp)
+            action = self.item("action", given, at, stamp)
+            return in_place_of(journal, action, is_dated=stamp.at is not None)
 
         action = self.once("set_pending", stamp, write)
         return _told_of_masks(action, [what, kind, where], given.values())
@@ -148,7 +149,7 @@ class Writer:
         def write(journal: Journal, at: datetime) -> Item | None:
             actions = journal.items.active_actions()
             current = {a.id: a for a in actions}.get(wanted) if wanted else self._own(actions)
-            if current is None or (wanted is None and _predates(stamp, current)):
+            if current is None or (wanted is None and _predates(stamp.at, current)):
                 return None
             return journal.items.retire(current, outcome, at)
 
@@ -176,15 +177,32 @@ class Writer:
         result = self.once("add_result", stamp, write)
         return _told_of_masks(result, [subject, task_id, text], [*given.values(), body])
 
-    def add_note(self, text: str, topic: object, stamp: Stamp, call: str | None = None) -> Item:
+    def add_note(
+        self,
+        text: str,
+        topic: object,
+        stamp: Stamp,
+        *,
+        call: str | None = None,
+        pinned: object = False,
+        corrects: str | None = None,
+    ) -> Item:
+        """One that `corrects` a note, by its id, is that note's next version."""
+        if not isinstance(pinned, bool):
+            raise InputError(f"pinned must be true or false, not {pinned!r:.80}.")
         given = {
             "text": self._clean.required("text", text),
-            "topic": self._clean.optional("topic", topic, limits.LABEL_CHARS),
-            "call": call,
+            "topic": self._clean.optional("topic", topic, limits.LABEL_CHARS) or "",
+            "call": call or "",
+            "pinned": pinned or None,
         }
 
         def write(journal: Journal, at: datetime) -> Item:
-            return _in_place_of(journal, self.item("note", given, at, stamp), stamp)
+            earlier = journal.items.get(corrects) if corrects else None
+            if corrects and not (earlier and (earlier.type, earlier.status) == ("note", "active")):
+                raise InputError("That note has been closed, replaced or forgotten meanwhile.")
+            note = self.item("note", given, at, stamp, earlier)
+            return in_place_of(journal, note, is_dated=stamp.at is not None)
 
         return _told_of_masks(self.once("add_note", stamp, write), [text, topic], given.values())
 
@@ -201,13 +219,21 @@ class Writer:
         """With its key, as the journal keeps that."""
         if role not in ("user", "assistant"):
             raise InputError(f"role must be 'user' or 'assistant', not {role!r:.80}.")
-        said = self.spoken_text(text)
+        said = without_frames(self.checked_text(text)).strip()
+        at = stamp.at or self._memory.clock()
+        session = self._clean.required("session", session, limits.LABEL_CHARS)
+
+        def before() -> list[tuple[str, str]]:
+            with self._memory.store.snapshot() as journal:
+                turns = journal.turns.leading_to(session, at, limits.TURNS_IN_VIEW)
+            return [(turn.role, turn.text) for turn in turns]
+
         turn = Turn(
             id=new_id("turn"),
             role=role,
-            text=spoken(said) if role == "assistant" else said,
-            at=stamp.at or self._memory.clock(),
-            session=self._clean.required("session", session, limits.LABEL_CHARS),
+            text=self._clean.turn(role, spoken(said) if role == "assistant" else said, before),
+            at=at,
+            session=session,
             speaker=self._clean.optional("speaker", speaker, limits.LABEL_CHARS) or None,
             source=stamp.source,
             interrupted=bool(interrupted),
@@ -218,9 +244,10 @@ class Writer:
     def add_turn(self, turn: Turn, key: bytes | None) -> Turn | None:
         if not turn.text:
             return None
-        with (self._gate or Gate(self._memory)).transaction(turn.at) as journal:
+        gate = self._gate or Gate(self._memory, continues=turn.session)
+        with gate.transaction(turn.at) as journal:
             kept = _keyed(journal, key, journal.turns.get, lambda: journal.turns.add(turn))
-        apply_retention(self._memory)
+        self._memory.apply_retention()
         self._memory.talk_changed(1)
         return kept
 
@@ -277,7 +304,7 @@ class Writer:
                 return record
 
             record = _keyed(journal, stamp.key_for(operation), journal.items.get, write_and_touch)
-        apply_retention(self._memory)
+        self._memory.apply_retention()
         return record
 
 
@@ -297,19 +324,19 @@ def _told_of_masks(item: Item, given: Iterable[object], kept: Iterable[object]) 
     return replace(item, masked=_count_masks(given, kept))
 
 
-def _in_place_of(journal: Journal, item: Item, stamp: Stamp) -> Item:
+def in_place_of(journal: Journal, item: Item, *, is_dated: bool) -> Item:
     """Of two the later one stands, even if it arrived first."""
     others = journal.items.rivals_of(item)
-    if any(_predates(stamp, other) for other in others):
+    if is_dated and any(_predates(item.at, other) for other in others):
         return journal.items.put(replace(item, status="superseded"))
     for other in others:
         journal.items.retire(other, "superseded", item.at)
     return journal.items.put(item)
 
 
-def _predates(stamp: Stamp, item: Item) -> bool:
+def _predates(at: datetime | None, item: Item) -> bool:
     """By whole seconds, as times often come in them."""
-    return stamp.at is not None and stamp.at < item.at.replace(microsecond=0)
+    return at is not None and at < item.at.replace(microsecond=0)
 
 
 def _keyed(

@@ -65,6 +65,10 @@ class GeminiLive(Machine):
         is_only_channel = self._is_cautious and get(message, "toolResponse") is not None
         return is_only_channel or get(message, "setup") is not None
 
+    def handle_in(self, frame: Frame) -> str | None:
+        handle = get(parse(frame), "setup", "sessionResumption", "handle")
+        return str(handle) if handle else None
+
     def from_app(self, frame: Frame) -> list[Effect]:
         self._sent += 1
         if is_media_input(frame):
@@ -83,6 +87,10 @@ class GeminiLive(Machine):
 
     def _setup(self, setup: Json) -> Injection | None:
         path, _, self.model = str(get(setup, "model") or "").rpartition("/")
+        if not self.may_resume:
+            del get(setup, "sessionResumption")["handle"]
+            cause = "its resumption handle is from another person's call."
+            self.memory.report_once(Problem.NOT_RESUMED, cause)
         if why := messages.why_untouchable(setup):
             self.memory.report_once(Problem.PASSED_THROUGH, f"{why}.")
             return None
@@ -258,7 +266,8 @@ class GeminiLive(Machine):
         return bool(hidden)
 
     def _resumption(self, update: Json) -> bool:
-        self.handle = str(update.get("newHandle") or "") or self.handle
+        if handle := update.get("newHandle"):
+            self.handle = self.issued_handle = str(handle)
         # The app resends what comes after this index, which must not count our frames.
         index = update.get("lastConsumedClientMessageIndex")
         if index is None or not (ours := bisect_right(self._own_frames, int(index))):

@@ -112,6 +112,10 @@ class Machine:
         self.model = ""
         self.handle: str | None = None
         """The latest handle for resuming this connection."""
+        self.issued_handle = ""
+        """The same, but only if the provider gave it on this connection."""
+        self.may_resume = True
+        """False if the handle that the app offers came from someone else's call."""
         self.injected_at: float | None = None
         """When we last sent a frame that was only an injection."""
         self.is_over = False
@@ -129,6 +133,10 @@ class Machine:
         """Called before `from_app`. True if this frame is the one chance to carry an injection,
         so that one is worth waiting for."""
         return False
+
+    def handle_in(self, frame: Frame) -> str | None:
+        """The one with which this frame of the app's asks to resume an earlier connection."""
+        return None
 
     def from_app(self, frame: Frame) -> list[Effect]:
         return [ToProvider(frame)]

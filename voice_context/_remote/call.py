@@ -3,15 +3,17 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+from voice_context._api.anonymous import MovingCall
 from voice_context._api.call import Call, Moment, call_id
 from voice_context._api.operations import REQUESTS, Request, forward
 from voice_context._base.background import shared
+from voice_context._base.masking.secrets import mask
 from voice_context._base.problems import Problem, ProblemLog
 from voice_context._base.records import Event, Injection, Json
-from voice_context._base.secrets import mask
 from voice_context._base.settings import Settings
 from voice_context._base.times import utc_now
 from voice_context._engines.turn_budget import DEFAULT_ATTEMPTS, TurnBudget
@@ -84,14 +86,23 @@ class RemoteTurnBudget(TurnBudget):
 class RemoteCall(Call):
     """The sidecar never hears of a guest's. After a reconnect the model is briefed again."""
 
-    def __init__(self, link: Link, settings: Settings, id: str | None, *, owner: bool) -> None:
+    def __init__(
+        self,
+        link: Link,
+        settings: Settings,
+        id: str | None,
+        *,
+        owner: bool,
+        anonymous: bool = False,
+    ) -> None:
         self.id, self._link = call_id(id), link
+        self._name: Json = {"session": self.id} | ({"anonymous": True} if anonymous else {})
         self.owner = self._is_open = owner is True
         self.settings, self.clock, self.workers = settings, utc_now, shared
         self.may_lose_replies, self._problems = True, ProblemLog(utc_now, mask)
         self.tools = RemoteToolbox(link, self.id, self.owner)
         if self.owner:
-            link.open_session(self.id)
+            link.open_session(self.id, self._name)
 
     def close(self) -> None:
         if self._is_open:
@@ -106,7 +117,8 @@ class RemoteCall(Call):
             if event.kind not in _NO_NEWS:
                 ring()
 
-        return self._link.subscribe(hear)
+        # The connection's events are not those of an anonymous call, which has no news.
+        return (lambda: None) if "anonymous" in self._name else self._link.subscribe(hear)
 
     def begin_turn(self) -> TurnBudget:
         return RemoteTurnBudget(self)
@@ -122,7 +134,7 @@ class RemoteCall(Call):
             self._send(REQUESTS["confirm_injection"], {"id": id})
 
     def _send(self, request: Request, given: Json) -> Any:
-        link, name, params = self._link, request.wire_name, given | {"session": self.id}
+        link, name, params = self._link, request.wire_name, given | self._name
         if request.manner == "stored" and self.owner:
             send = link.record if request.takes_a_key else link.write
             return request.result_from(send(name, params))
@@ -136,3 +148,26 @@ class RemoteCall(Call):
         return answer
 
     forward(REQUESTS, vars(), _send)
+
+
+class RemoteAnonymousCall(MovingCall):
+    """A connection is for one person, so once it is identified it moves to another."""
+
+    def __init__(self, first: RemoteCall, connect_for: Callable[[str], Link]) -> None:
+        super().__init__(first)
+        self._connect_for = connect_for
+        self._link: Link | None = None
+
+    def identify(self, person: str) -> None:
+        self._current.tools.schemas()  # A round trip, so that the sidecar has heard of the call.
+        with ExitStack() as unused:
+            link = unused.enter_context(closing(self._connect_for(person)))
+            link.write("identify", {"call": self.id})
+            if self._link is None:
+                self._link = link
+                unused.pop_all()
+                self._move_to(RemoteCall(link, self.settings, self.id, owner=True))
+
+    def clean_up(self) -> None:
+        if self._link:
+            self._link.close()

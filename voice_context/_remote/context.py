@@ -10,8 +10,9 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from voice_context._api.call import Call, secret_call_id
 from voice_context._api.context import VoiceContext
 from voice_context._api.operations import OPERATIONS, AsyncVoiceContext, Operation, forward
 from voice_context._api.parts import OPENERS
@@ -22,8 +23,9 @@ from voice_context._base.errors import InputError
 from voice_context._base.lazy import cached_property
 from voice_context._base.records import Event, Json
 from voice_context._base.settings import Settings
+from voice_context._base.text import checked_label
 from voice_context._memory.draft_files import read_draft
-from voice_context._remote.call import RemoteCall, RemoteToolbox
+from voice_context._remote.call import RemoteAnonymousCall, RemoteCall, RemoteToolbox
 from voice_context._remote.link import Link, apology
 
 _SLOW_SECONDS = 600
@@ -40,6 +42,7 @@ class RemoteContext(_Operations):
 
     It connects in the background and reconnects by itself. A write is retried for `write_seconds`
     and recorded once. A read gives up after `read_seconds`, so that a turn goes on without memory.
+    With a token for anyone, `person` says whose memory it opens.
     """
 
     def __init__(
@@ -51,14 +54,28 @@ class RemoteContext(_Operations):
         write_seconds: float = 15,
         ssl: ssl.SSLContext | None = None,
         capture_tools: list[str] | None = None,
+        person: str | None = None,
     ) -> None:
         if urlsplit(url).scheme not in ("ws", "wss"):
             raise InputError("url must be the sidecar's rpc_url, like ws://127.0.0.1:8737/rpc.")
         if isinstance(capture_tools, str):  # Read letter by letter, its * would match every tool.
             raise InputError(f"capture_tools must be a list, like [{capture_tools!r:.80}].")
-        self._connect = partial(Link, url, token, ssl, read_seconds, write_seconds)
-        self._link = self._connect()
-        OPENERS[self] = partial(RemoteCall, self._link, Settings(capture_tools=capture_tools or []))
+
+        def connect_for(person: str | None) -> Link:
+            address = url if person is None else _naming(url, person)
+            return Link(address, token, ssl, read_seconds, write_seconds)
+
+        self._connect = partial(connect_for, person)
+        self._link = link = self._connect()
+        settings = Settings(capture_tools=capture_tools or [])
+
+        def open_call(id: str | None, *, owner: bool, anonymous: bool = False) -> Call:
+            if not (anonymous and owner is True):
+                return RemoteCall(link, settings, id, owner=owner)
+            first = RemoteCall(link, settings, id or secret_call_id(), owner=True, anonymous=True)
+            return RemoteAnonymousCall(first, connect_for)
+
+        OPENERS[self] = open_call
         self.tools = Tools(RemoteToolbox(self._link), shared)
 
     def __enter__(self) -> Self:
@@ -136,3 +153,10 @@ class RemoteContext(_Operations):
         return self._link.read(operation.name, given, otherwise)
 
     forward(OPERATIONS, vars(), _perform)
+
+
+def _naming(url: str, person: str) -> str:
+    checked_label("person", person)
+    parts = urlsplit(url)
+    query = [(name, value) for name, value in parse_qsl(parts.query) if name != "person"]
+    return parts._replace(query=urlencode([*query, ("person", person)])).geturl()

@@ -156,11 +156,11 @@ class Link:
         """Send in order with the calls, without waiting. It is dropped while there is no link."""
         self._soon(self._send, _encode(method, params, None))
 
-    def open_session(self, id: str) -> None:
+    def open_session(self, id: str, params: Json) -> None:
         def open() -> None:
             self._users[id] += 1
             if id not in self._sessions:
-                self._sessions[id] = _encode("open_session", {"session": id}, None)
+                self._sessions[id] = _encode("open_session", params, None)
                 self._send(self._sessions[id])
 
         self._soon(open)

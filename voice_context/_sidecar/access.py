@@ -1,152 +1,138 @@
-"""Who may talk to the sidecar: its own tokens, people's tokens, and a browser's Origin and Host."""
+"""Who may talk to the sidecar, and whose memory a request opens."""
 
 import ipaddress
-import math
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, get_args
-from urllib.parse import urlsplit
+from typing import get_args
+from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit
 
-import jwt
-from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from voice_context._base.errors import InputError
+from voice_context._base.text import checked_label
 from voice_context._base.times import Clock
+from voice_context._sidecar.revocations import Revocations
+from voice_context._sidecar.tokens import NAME_RULE, Claims, Grant, Refused, Signer, Tokens, is_name
 
-Grant = Literal["read", "write", "relay"]
-Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,}$", repr=False)]
-
-_ALGORITHM = "HS256"
-_SECRET_BYTES = 32  # RFC 7518 asks for a key as long as the hash.
-_NAME_CHARS = 400  # The token must fit in a request's first line.
-_SKEW_SECONDS = 60
-_MAKE_ONE = "Make one with `openssl rand -hex 32`."
+OUR_HEADERS = b"voice-context-"
 _GIVE_A_TOKEN = (
     "Give the read or write token from sidecar.json in the state directory, or a person's,\n"
     "as `Authorization: Bearer TOKEN` or `?token=TOKEN`."
 )
 
 
-class Tokens(BaseModel):
-    read: Token
-    write: Token
-    relay: Token
+class TurnedAway(InputError):
+    """The sidecar does not take this request."""
 
-    @classmethod
-    def generate(cls) -> "Tokens":
-        return cls(**{name: secrets.token_hex(24) for name in cls.model_fields})
-
-
-class Refused(Exception):
-    """Why a token opens nothing. It never quotes the token."""
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        self.response: Response = PlainTextResponse(f"{why}\n", status, headers)
 
 
 @dataclass(frozen=True)
-class Claims:
-    grant: Grant
-    person: str | None = field(default=None, repr=False)
-    """None for the sidecar's own tokens."""
-    expires: float = math.inf
-
-
-class Signer:
-    """A token for one person is a JWT that names them, one grant, and when it expires."""
-
-    def __init__(self, secret: str) -> None:
-        self._key = secret.encode(errors="surrogateescape")
-        if len(self._key) < _SECRET_BYTES:
-            raise InputError(f"token_secret must have at least {_SECRET_BYTES} bytes. {_MAKE_ONE}")
-        try:
-            jwt.encode({}, self._key, _ALGORITHM)
-        except jwt.InvalidKeyError:
-            problem = "token_secret must be random text, not a key file."
-            raise InputError(f"{problem} {_MAKE_ONE}") from None
-
-    def issue(self, person: str, grant: Grant, expires: float) -> str:
-        if not _is_name(person):
-            raise InputError(f"A person's name takes 1 to {_NAME_CHARS} characters, not all blank.")
-        claims = {"sub": person, "grant": grant, "exp": math.ceil(expires)}
-        return jwt.encode(claims, self._key, _ALGORITHM)
-
-    def verify(self, token: str, now: float) -> Claims:
-        """Raises `Refused`."""
-        try:
-            given = jwt.decode(
-                token.encode(errors="replace"),
-                self._key,
-                [_ALGORITHM],
-                # Expiry goes by our own clock, below. An issuer's may run ahead of it.
-                options={"verify_exp": False, "verify_iat": False, "verify_sub": False},
-                leeway=_SKEW_SECONDS,
-            )
-        except jwt.ImmatureSignatureError:
-            raise Refused("The token is not valid yet. Check its `nbf`.") from None
-        except jwt.InvalidAudienceError:
-            raise Refused("The token is meant for another service. Leave `aud` out.") from None
-        except jwt.PyJWTError:
-            raise Refused(
-                f"The token is not signed with {_ALGORITHM} and this sidecar's secret. Issue it "
-                "with the same token_secret, or from the same state directory."
-            ) from None
-        person, grant, expires = (given.get(name) for name in ("sub", "grant", "exp"))
-        if not _is_name(person):
-            raise Refused(f"The token needs `sub`: text of 1 to {_NAME_CHARS} characters.")
-        if grant is None or grant not in get_args(Grant):
-            raise Refused("The token needs `grant`: relay, read or write.")
-        # The bound also catches milliseconds, which would make a token last for ever.
-        if not (isinstance(expires, int | float) and expires < 1e11):
-            raise Refused("The token needs `exp`: seconds since 1970, as a number.")
-        if expires <= now:
-            raise Refused("The token has expired. Ask for a new one.")
-        return Claims(grant, person, expires)
-
-
-def _is_name(person: object) -> bool:
-    return isinstance(person, str) and bool(person.strip()) and len(person) <= _NAME_CHARS
+class Caller:
+    claims: Claims
+    person: str | None = field(repr=False)
+    """From the token or the request. With None, a signed token opens no memory."""
+    timezone: object
+    call: str | None
+    """The app's own id for it."""
+    is_nobody: bool
+    """Whether their calls are anonymous."""
 
 
 class Access:
-    """Each check gives what a token allows, or the answer for a client that it does not let in."""
+    """Each check says who is calling, or raises `TurnedAway`."""
 
-    def __init__(self, tokens: Tokens, signer: Signer, clock: Clock) -> None:
+    def __init__(
+        self, tokens: Tokens, signer: Signer, revocations: Revocations, clock: Clock, *, solo: bool
+    ) -> None:
         self._tokens, self._signer, self._clock = tokens, signer, clock
+        self.revocations, self._is_solo = revocations, solo
 
-    def to_read(self, connection: HTTPConnection) -> Claims | Response:
-        """The token is a Bearer header or `?token=`."""
+    async def to_read(self, connection: HTTPConnection) -> Caller:
+        """The token is a Bearer header or `?token=`, and the person may be `?person=`."""
         scheme, _, given = connection.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             given = connection.query_params.get("token", "")
-        try:
-            claims = self._claims(given.strip(), _GIVE_A_TOKEN)
-        except Refused as why:
-            return PlainTextResponse(f"{why}\n", 401, {"WWW-Authenticate": "Bearer"})
+        claims = await self._claims(given.strip(), 401, _GIVE_A_TOKEN)
         if claims.grant == "relay":
-            return PlainTextResponse("The relay token opens only the relay.\n", 403)
-        return claims
+            raise TurnedAway(403, "The relay token opens only the relay.")
+        query = connection.scope["query_string"].decode("latin-1")
+        pairs = parse_qsl(query, keep_blank_values=True, encoding="latin-1")
+        named = [value.encode("latin-1") for name, value in pairs if name == "person"]
+        return self._caller(claims, connection, named)
 
-    def to_relay(self, token: str) -> Claims | Response:
-        try:
-            claims = self._claims(token, "Wrong relay token. Copy the URL from sidecar.json.")
-        except Refused as why:
-            return PlainTextResponse(f"{why}\n", 403)
+    async def to_relay(self, connection: HTTPConnection, token: str, person: str | None) -> Caller:
+        """Both come from the path, still percent-encoded."""
+        claims = await self._claims(
+            token, 403, "Wrong relay token. Copy the URL from sidecar.json."
+        )
         if claims.grant != "relay":
-            return PlainTextResponse("Wrong relay token. Its grant must be relay.\n", 403)
-        return claims
+            raise TurnedAway(403, "Wrong relay token. Its grant must be relay.")
+        named = [] if person is None else [unquote_to_bytes(person.encode("latin-1"))]
+        return self._caller(claims, connection, named)
 
     def seconds_left(self, claims: Claims) -> float:
         return claims.expires - self._clock().timestamp()
 
-    def _claims(self, token: str, if_unknown: str) -> Claims:
+    async def _claims(self, token: str, status: int, if_unknown: str) -> Claims:
         for grant in get_args(Grant):
             if secrets.compare_digest(token.encode(), getattr(self._tokens, grant).encode()):
                 return Claims(grant)
         if "." not in token:
-            raise Refused(if_unknown)
-        return self._signer.verify(token, self._clock().timestamp())
+            raise TurnedAway(status, if_unknown)
+        try:
+            claims = self._signer.verify(token, self._clock().timestamp())
+        except Refused as why:
+            raise TurnedAway(status, str(why)) from None
+        if await self.revocations.has(claims):
+            raise TurnedAway(status, "The token has been revoked. Ask for a new one.")
+        return claims
+
+    def _caller(self, claims: Claims, connection: HTTPConnection, named: list[bytes]) -> Caller:
+        if claims.is_for_anyone and _other_origin(connection):
+            raise TurnedAway(403, "A token for anyone must stay on your backend, not in a browser.")
+        person = _one("person", [*named, *_given(connection, "person")])
+        if person is not None and not is_name(person):
+            raise TurnedAway(400, NAME_RULE)
+        if not claims.is_for_anyone and person not in (None, claims.person):
+            raise TurnedAway(403, "To name a person, use a token from `token --anyone`.")
+        try:
+            call = _one("call", _given(connection, "call"))
+            call = checked_label("Voice-Context-Call", call) if call else None
+        except InputError as error:
+            raise TurnedAway(400, str(error)) from None
+        timezone = _one("timezone", _given(connection, "timezone")) or claims.timezone or None
+        person = person or claims.person
+        is_nobody = person is None and (claims.is_for_anyone or not self._is_solo)
+        return Caller(claims, person, timezone, call, is_nobody)
+
+
+def _given(connection: HTTPConnection, name: str) -> list[bytes]:
+    wanted = OUR_HEADERS + name.encode()
+    return [value for key, value in connection.headers.raw if key.lower() == wanted]
+
+
+def _one(name: str, values: list[bytes]) -> str | None:
+    """Strictly, since two names that were mended could become one."""
+    if len(set(values)) > 1:
+        raise TurnedAway(400, f"The request gives more than one {name}.")
+    try:
+        return values[0].decode() if values else None
+    except UnicodeError:
+        raise TurnedAway(400, f"The {name} must be given in UTF-8.") from None
+
+
+def _other_origin(connection: HTTPConnection) -> str | None:
+    """The site whose page has made this request, unless it is the sidecar's own."""
+    host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
+    is_ours = origin is None or origin.lower() in (f"http://{host}", f"https://{host}")
+    return None if is_ours else str(origin).lower() or "null"
 
 
 class BrowserGuard:
@@ -161,13 +147,12 @@ class BrowserGuard:
         self._loopback_name = loopback_name
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = HTTPConnection(scope).headers
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
-        allowed = (f"http://{host}", f"https://{host}", *self._origins)
+        connection = HTTPConnection(scope)
+        host, origin = connection.headers.get("host", "").lower(), _other_origin(connection)
         app = self._app
         if not self._is_our_name(host):
             app = PlainTextResponse("Unknown Host. Connect to 127.0.0.1 or localhost.\n", 403)
-        elif origin is not None and origin.lower() not in allowed:
+        elif origin is not None and origin not in self._origins:
             app = PlainTextResponse("Another Origin needs `serve --allow-origin`.\n", 403)
         await app(scope, receive, send)
 

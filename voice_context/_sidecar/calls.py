@@ -4,15 +4,24 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from voice_context._api.context import VoiceContext
-from voice_context._sidecar.people import People, TurnedAway
+from voice_context._api.parts import parts_of
+from voice_context._api.upkeep import erase_anonymous_call
+from voice_context._base.problems import NAME_CALLERS, Problem
+from voice_context._base.settings import why_no_zone
+from voice_context._sidecar.access import Caller, TurnedAway
+from voice_context._sidecar.people import People
+from voice_context._sidecar.revocations import Revocations
 
 Way = Literal["relay", "sideband", "rpc"]
 
 MOST: dict[Way, int] = {"relay": 500, "sideband": 500}
 """The calls whose frames we carry. A JSON-RPC connection has a limit of its own."""
+ANONYMOUS_SECONDS = 30
+"""How long after its end an anonymous call can still reconnect, or be identified."""
 
 _GOODBYE_SECONDS = 1
 
@@ -23,39 +32,77 @@ class Place:
 
     context: VoiceContext
     way: Way
-    providers_id: str | None
+    id: str | None
+    """The app's own, or for a sideband the provider's."""
+    is_anonymous: bool
     leave: Callable[[], Awaitable[object]] | None = None
     """How the sidecar lets go of it when it stops."""
+    cut_off: Callable[[], None] = lambda: None
+    """How it is left to go on without memory."""
 
 
 class Calls:
     """Use it on the loop only."""
 
-    def __init__(self, people: People) -> None:
-        self._people, self._is_closed = people, False
+    def __init__(self, own: VoiceContext, people: People, revocations: Revocations) -> None:
+        self._own, self._people, self._revocations = own, people, revocations
+        self._writes = parts_of(own).workers.writes
+        self._is_closed = False
+        self._to_erase: dict[str, asyncio.TimerHandle] = {}
         self.live: set[Place] = set()
 
     @contextmanager
     def admitted(
-        self, person: str | None, way: Way, providers_id: str | None = None
+        self, caller: Caller, way: Way, id: str | None, *, anonymous: bool
     ) -> Iterator[Place]:
         """Raises `TurnedAway`."""
         if self._is_closed:
             raise TurnedAway(503, "The sidecar is stopping.")
         # Webhooks are retried, and two of us would both answer.
-        if providers_id and any(each.providers_id == providers_id for each in self.live):
+        if way == "sideband" and any((each.way, each.id) == (way, id) for each in self.live):
             raise TurnedAway(409, "That call already has a memory.")
-        with self._people.using(person, "calls" if way in MOST else None) as context:
+        with self._people.using(caller, "calls" if way in MOST else None) as context:
             if way in MOST and sum(each.way == way for each in self.live) >= MOST[way]:
                 raise TurnedAway(503, f"The sidecar already has {MOST[way]} {way} calls.")
-            self.live.add(place := Place(context, way, providers_id))
+            self.live.add(place := Place(context, way, id, anonymous))
+            self._report(caller, place)
             try:
-                yield place
+                with self._revocations.watching(caller.claims, lambda: place.cut_off()):
+                    yield place
             finally:
                 self.live.remove(place)
+                if anonymous and id:
+                    self._erase_soon(id)
 
     async def close(self) -> None:
         """Take no more, and leave those that are under way."""
         self._is_closed = True
         if leaving := [asyncio.ensure_future(each.leave()) for each in self.live if each.leave]:
             await asyncio.wait(leaving, timeout=_GOODBYE_SECONDS)
+
+    async def erase_ended(self) -> None:
+        """As the sidecar stops: the anonymous calls that were still being kept."""
+        if self._to_erase:
+            await asyncio.to_thread(self._writes.drain)  # Until then they are live.
+        for id in list(self._to_erase):
+            self._erase(id)
+
+    def _report(self, caller: Caller, place: Place) -> None:
+        if why := why_no_zone(caller.timezone):
+            activity = parts_of(place.context).memory.activity
+            activity.report(Problem.BAD_SETTING, f"for the person's time zone, {why}.")
+        # A backend that gives an id for its call means to identify it.
+        is_meant = place.way == "rpc" or (caller.claims.is_for_anyone and place.id)
+        if place.is_anonymous and not is_meant:
+            parts_of(self._own).memory.activity.report(Problem.ANONYMOUS, NAME_CALLERS)
+
+    def _erase_soon(self, id: str) -> None:
+        if id in self._to_erase:
+            self._to_erase[id].cancel()
+        loop = asyncio.get_running_loop()
+        self._to_erase[id] = loop.call_later(ANONYMOUS_SECONDS, self._erase, id)
+
+    def _erase(self, id: str) -> None:
+        """If this fails, a later sweep finds it."""
+        self._to_erase.pop(id).cancel()
+        self._writes.submit(partial(erase_anonymous_call, self._own, id))

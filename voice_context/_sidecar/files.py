@@ -19,7 +19,7 @@ from pydantic import BaseModel, Field, ValidationError
 from voice_context._base import limits
 from voice_context._base.errors import InputError, StoreError, VoiceContextError
 from voice_context._base.files import file_lock, replacing
-from voice_context._sidecar.access import Signer, Tokens
+from voice_context._sidecar.tokens import Signer, Tokens
 
 ANNOUNCEMENT_FILE = "sidecar.json"
 IDENTITY_FILE = "sidecar-identity.json"

@@ -6,25 +6,19 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from starlette.responses import PlainTextResponse
-
-from voice_context._api.context import PersonsContext, VoiceContext
+from voice_context._api.context import ContextOf, VoiceContext
 from voice_context._api.parts import parts_of
-from voice_context._base.errors import InputError
+from voice_context._base.settings import why_no_zone
 from voice_context._live.call import calls_ended
+from voice_context._sidecar.access import Caller, TurnedAway
 
 IDLE = 16
 EACH = 10
 
+_Key = tuple[str | None, str | None]
+"""A person and a time zone."""
+
 log = logging.getLogger(__name__)
-
-
-class TurnedAway(InputError):
-    """The sidecar has no room for this."""
-
-    def __init__(self, status: int, why: str) -> None:
-        super().__init__(why)
-        self.response = PlainTextResponse(f"{why}\n", status)
 
 
 class People:
@@ -35,31 +29,35 @@ class People:
 
     def __init__(self, own: VoiceContext) -> None:
         self._own = own
-        self._open: dict[str, VoiceContext] = {}  # The longest idle comes first.
-        self._uses: dict[str, Counter[str | None]] = {}
+        self._open: dict[_Key, VoiceContext] = {}  # The longest idle comes first.
+        self._in_use: Counter[_Key] = Counter()
+        self._shares: Counter[tuple[str | None, str | None]] = Counter()
         self._closing: set[asyncio.Task[None]] = set()
 
     @contextmanager
-    def using(self, person: str | None, use: str | None) -> Iterator[VoiceContext]:
+    def using(self, caller: Caller, use: str | None) -> Iterator[VoiceContext]:
         """For one more of `use`, a plural such as "calls". Raises `TurnedAway` past their share.
 
-        A `person` of None is whoever holds the sidecar's own tokens, and has no limit.
+        A caller who names nobody gets the sidecar's own context, and has no limit.
         """
-        if person is None:
+        own, person = parts_of(self._own), caller.person
+        zone = None if caller.timezone is None or why_no_zone(caller.timezone) else caller.timezone
+        if person is None and zone is None:
             yield self._own
             return
-        if use and person in self._uses and self._uses[person][use] >= EACH:
+        if person and use and self._shares[person, use] >= EACH:
             raise TurnedAway(429, f"This person already has {EACH} {use}. End one first.")
-        if person not in self._open:
-            self._open[person] = PersonsContext(self._own, person)
-        (uses := self._uses.setdefault(person, Counter()))[use] += 1
+        if (key := (person, str(zone) if zone else own.settings.timezone)) not in self._open:
+            self._open[key] = ContextOf(own.of(person or own.settings.person, key[1]))
+        self._in_use[key] += 1
+        self._shares[person, use] += 1
         try:
-            yield self._open[person]
+            yield self._open[key]
         finally:
-            uses[use] -= 1
-            if not uses.total():
-                del self._uses[person]
-                self._open[person] = self._open.pop(person)
+            self._in_use -= Counter([key])  # This leaves no zeros behind.
+            self._shares -= Counter([(person, use)])
+            if key not in self._in_use:
+                self._open[key] = self._open.pop(key)
                 self._keep_idle(IDLE)
 
     async def close(self) -> None:
@@ -67,9 +65,9 @@ class People:
         await asyncio.gather(calls_ended(self._own), *self._closing)
 
     def _keep_idle(self, most: int) -> None:
-        idle = [person for person in self._open if person not in self._uses]
-        for person in idle[: max(len(idle) - most, 0)]:
-            self._closing.add(task := asyncio.create_task(_close(self._open.pop(person))))
+        idle = [key for key in self._open if key not in self._in_use]
+        for key in idle[: max(len(idle) - most, 0)]:
+            self._closing.add(task := asyncio.create_task(_close(self._open.pop(key))))
             task.add_done_callback(self._closing.discard)
 
 

@@ -6,14 +6,16 @@ import os
 import signal
 import ssl
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
-from voice_context._api.upkeep import prepare
+from voice_context._api.upkeep import prepare, sweep_place
 from voice_context._api.views import on_change
-from voice_context._base.background import Workers
+from voice_context._base.background import Workers, unhurried
 from voice_context._base.errors import StoreBusy, StoreDown, VoiceContextError
 from voice_context._base.times import utc_now
 from voice_context._providers.registry import PROVIDERS
@@ -22,7 +24,10 @@ from voice_context._sidecar.access import Access
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import Relay, RelayOptions, relay_path
+from voice_context._sidecar.revocations import Revocations
 from voice_context._sidecar.web import RPC_PATH, Listener, Routes
+
+SWEEP_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +55,14 @@ async def running(
     async with AsyncExitStack() as stack:
         stack.enter_context(files.claimed(directory))
         parts.workers = await stack.enter_async_context(_workers())
+        parts.is_served = True
+        stack.callback(setattr, parts, "is_served", False)
         identity = files.load_identity(directory, rotate_tokens=rotate_tokens)
         signer = files.load_signer(directory, secret, rotate=rotate_tokens)
-        people, access = People(context), Access(identity.tokens, signer, parts.clock)
-        calls = Calls(people)
+        revocations = Revocations(parts)
+        access = Access(identity.tokens, signer, revocations, parts.clock, solo=parts.is_solo)
+        people = People(context)
+        calls = Calls(context, people, revocations)
         relay = Relay(people, calls, access, relaying)
         routes = Routes(people, calls, access, relaying)
         listener = Listener(host, identity.port if port is None else port, tls)
@@ -73,6 +82,9 @@ async def running(
 
         # Even with nobody listening: the watcher is also what adopts direct edits.
         stack.callback(on_change(context, lambda: None))
+        for chore in (revocations.follow(), _keep_sweeping(context)):
+            stack.callback(asyncio.create_task(chore).cancel)
+        stack.push_async_callback(calls.erase_ended)
         stack.push_async_callback(relay.close)
         stack.push_async_callback(people.close)
         app = relay.before(routes.app)
@@ -108,6 +120,19 @@ async def _workers() -> AsyncIterator[Workers]:
         yield workers
     finally:
         await asyncio.to_thread(workers.writes.drain)
+
+
+async def _keep_sweeping(context: VoiceContext) -> None:
+    stop, is_first = threading.Event(), True
+    try:
+        while True:
+            await asyncio.wrap_future(
+                unhurried.submit(partial(sweep_place, context, stop, is_forced=is_first))
+            )
+            is_first = False
+            await asyncio.sleep(SWEEP_SECONDS)
+    finally:
+        stop.set()
 
 
 def _prepare(context: VoiceContext) -> None:

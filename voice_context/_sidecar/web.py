@@ -19,14 +19,16 @@ from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
+from voice_context._base.background import is_set_within
 from voice_context._base.errors import InputError, VoiceContextError
 from voice_context._base.limits import RELAY_FRAME_BYTES
-from voice_context._sidecar.access import Access, BrowserGuard, Claims
+from voice_context._sidecar.access import Access, BrowserGuard, Caller, TurnedAway
 from voice_context._sidecar.calls import Calls
-from voice_context._sidecar.people import People, TurnedAway
+from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.rpc.connection import Connection
 from voice_context._sidecar.rpc.methods import Client
+from voice_context._sidecar.tokens import Claims
 
 RPC_PATH = "/rpc"
 CONNECTIONS = 200
@@ -81,12 +83,14 @@ class Routes:
         await asyncio.gather(*(connection.go_away() for connection in self._connections))
 
     async def _front_door(self, request: Request) -> Response:
-        answer, page = self._access.to_read(request), self._page[_INDEX]
-        if not isinstance(answer, Response):
-            return page
-        if answer.status_code == 401 and "text/html" in request.headers.get("accept", ""):
-            return Response(page.body, 401, page.headers)  # It tells a person how to get in.
-        return answer
+        page = self._page[_INDEX]
+        try:
+            await self._access.to_read(request)
+        except TurnedAway as why:
+            if why.response.status_code == 401 and "text/html" in request.headers.get("accept", ""):
+                return Response(page.body, 401, page.headers)  # It tells a person how to get in.
+            return why.response
+        return page
 
     async def _page_file(self, request: Request) -> Response:
         """Needs no token, so that the page can be reloaded once that has left the address bar."""
@@ -94,33 +98,34 @@ class Routes:
         return self._page.get(name, PlainTextResponse("Not Found", 404))
 
     async def _rpc(self, socket: WebSocket) -> None:
-        if isinstance(claims := self._access.to_read(socket), Response):
-            await socket.send_denial_response(claims)
-            return
         try:
-            await self._converse(socket, claims)
+            await self._converse(socket, await self._access.to_read(socket))
         except TurnedAway as why:
             await socket.send_denial_response(why.response)
 
-    async def _converse(self, socket: WebSocket, claims: Claims) -> None:
-        with self._people.using(claims.person, "connections") as context:
+    async def _converse(self, socket: WebSocket, caller: Caller) -> None:
+        with self._people.using(caller, "connections") as context:
             if len(self._connections) >= CONNECTIONS:
                 raise TurnedAway(503, f"{CONNECTIONS} clients are connected. Close one first.")
-            connection = Connection(socket, Client(context, claims, self._calls, self._relaying))
+            connection = Connection(socket, Client(context, caller, self._calls, self._relaying))
             self._connections.add(connection)
-            expiry = asyncio.create_task(self._end_on_expiry(connection, claims))
+            expiry = asyncio.create_task(self._end_with_token(connection, caller.claims))
             try:
                 await connection.serve()
             finally:
                 expiry.cancel()
                 self._connections.remove(connection)
 
-    async def _end_on_expiry(self, connection: Connection, claims: Claims) -> None:
-        if claims.person is None:
+    async def _end_with_token(self, connection: Connection, claims: Claims) -> None:
+        if claims.digest is None:
             return
-        while self._access.seconds_left(claims) > 0:
-            await asyncio.sleep(1)  # Not one long sleep, which stands still while the machine does.
-        await connection.go_away(WS_1008_POLICY_VIOLATION, "The token has expired.")
+        revoked = asyncio.Event()
+        with self._access.revocations.watching(claims, revoked.set):
+            # Not one long sleep, which stands still while the machine does.
+            while self._access.seconds_left(claims) > 0 and not await is_set_within(revoked, 1):
+                pass
+        why = "The token has been revoked." if revoked.is_set() else "The token has expired."
+        await connection.go_away(WS_1008_POLICY_VIOLATION, why)
 
 
 class Listener:

@@ -47,7 +47,7 @@ class Briefer:
 
     def __init__(self, recall: Recall, gate: Gate) -> None:
         self._recall, self._memory, self._gate = recall, recall.memory, gate
-        self._session = gate.stored_session
+        self._session = gate.session or ""
         self._room = self._memory.settings.briefing_tokens - FRAME_TOKENS
         self.connected_at = self._memory.clock()
         self._others = self._awaited = set[str]()

@@ -61,7 +61,7 @@ class Teller:
 
     def __init__(self, recall: Recall, gate: Gate, is_live: Callable[[], bool]) -> None:
         self._recall, self._gate, self._is_live = recall, gate, is_live
-        self._memory, self._session = recall.memory, gate.stored_session
+        self._memory, self._session = recall.memory, gate.session or ""
         self._briefer = Briefer(recall, gate)
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0

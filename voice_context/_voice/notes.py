@@ -14,7 +14,10 @@ _FULL_LINE_TOKENS = 14  # The least that a note takes with its time.
 
 
 def fitted_notes(window: Window, now: datetime, room: int) -> tuple[list[str], Sequence[Item]]:
-    """The lines, and the notes in them: all, if need be under one date a day; else the newest."""
+    """The lines, and the notes in them: all, if need be under one date a day.
+
+    If they do not fit even so, the pinned ones and then the newest.
+    """
     notes = [note for note in window.notes if said(note.title, 2 * WIDTHS[0])]
 
     def rest(count: int) -> list[str]:
@@ -27,12 +30,16 @@ def fitted_notes(window: Window, now: datetime, room: int) -> tuple[list[str], S
             return lines, notes
     kept: list[Item] = []
     spare = room - tokens_in(rest(0))
-    for note in reversed(notes):
-        is_new_day = not kept or day_of(kept[0].at, now) != day_of(note.at, now)
+    days: set[str] = set()
+    for note in sorted(notes, key=lambda note: note.is_pinned)[::-1]:
+        is_new_day = (day := day_of(note.at, now)) not in days
         if (cost := tokens_in(_by_day([note], now)[not is_new_day :])) <= spare:
-            kept, spare = [note, *kept], spare - cost
+            kept.append(note)
+            days.add(day)
+            spare -= cost
         elif spare < _FULL_LINE_TOKENS:
             break
+    kept.sort(key=notes.index)
     return (_by_day(kept, now) + rest(len(kept)) if spare >= 0 else []), kept
 
 

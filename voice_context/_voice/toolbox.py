@@ -63,7 +63,7 @@ class Toolbox:
 
     def schemas(self) -> list[Json]:
         tools = self._all() if self._gate.is_owners else {}
-        if not tools.keys().isdisjoint(WRITING) and self._gate.window().paused:
+        if not tools.keys().isdisjoint(WRITING) and self._memory.window(self._gate).paused:
             tools = {name: tool for name, tool in tools.items() if name not in WRITING}
         return schemas_of(tools)
 

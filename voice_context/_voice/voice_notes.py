@@ -17,14 +17,22 @@ _NOTES_AN_HOUR = 30
 _MOST_NOTES = {timedelta(minutes=1): 5, timedelta(hours=1): _NOTES_AN_HOUR}
 _LATE = timedelta(seconds=20)  # How long after the tool call its transcript may still come.
 _TURNS_LOOKED_AT = _RESULTS_LOOKED_AT = 20
-_ERASED = "It is erased from memory. Do not repeat it."
+_THE_REST = "is still remembered, and you cannot erase it. If the user meant that, tell them so."
+_ERASED = (
+    "Only the user's last remark in this call and your reply are erased. Do not repeat them. "
+    f"All that was said before, or in another call, {_THE_REST}"
+)
+_NOTHING_BEFORE = (
+    "This call had no remark before the request, so only the request is left out of memory. "
+    f"All that was said in another call {_THE_REST}"
+)
 
 
 class VoiceNotes:
     """One for each call."""
 
     def __init__(self, gate: Gate, awaits_transcript: Callable[[], bool] = bool) -> None:
-        self._gate, self._memory, self._session = gate, gate.memory, gate.stored_session or None
+        self._gate, self._memory, self._session = gate, gate.memory, gate.session
         self._awaits_transcript = awaits_transcript
         self._late_until: datetime | None = None
         self._spared: str | None = None
@@ -53,7 +61,7 @@ class VoiceNotes:
             is_asked_anew = is_late and self._late_until is None
             if self._spared and self._spared == _last_remark(turns) and not is_asked_anew:
                 return {"withdrawn": 0, "note": _ERASED}
-            start = _start_of_exchange(_before_request(turns, is_late=is_late))
+            start = _start_of_exchange(before := _before_request(turns, is_late=is_late))
             gone = turns[start:]
             since = gone[0].at if gone else self._memory.clock() - _LATE
             journal.turns.withhold(session, since.timestamp(), journal.now)
@@ -64,7 +72,7 @@ class VoiceNotes:
             self._late_until = self._memory.clock() + _LATE
         count = forget_these(self._memory, gone, items)
         self._spared = _last_remark(turns[:start])
-        return {"withdrawn": count, "note": _ERASED}
+        return {"withdrawn": count, "note": _ERASED if _last_remark(before) else _NOTHING_BEFORE}
 
     def withdraws(self, role: Role) -> bool:
         """Whether this is the late transcript of a request to forget, which may hold it all."""

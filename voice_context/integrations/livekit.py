@@ -49,18 +49,22 @@ def add_memory(
     *,
     session_id: str | None = None,
     owner: bool = True,
+    anonymous: bool = False,
     compact: bool = False,
-) -> llm.Toolset:
+) -> "_MemoryToolset":
     """Give every agent of a session the tools and injections, and record what is said.
 
     Call it before `session.start`. The session closes the toolset that is returned; `context`
-    stays yours to close.
+    stays yours to close. An `anonymous` caller has a memory of this call only, until the toolset's
+    `identify` names them.
     """
     if session.agent_state != "initializing":
         raise InputError("Call add_memory before session.start.")
     if any(isinstance(tool, _MemoryToolset) for tool in session.tools):
         raise InputError("This session already has memory. Call add_memory once.")
-    call = ProviderCall(context, session_id=session_id, owner=owner, compact=compact)
+    call = ProviderCall(
+        context, session_id=session_id, owner=owner, anonymous=anonymous, compact=compact
+    )
     return _MemoryToolset(session, call)
 
 
@@ -87,6 +91,10 @@ class _MemoryToolset(llm.Toolset):
     @property
     def tools(self) -> Sequence[llm.Tool | llm.Toolset]:
         return super().tools if self._takes_tools else []
+
+    async def identify(self, person: str) -> bool:
+        """As `LiveCall.identify`."""
+        return await self._call.identify(person)
 
     def _close_soon(self, _event: object) -> None:
         self._closing = asyncio.create_task(self.aclose())
@@ -116,9 +124,12 @@ class _MemoryToolset(llm.Toolset):
         elif item.type == "message" and (item.role == "user" or item.role == "assistant"):
             text = item.text_content or ""
             speaker = self._speaker_of(text) if item.role == "user" else None
-            self._call.record(
-                item.role, text, speaker=speaker, interrupted=item.interrupted, key=item.id
-            )
+            if item.role == "user" and item.transcript_confidence is None and not speaker:
+                self._call.record_typed(text, key=item.id)
+            else:
+                self._call.record(
+                    item.role, text, speaker=speaker, interrupted=item.interrupted, key=item.id
+                )
             if isinstance(self._pipeline, Cascade):
                 self._pipeline.committed(item)
 

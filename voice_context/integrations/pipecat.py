@@ -46,6 +46,7 @@ class VoiceMemory(FrameProcessor):
     """Gives `llm` the tools and injections, and records what is said. Put it just before `llm`.
 
     One serves one call. A guest (`owner=False`) is told nothing, and nothing is recorded.
+    An `anonymous` caller has a memory of this call only, until `identify` names them.
     `compact=True` keeps a cascade's message list short.
     """
 
@@ -57,6 +58,7 @@ class VoiceMemory(FrameProcessor):
         *,
         session_id: str | None = None,
         owner: bool = True,
+        anonymous: bool = False,
         compact: bool = False,
     ) -> None:
         super().__init__()
@@ -67,7 +69,9 @@ class VoiceMemory(FrameProcessor):
         service = llm.service_metadata_frame()
         self._live = service.is_realtime_service or service.user_turn_strategies is not None
         compact = compact and not self._live
-        self._call = ProviderCall(context, session_id=session_id, owner=owner, compact=compact)
+        self._call = ProviderCall(
+            context, session_id=session_id, owner=owner, anonymous=anonymous, compact=compact
+        )
         self._channel = channel_to(llm, self._assistant, self._call)
         self._tools = list(map(self._schema, self._call.declarations("json-schema")))
         if self._tools and self._channel and not self._channel.takes_tools:
@@ -90,6 +94,10 @@ class VoiceMemory(FrameProcessor):
         user.add_event_handler("on_user_turn_started", self._user_started)
         user.add_event_handler("on_user_turn_message_added", self._user_said)
         self._assistant.add_event_handler("on_assistant_turn_stopped", self._assistant_said)
+
+    async def identify(self, person: str) -> bool:
+        """As `LiveCall.identify`."""
+        return await self._call.identify(person)
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
@@ -182,10 +190,21 @@ class VoiceMemory(FrameProcessor):
             frame.tools = self._with_tools(frame.tools)
         elif isinstance(frame, TranscriptionFrame) and frame.text.strip():
             self._speakers.append(frame.user_id)
-        elif isinstance(frame, LLMMessagesAppendFrame):  # Typed input.
-            for text in filter(None, map(_user_text, frame.messages)):
-                await self._user_started()
-                self._call.record("user", text)
+        elif isinstance(frame, LLMMessagesAppendFrame):
+            await self._appended(frame)
+
+    async def _appended(self, frame: LLMMessagesAppendFrame) -> None:
+        """Typed input, or the history that an app puts back after a reconnect."""
+        talk = [message for message in frame.messages if _role(message) in ("user", "assistant")]
+        is_prompt = frame.run_llm or (frame.run_llm is None and len(talk) == 1)
+        new = _last_user_turn(talk)
+        old = talk[: new.start] if is_prompt and new.stop == len(talk) else talk
+        if any(map(_user_text, old)):
+            said = [{"role": _role(each), "content": text_of(view(each))} for each in old]
+            self._call.record_history(said)
+        for text in filter(None, map(_user_text, talk[len(old) :])):
+            await self._user_started()
+            self._call.record_typed(text)
 
     async def _user_started(self, *_: object) -> None:
         self._call.note_speech()

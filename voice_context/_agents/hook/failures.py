@@ -39,7 +39,7 @@ def set_deadline(*, running: bool) -> None:
 def explained(error: BaseException, where: str) -> str:
     from traceback import extract_tb
 
-    from voice_context._base.secrets import mask
+    from voice_context._base.masking.secrets import mask
 
     if isinstance(error, VoiceContextError | OSError | _Overdue):
         reason = str(error)
@@ -69,7 +69,7 @@ def recent_failures(directory: str | os.PathLike[str]) -> "list[tuple[datetime, 
 def log_failure(directory: str, message: str) -> None:
     """Rewrites the log, which keeps it short. Of two failures at one instant, one may be lost."""
     from voice_context._base.files import replacing
-    from voice_context._base.secrets import mask
+    from voice_context._base.masking.secrets import mask
     from voice_context._base.text import printable, shorten
     from voice_context._base.times import iso, utc_now
 

@@ -27,8 +27,11 @@ from voice_context._agents.setup.editing import Block, LeftAlone, TextFile, appe
 from voice_context._base.errors import InputError
 from voice_context._base.extras import install_command
 from voice_context._base.files import replacing
+from voice_context._base.locate import SOLO_FILE
 
 Edit = Callable[[str], str]
+
+_SOLO = "While this file is here, every call on the sidecar's own URL gets this memory.\n"
 
 
 class _Receipt(BaseModel):
@@ -66,6 +69,7 @@ class Plan:
         project.check_directory(self.target)
         # A rule inside the directory serves a shared one too, and outlasts `--remove`.
         self._edit(self.target.directory / ".gitignore", "the ignore rule", _ignore_everything)
+        self._edit(self.target.directory / SOLO_FILE, "the solo setting", lambda _: _SOLO)
         has_mcp = bool(find_spec("mcp"))
         for agent in agents:
             self._install(Entries(agent, self.target, with_tools=has_mcp))

@@ -4,7 +4,11 @@ import { $, button, count } from "./dom.js";
 import { call } from "./link.js";
 import { flash } from "./notices.js";
 
-const FOR_GOOD = "Summaries and logged replies that quote it go too. This cannot be undone. A model in a live call keeps what it has already heard.";
+const FOR_GOOD = "Summaries of it and quotations in the log go too. This cannot be undone. A model in a live call keeps what it has already heard.";
+const ERASED = {
+  draft: "Every version is erased, but not its file.",
+  note: "It is erased with its earlier wordings. If it replaced someone else's note, that one stands again.",
+};
 const source = "page";
 
 let mayWrite = false;
@@ -38,7 +42,7 @@ export function itemButtons(item, afterwards) {
     ...(isOpen && type === "action" ? actionButtons(item) : []),
     isOpen && type === "note" && control("", "Correct", async () => editNote(item, afterwards)),
     isOpen && type !== "action" && control("", `Close ${type}`, close),
-    forgetButton(type, title, type === "draft" ? "Every version is erased, but not its file." : "It is erased.", { id }, afterwards),
+    forgetButton(type, title, ERASED[type] ?? "It is erased.", { id }, afterwards),
   ];
 }
 
@@ -82,9 +86,8 @@ function editNote(note, afterwards) {
 }
 
 async function saveNote() {
-  const note = await call("add_note", { text: $("note-text").value, topic: $("note-topic").value.trim() || null, source });
-  // Under the same topic it is superseded already, and this changes nothing.
-  if (edited) await call("close_draft", { name: edited.id, source });
+  const given = { text: $("note-text").value, topic: $("note-topic").value.trim() || null, source };
+  const note = await (edited ? call("_page.correct", { ...given, id: edited.id }) : call("add_note", given));
   $("note").close();
   edited?.afterwards();
   flash(note.masked ? "Saved, with what looked like a secret masked." : "The note is saved.", "done");

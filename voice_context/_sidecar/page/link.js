@@ -1,6 +1,6 @@
 // JSON-RPC to the sidecar, over a WebSocket that reconnects by itself.
 
-import { token } from "./token.js";
+import { access, token } from "./token.js";
 
 const PATIENCE_MS = 15000;
 const FIRST_RETRY_MS = 250;
@@ -35,7 +35,7 @@ export function call(method, params = {}) {
 }
 
 function open() {
-  socket = new WebSocket(`${location.origin.replace("http", "ws")}/rpc?token=${encodeURIComponent(token)}`);
+  socket = new WebSocket(`${location.origin.replace("http", "ws")}/rpc?${access}`);
   socket.onclose = drop;
   socket.onopen = () => {
     retryMs = FIRST_RETRY_MS;

@@ -3,14 +3,17 @@
 const KEY = "voice-context-token";
 
 function take() {
-  const given = new URLSearchParams(location.search).get("token");
+  const given = new URLSearchParams(location.search);
+  const kept = new URLSearchParams([...given].filter(([name]) => ["token", "person"].includes(name)));
   history.replaceState(history.state, "", "/page/");
   try {
-    if (given) sessionStorage.setItem(KEY, given);
-    return sessionStorage.getItem(KEY);
+    if (kept.get("token")) sessionStorage.setItem(KEY, kept);
+    return new URLSearchParams(sessionStorage.getItem(KEY) ?? "");
   } catch {
-    return given; // Storage is blocked, so only reloading is lost.
+    return kept; // Storage is blocked, so only reloading is lost.
   }
 }
 
-export const token = take();
+/** With a token for anyone, also whose memory to open. */
+export const access = take();
+export const token = access.get("token");

@@ -1,12 +1,13 @@
 """The thin shell that carries one call's frames between its sockets and a state machine."""
 
 import asyncio
+import os
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.websockets import WebSocket
 from websockets.asyncio.client import ClientConnection
@@ -27,10 +28,6 @@ from voice_context._providers.machine import (
     ToApp,
     ToProvider,
 )
-
-if TYPE_CHECKING:
-    from voice_context._api.context import VoiceContext
-    from voice_context._remote.context import RemoteContext
 
 _TICK_SECONDS = 0.2
 _GREETING_SECONDS = 1
@@ -58,7 +55,7 @@ class Bridge:
         self,
         app: WebSocket | None,
         provider: ClientConnection,
-        context: "VoiceContext | RemoteContext",
+        call: ProviderCall,
         protocol: type[Machine],
         inject: bool,
         transcribe: bool,
@@ -69,7 +66,8 @@ class Bridge:
         self._is_sending, self._frames_waiting, self._asked_at = False, 0, 0.0
         self._to_app, self._to_provider = _Outbox(self._send_app), _Outbox(self._send_provider)
         self._greeted = asyncio.Event()
-        self._call = call = ProviderCall(context, source=protocol.dialect)
+        self._call, self._kept_handle = call, ""
+        self._connection = os.urandom(4).hex()  # A provider may number each one's items anew.
         call.compose_only_when(lambda: time.monotonic() - self._asked_at < 2 * _TICK_SECONDS)
         if protocol.waits_for_silence:
             call.tell_ahead()
@@ -170,6 +168,8 @@ class Bridge:
             frame = message["bytes"] if frame is None else frame
             with suppress(Exception):  # `_carry` meets the same fault, and reports it.
                 if self._machine.prepare_for(frame):
+                    if handle := self._machine.handle_in(frame):
+                        self._machine.may_resume = await self._call.may_resume(handle)
                     await self.await_injection()
             await self._carry(self._machine.from_app, ToProvider, frame)
         # The server reports a dropped connection as 1005 without a reason.
@@ -231,15 +231,19 @@ class Bridge:
                 calls = effect
             elif isinstance(effect, Said):
                 self._is_active, at = True, from_epoch(effect.at)
+                key = effect.key and f"{self._connection} {effect.key}"
                 self._call.record(
-                    effect.role, effect.text, interrupted=effect.interrupted, key=effect.key, at=at
+                    effect.role, effect.text, interrupted=effect.interrupted, key=key, at=at
                 )
             else:
-                self._call.mark_interrupted(effect.key)
+                self._call.mark_interrupted(f"{self._connection} {effect.key}")
         return calls
 
     async def _perform(self, effects: list[Effect]) -> None:
         calls = self._queue(effects)
+        if (handle := self._machine.issued_handle) != self._kept_handle:  # Before the app has it.
+            self._kept_handle = handle
+            self._call.keep_handle(handle)
         # Only the outboxes that were added to: a stalled direction must not stall the other.
         kinds = set(map(type, effects))
         if ToProvider in kinds:

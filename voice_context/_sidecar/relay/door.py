@@ -1,23 +1,25 @@
-"""The relay's door: `/relay/TOKEN/PROVIDER/…` goes to that provider's one configured upstream."""
+"""The relay's door: `/relay/TOKEN[/for/PERSON]/PROVIDER/…` goes to that provider's upstream."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from voice_context._base.problems import Problem
+from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import Machine, MemoryPort
 from voice_context._providers.registry import PROTOCOLS, PROVIDERS, Provider, machine_for
-from voice_context._sidecar.access import Access
+from voice_context._sidecar.access import OUR_HEADERS, Access, TurnedAway
 from voice_context._sidecar.calls import Calls, Place
-from voice_context._sidecar.people import People, TurnedAway
+from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.upstream import Upstream, passed_on, raw
 
-_PATH = re.compile(rf"/relay/([^/]*)/({'|'.join(PROVIDERS)})(/.*)?", re.DOTALL)
+_PATH = re.compile(rf"/relay/([^/]*)(?:/for/([^/]*))?/({'|'.join(PROVIDERS)})(/.*)?", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,21 +70,25 @@ class Relay:
     async def _serve(
         self, found: re.Match[str], scope: Scope, receive: Receive, send: Send
     ) -> None:
-        token, provider, path = found[1], found[2], found[3] or "/"
+        token, person, provider, path = found[1], found[2], found[3], found[4] or "/"
         query = scope["query_string"].decode("latin-1")
         target = f"{path}?{query}" if query else path
-        # A proxy in front of us, or a browser's Referer, may repeat the URL in a header.
-        scope["headers"] = [h for h in scope["headers"] if token.encode() not in h[1]]
         refusal: Response | None = None
         try:
             # Checked only here, so that a token's expiry never cuts a call.
-            if isinstance(claims := self._access.to_relay(token), Response):
-                refusal = claims
-            elif scope["type"] == "http":
-                with self._people.using(claims.person, "requests"):
+            caller = await self._access.to_relay(HTTPConnection(scope), token, person)
+            # A proxy in front of us, or a browser's Referer, may repeat the URL in a header.
+            scope["headers"] = [
+                (name, value)
+                for name, value in scope["headers"]
+                if token.encode() not in value and not name.lower().startswith(OUR_HEADERS)
+            ]
+            if scope["type"] == "http":
+                with self._people.using(caller, "requests"):
                     await self._upstreams[provider].forward(target, scope, receive, send)
             else:
-                with self._calls.admitted(claims.person, "relay") as place:
+                calls, anonymous = self._calls, caller.is_nobody
+                with calls.admitted(caller, "relay", caller.call, anonymous=anonymous) as place:
                     app = WebSocket(scope, receive, send)
                     refusal = await self._call(place, app, provider, path, target)
         except TurnedAway as why:
@@ -101,8 +107,14 @@ class Relay:
             headers = raw(socket.response.headers.raw_items()) if socket.response else []
             await app.accept(socket.subprotocol, passed_on(headers))
             machine, options = machine_for(PROVIDERS[provider], path) or _Unknown, self._options
-            bridge = Bridge(app, socket, place.context, machine, options.inject, options.transcribe)
-            place.leave = bridge.go_away
+            call = ProviderCall(
+                place.context,
+                session_id=place.id,
+                anonymous=place.is_anonymous,
+                source=machine.dialect,
+            )
+            bridge = Bridge(app, socket, call, machine, options.inject, options.transcribe)
+            place.leave, place.cut_off = bridge.go_away, call.cut_off
             await bridge.await_injection()
             await bridge.run()
         return None

@@ -2,15 +2,18 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
 from voice_context._base.errors import InputError
+from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.registry import OPENAI, PROTOCOLS, Api
+from voice_context._sidecar.access import Caller
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.door import RelayOptions
@@ -42,6 +45,22 @@ async def attach(
     The task that is returned ends with the call, or after `idle_seconds` without a sign of it.
     Cancel it to leave sooner; the call goes on. Raises `InputError` if it cannot attach.
     """
+    open_call = partial(ProviderCall, context)
+    return await _attach(
+        open_call, call_id, api_key, base_url, api, inject, transcribe, idle_seconds
+    )
+
+
+async def _attach(
+    open_call: Callable[..., ProviderCall],
+    call_id: str,
+    api_key: str,
+    base_url: str,
+    api: Api,
+    inject: bool,
+    transcribe: bool,
+    idle_seconds: float = IDLE_SECONDS,
+) -> asyncio.Task[None]:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,200}", call_id or ""):
         raise InputError("call_id takes only the id, such as the last part of the Location header.")
     if not re.fullmatch(r"[!-~]+", api_key or ""):
@@ -67,9 +86,9 @@ async def attach(
             f"{cause.get(status, 'refused')} (HTTP {status})."
         )
     try:
-        bridge = Bridge(
-            None, socket, context, _SIDEBANDS[api].machine, inject, transcribe, idle_seconds
-        )
+        machine = _SIDEBANDS[api].machine
+        call = open_call(source=machine.dialect)
+        bridge = Bridge(None, socket, call, machine, inject, transcribe, idle_seconds)
         await bridge.await_injection()
     except BaseException:
         await socket.close()
@@ -86,14 +105,24 @@ async def attach(
 
 
 async def attach_for(
-    calls: Calls, options: RelayOptions, person: str | None, call_id: str, **given: Any
+    calls: Calls, options: RelayOptions, caller: Caller, call_id: str, **given: Any
 ) -> None:
     """A sidecar's, for one of its clients. It outlasts the connection that asked."""
     given["transcribe"] |= options.transcribe
     base_url = f"{options.upstream_of(OPENAI).strip().rstrip('/')}/v1"
+
+    def open_call(source: str) -> ProviderCall:
+        id = call_id if place.is_anonymous else None  # By which it can be identified.
+        call = ProviderCall(
+            place.context, session_id=id, anonymous=place.is_anonymous, source=source
+        )
+        place.cut_off = call.cut_off
+        return call
+
     with ExitStack() as stack:
-        place = stack.enter_context(calls.admitted(person, "sideband", call_id))
-        task = await attach(place.context, call_id, base_url=base_url, **given)
+        admitted = calls.admitted(caller, "sideband", call_id, anonymous=caller.is_nobody)
+        place = stack.enter_context(admitted)
+        task = await _attach(open_call, call_id, base_url=base_url, **given)
         admission = stack.pop_all()
 
     def leave() -> Awaitable[object]:

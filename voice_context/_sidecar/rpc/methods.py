@@ -13,18 +13,18 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 
 from voice_context._api import views
-from voice_context._api.call import Call
+from voice_context._api.call import Call, secret_call_id
 from voice_context._api.context import VoiceContext
 from voice_context._api.operations import OPERATIONS, REQUESTS, Grant, Order, checked_arguments
 from voice_context._api.parts import parts_of
 from voice_context._api.session import Session, Tools
-from voice_context._api.upkeep import reading_tools
+from voice_context._api.upkeep import correct_note, identify_call, reading_tools
 from voice_context._base import limits
 from voice_context._base.errors import InputError
-from voice_context._base.records import Json, ListName, Role, Turn
+from voice_context._base.records import Item, Json, ListName, Role, Turn
 from voice_context._base.text import checked_label, printable, shorten
 from voice_context._providers.registry import Api
-from voice_context._sidecar.access import Claims
+from voice_context._sidecar.access import Caller
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.relay.sideband import attach_for
@@ -32,6 +32,11 @@ from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
 from voice_context._voice.tools import Dialect
 
 SESSIONS = 100
+
+_NAME_SOMEONE = (
+    "This connection names nobody. With a token for anyone, connect with the header "
+    "Voice-Context-Person, or with ?person= in the URL."
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 Number = Annotated[int | None, Field(ge=0, lt=2**63)]
@@ -62,6 +67,16 @@ def _method(
     return add
 
 
+def _needs_no_memory(method: Method, name: str, params: object) -> bool:
+    """What a token for anyone can do before it names someone: carry anonymous calls."""
+    is_in_a_call = isinstance(params, dict) and params.get("session") is not None
+    return (
+        method.of == "call"
+        or name in ("open_session", "close_session", "attach", "list_tools")
+        or (name in ("add_turn", "call_tool") and is_in_a_call)
+    )
+
+
 @dataclass(frozen=True)
 class Subscription:
     """A result that the connection also acts on: it sends the events after `after`, or none."""
@@ -73,10 +88,11 @@ class Client:
     """What the sidecar holds for one connection: whose it is, and its sessions."""
 
     def __init__(
-        self, context: VoiceContext, claims: Claims, calls: Calls, relaying: RelayOptions
+        self, context: VoiceContext, caller: Caller, calls: Calls, relaying: RelayOptions
     ) -> None:
-        self.context, self._person = context, claims.person
-        self._may_write = claims.grant == "write"
+        self.context, self._caller = context, caller
+        self._may_write = caller.claims.grant == "write"
+        self._has_no_memory = caller.claims.is_for_anyone and caller.person is None
         self._calls, self._relaying = calls, relaying
         self._sessions: dict[str, tuple[Call, ExitStack]] = {}
 
@@ -88,10 +104,15 @@ class Client:
         if method.grant == "write" and not self._may_write:
             raise RpcError(Code.FORBIDDEN, f"{request.method} needs the write token.")
         params = request.params or {}
+        if self._has_no_memory and not _needs_no_memory(method, request.method, params):
+            raise RpcError(Code.FORBIDDEN, _NAME_SOMEONE)
         subject: object = self.context if method.of == "context" else self
         if method.of == "call" and isinstance(params, dict):
             params = dict(params)
-            subject = self._call(params.pop("session", None), may_be_over=method.order == "writes")
+            # What comes late for an anonymous call must not land in this connection's memory.
+            is_anonymous = params.pop("anonymous", False) or self._has_no_memory
+            may_be_over = method.order == "writes" and not is_anonymous
+            subject = self._call(params.pop("session", None), may_be_over=may_be_over)
         given = checked_arguments(method.function, params)
         work = partial(getattr(subject, method.function.__name__), **given)
         return method.order, work() if method.is_in_two_steps else work
@@ -147,14 +168,26 @@ class Client:
         return partial(self._tools(session).call, name, arguments, compact=compact)
 
     @_method(in_two_steps=True)
-    def open_session(self, session: str | None = None, owner: bool = True) -> Callable[[], Json]:
+    def open_session(
+        self, session: str | None = None, owner: bool = True, anonymous: bool = False
+    ) -> Callable[[], Json]:
         if len(self._sessions) >= SESSIONS:
             raise InputError(f"This connection has {SESSIONS} open sessions. Close one first.")
-        if session is not None and checked_label("session", session) in self._sessions:
+        session = None if session is None else checked_label("session", session)
+        if session in self._sessions:
             raise InputError("That session is already open. Close it, or choose another id.")
+        if anonymous := owner and (anonymous or self._has_no_memory):
+            # Else it could open someone else's by its id.
+            if not self._may_write or self._caller.claims.person:
+                why = "An anonymous call needs the sidecar's write token, or one for anyone."
+                raise RpcError(Code.FORBIDDEN, why)
+            session = session or secret_call_id()
         with ExitStack() as admission:
-            admission.enter_context(self._calls.admitted(self._person, "rpc"))
-            call = Call(parts_of(self.context), session, owner=owner, may_write=self._may_write)
+            admitted = self._calls.admitted(self._caller, "rpc", session, anonymous=anonymous)
+            admission.enter_context(admitted)
+            call = parts_of(self.context).open_call(
+                session, owner=owner, anonymous=anonymous, may_write=self._may_write
+            )
             self._sessions[call.id] = (call, admission.pop_all())
         return lambda: {"session": call.id, "owner": call.owner}
 
@@ -162,7 +195,20 @@ class Client:
     def close_session(self, session: str) -> Callable[[], None]:
         call = self._call(session)
         self._sessions.pop(session)[1].close()
-        return call.close
+
+        def close() -> None:
+            call.close()
+            call.workers.writes.submit(call.clean_up, call)
+
+        return close
+
+    @_method(grant="write", order="writes")
+    def identify(self, call: str) -> Json:
+        """The call may be on any sidecar that shares the place."""
+        if self._caller.is_nobody:
+            raise RpcError(Code.FORBIDDEN, _NAME_SOMEONE)
+        id = checked_label("call", call)
+        return {"call": id, "moved": identify_call(self.context, id)}
 
     @_method(grant="write", order="none")  # It waits for the provider.
     async def attach(
@@ -175,7 +221,7 @@ class Client:
     ) -> None:
         """It takes no URL: the sidecar connects only to its own upstream."""
         given = {"api_key": api_key, "api": api, "inject": inject, "transcribe": transcribe}
-        await attach_for(self._calls, self._relaying, self._person, call_id, **given)
+        await attach_for(self._calls, self._relaying, self._caller, call_id, **given)
 
     @_method()
     def subscribe(self, after: Number = None) -> Subscription:
@@ -193,7 +239,11 @@ class Client:
     def _paused(self) -> bool:
         return self.context.paused
 
-    # The page only reads with these. It changes things through the public operations.
+    # The page's own. It changes everything else through the public operations.
+
+    @_method("_page.correct", grant="write", order="writes")
+    def page_correct(self, id: str, text: str, topic: str | None, source: str) -> Item:
+        return correct_note(self.context, id, text, topic, source)
 
     @_method("_page.state")
     def page_state(self, after: Number = None) -> Json:

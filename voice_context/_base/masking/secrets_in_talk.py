@@ -6,13 +6,13 @@ Earlier turns are seen as they were stored, so a secret that was given is known 
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from voice_context._base.digit_runs import MASK, compiled, digit_runs
-from voice_context._base.number_names import THINGS, Kind, names_in, subject
-from voice_context._base.number_shapes import SENTENCE_END
-from voice_context._base.secret_numbers import Topic, mask_numbers
-from voice_context._base.secret_words import mask_words
-from voice_context._base.secrets import mask_keys, mask_named_values
-from voice_context._base.talk_words import (
+from voice_context._base.masking.digit_runs import MASK, compiled, digit_runs
+from voice_context._base.masking.number_names import THINGS, Kind, names_in, subject
+from voice_context._base.masking.number_shapes import SENTENCE_END
+from voice_context._base.masking.secret_numbers import Topic, mask_numbers
+from voice_context._base.masking.secret_words import mask_words
+from voice_context._base.masking.secrets import mask_keys, mask_named_values
+from voice_context._base.masking.talk_words import (
     PAYING,
     REQUESTS,
     SAME_VALUE,

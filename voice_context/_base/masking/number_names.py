@@ -7,8 +7,8 @@ import re
 from enum import Enum, auto
 from itertools import pairwise
 
-from voice_context._base.digit_runs import compiled
-from voice_context._base.talk_words import COPULAS, ORDINARY, REQUESTS, words_of
+from voice_context._base.masking.digit_runs import compiled
+from voice_context._base.masking.talk_words import COPULAS, ORDINARY, REQUESTS, words_of
 
 
 class Kind(Enum):

@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from voice_context._base.card_numbers import may_start_a_card, starts_with_a_card
-from voice_context._base.digit_runs import MASK, compiled
-from voice_context._base.number_names import THINGS, Kind, kind_of, names_in, subject
-from voice_context._base.number_shapes import (
+from voice_context._base.masking.card_numbers import may_start_a_card, starts_with_a_card
+from voice_context._base.masking.digit_runs import MASK, compiled
+from voice_context._base.masking.number_names import THINGS, Kind, kind_of, names_in, subject
+from voice_context._base.masking.number_shapes import (
     AMOUNT,
     SENTENCE_END,
     Number,
     has_secret_shape,
     numbers_in,
 )
-from voice_context._base.talk_words import (
+from voice_context._base.masking.talk_words import (
     COPULAS,
     ORDINARY,
     PAYING,

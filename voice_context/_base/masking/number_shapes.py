@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from voice_context._base.card_numbers import starts_with_a_card
-from voice_context._base.digit_runs import SSN_SHAPE, Run, compiled, digit_runs
-from voice_context._base.talk_words import plain
+from voice_context._base.masking.card_numbers import starts_with_a_card
+from voice_context._base.masking.digit_runs import SSN_SHAPE, Run, compiled, digit_runs
+from voice_context._base.masking.talk_words import plain
 
 _REACH = 120  # How many characters before a number can name it.
 SENTENCE_END = r"(?<!\.)(?<!\bno)\.(?=\s)|[?!\n。？！؟।]"

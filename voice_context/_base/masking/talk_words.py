@@ -1,6 +1,6 @@
 """The small words around a secret in talk. English is covered best."""
 
-from voice_context._base.digit_runs import HESITATION, compiled
+from voice_context._base.masking.digit_runs import HESITATION, compiled
 
 
 def _set(words: str) -> frozenset[str]:

@@ -8,8 +8,8 @@ compiled on first use, and only for a text that holds their cue, because hooks i
 import re
 from functools import lru_cache
 
-from voice_context._base.digit_runs import HESITATION, MASK, compiled
-from voice_context._base.secret_numbers import mask_numbers
+from voice_context._base.masking.digit_runs import HESITATION, MASK, compiled
+from voice_context._base.masking.secret_numbers import mask_numbers
 
 __all__ = ["MASK", "mask", "mask_keys", "mask_named_values", "names_a_secret"]
 

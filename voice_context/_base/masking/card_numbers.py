@@ -1,6 +1,6 @@
 """Tells a payment card's number from other long numbers."""
 
-from voice_context._base.digit_runs import compiled
+from voice_context._base.masking.digit_runs import compiled
 
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 _ISSUED = r"(?:4\d{3}|5[1-5]\d\d|2[2-7]\d\d|6[0245]\d\d|35\d\d)\d{12}$|3[47]\d{13}$|3[068]\d{12}$"

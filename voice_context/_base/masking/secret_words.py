@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
-from voice_context._base.digit_runs import MASK, compiled
-from voice_context._base.number_names import Kind, names_in, subject
-from voice_context._base.secret_numbers import Topic
-from voice_context._base.talk_words import (
+from voice_context._base.masking.digit_runs import MASK, compiled
+from voice_context._base.masking.number_names import Kind, names_in, subject
+from voice_context._base.masking.secret_numbers import Topic
+from voice_context._base.masking.talk_words import (
     COPULAS,
     ORDINARY,
     SAME_VALUE,

@@ -1,0 +1,52 @@
+"""What was forgotten, as digests and times, so that no backup brings it back.
+
+A mark stands for one id, one session or everything, and covers records up to its time.
+"""
+
+from collections.abc import Callable
+
+from voice_context._base.records import Item, Turn
+from voice_context._db.backend import Transaction
+from voice_context._journal.values import digest
+
+_EVERYTHING = b"*"
+_ROUNDING = 1e-5  # An export keeps microseconds.
+
+
+def _mark(kind: str, name: object) -> bytes:
+    return digest(f"{kind}\n{name}".encode())
+
+
+class Forgets:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def add(self, until: float, *, id: str | None = None, session: str | None = None) -> None:
+        """With neither, all up to that time is gone, so the marks of its parts can go too."""
+        mark = _mark("id", id) if id else _mark("session", session) if session else _EVERYTHING
+        if mark == _EVERYTHING:
+            self._tx.run("DELETE FROM forgets WHERE until <= ?", until)
+        self.take_over([(mark, until)])
+
+    def everything(self) -> list[tuple[bytes, float]]:
+        return self._tx.rows("SELECT mark, until FROM forgets")
+
+    def take_over(self, marks: list[tuple[bytes, float]]) -> None:
+        for mark, until in marks:
+            self._tx.run("DELETE FROM forgets WHERE mark = ? AND until < ?", mark, until)
+            query = "INSERT INTO forgets (mark, until) VALUES (?, ?) ON CONFLICT DO NOTHING"
+            self._tx.run(query, mark, until)
+
+    def clear(self) -> None:
+        self._tx.run("DELETE FROM forgets")
+
+
+def covered_by(marks: list[tuple[bytes, float]]) -> Callable[[Item | Turn], bool]:
+    ends = dict(marks)
+
+    def is_covered(record: Item | Turn) -> bool:
+        session = record.session if isinstance(record, Turn) else record.fields.get("call")
+        names = (_EVERYTHING, _mark("id", record.id), _mark("session", session))
+        return any(record.at.timestamp() < ends[n] + _ROUNDING for n in names if n in ends)
+
+    return is_covered

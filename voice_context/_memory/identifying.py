@@ -1,0 +1,71 @@
+"""Gives an anonymous call to a person. It may be live in any process that shares the place."""
+
+import threading
+import time
+from contextlib import suppress
+
+from voice_context._base.errors import InputError
+from voice_context._base.person import PersonKey
+from voice_context._journal.journal import Journal
+from voice_context._memory.forgetting import EVERYTHING, forget
+from voice_context._memory.gate import Gate, NotRecorded
+from voice_context._memory.memory import Memory
+from voice_context._memory.writer import in_place_of
+
+# Each holds one connection to the database while it needs a second.
+_at_once = threading.Semaphore(3)
+
+
+def hand_over(anonymous: Memory, session: str, to: Memory) -> int:
+    """Returns how many records moved. Doing it again is harmless, so a crash loses nothing."""
+    anonymous.activity.flush()
+    with anonymous.store.snapshot() as journal:
+        is_known = journal.events.last_seq() or anonymous.activity.live_sessions(journal)
+    if not is_known:
+        with to.store.snapshot() as journal:
+            if session in to.activity.live_sessions(journal) or journal.turns.count(session):
+                return 0
+        raise InputError(
+            "There is no anonymous call with that id. Give the id that the call was opened with, "
+            "while it lasts or just after."
+        )
+    moved = 0
+    with _at_once, anonymous.store.transaction() as source:
+        if (heir := heir_of(source)) and heir[0] != to.person:
+            raise InputError("That call has already been identified as someone else's.")
+        with suppress(NotRecorded), Gate(to, session).transaction(publishing=True) as target:
+            moved = _copy(source, target, to)
+        source.state.heir = f"{to.person.hex()} {to.settings.timezone or ''}"
+        source.state.erased_at = time.time()  # The call's next write or read then follows.
+    forget(anonymous, EVERYTHING)
+    to.talk_changed(moved)
+    return moved
+
+
+def heir_of(journal: Journal) -> tuple[PersonKey, str | None] | None:
+    """With their time zone."""
+    if journal.state.heir is None:
+        return None
+    person, _, zone = journal.state.heir.partition(" ")
+    return PersonKey.fromhex(person), zone or None
+
+
+def _copy(source: Journal, target: Journal, to: Memory) -> int:
+    turns = list(source.turns.everything())
+    there = target.turns.these([turn.id for turn in turns])
+    new = [turn for turn in turns if turn.id not in there]
+    for turn in new:
+        target.turns.add(turn)
+    items = [each for each in source.items.everything() if not target.items.get(each[0].id)]
+    for item, _, text in items:
+        if item.type == "note" and item.status == "active":
+            in_place_of(target, item, is_dated=True)
+        else:
+            target.items.put(item, text)
+        target.touch(item.at)
+    for key, record in list(source.write_keys()):
+        target.remember_key(key, record)
+    for event in list(source.events.without_record()):
+        if event.kind in ("injection", "tool_call", "problem"):
+            target.events.add(event.kind, event.at, event.data)
+    return len(new) + len(items)
