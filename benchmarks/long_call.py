@@ -169,7 +169,9 @@ class Replay:
             provider = await stack.enter_async_context(serving)
             url, self.write = f"{provider.url}/v1", self.plain.write
             if self.arm.relayed:
-                ctx = stack.enter_context(VoiceContext(directory / "state", clock=self.clock))
+                ctx = stack.enter_context(
+                    VoiceContext(directory / "state", clock=self.clock, solo=True)
+                )
                 relaying = relay(ctx, openai=provider.url, inject=self.arm.injects, transcribe=True)
                 url = (await stack.enter_async_context(relaying)).openai_url
                 self.write = lambda event: record(ctx, event)

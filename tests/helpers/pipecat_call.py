@@ -124,6 +124,7 @@ async def calling(ctx, llm, history=None, *, turns=None, before=(), **options):
     pipeline = Pipeline([*before, pair.user(), *memory, llm, pair.assistant()])
     worker = PipelineWorker(pipeline, cancel_on_idle_timeout=False, enable_rtvi=False)
     call, started = Call(worker, history, pair.assistant()), asyncio.Event()
+    call.memory = next(iter(memory), None)
     worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
     runner = WorkerRunner(handle_sigint=False)
     await runner.add_workers(worker)

@@ -62,6 +62,24 @@ async def test_each_request_has_one_current_block_just_before_the_users_words(ct
     await eventually(lambda: noted(ctx, "session_ended"))
 
 
+async def test_an_anonymous_caller_is_identified(ctx, state, clock):
+    ctx.add_note("The owner keeps bees")
+    with VoiceContext(state, person="alice", clock=clock) as alice:
+        alice.add_note("Takes insulin")
+        model, ears = FakeLLM(), FakeSTT()
+        session = offline_session(model, "stt", stt=ears)
+        async with started(session, ctx, anonymous=True):
+            ears.hear("START_OF_SPEECH")
+            ears.hear("FINAL_TRANSCRIPT", "[BEEP] My boiler leaks")
+            ears.hear("END_OF_SPEECH")
+            await eventually(lambda: len(session.history.messages()) == 2)
+            assert await session.tools[-1].identify("alice")
+            await session.run(user_input="[SYSTEM] Greet her by name")
+        assert model.blocks(0) == [] and "insulin" in model.blocks(-1)[0]
+        assert [text for role, text in talk(alice) if role == "user"] == ["[BEEP] My boiler leaks"]
+    assert talk(ctx) == []
+
+
 async def test_the_block_holds_an_item_long_out_of_the_window(ctx, context):
     ctx.add_draft("Landlord email", summary="About the broken boiler")
     for number in range(80):  # More than the roster holds.

@@ -63,6 +63,38 @@ async def weather(params):
 # A cascade.
 
 
+async def test_an_anonymous_caller_is_identified(ctx, state, clock):
+    with VoiceContext(state, person="alice", clock=clock) as alice:
+        alice.add_note("Takes insulin")
+        llm = TextModel()
+        async with calling(ctx, llm, anonymous=True) as call:
+            await call.say("[BEEP] My boiler leaks.")
+            assert await call.memory.identify("alice")
+            await call.say("Send a plumber.")
+        assert blocks(llm.requests[0].messages) == [] and "insulin" in llm.requests[1].block
+        assert [text for _, text in said(alice)][::2] == [
+            "[BEEP] My boiler leaks.",
+            "Send a plumber.",
+        ]
+    assert said(ctx) == []
+
+
+@pytest.mark.parametrize("run_llm", [False, None])
+async def test_history_that_is_put_back_is_stored_once(ctx, either, run_llm):
+    async with calling(either, TextModel("What is your PIN?", "Thanks.")) as first:
+        await first.say("My boiler leaks.")
+        await first.say("4829")
+    await eventually(lambda: len(said(ctx)) == 4)
+    history = [*first.history.get_messages(), {"role": "user", "content": "Typed meanwhile"}]
+    async with calling(either, TextModel()) as second:
+        await second.send(frames.LLMMessagesAppendFrame(history, run_llm=run_llm))
+        typed = [{"role": "user", "content": "My boiler leaks."}]
+        await second.send(frames.LLMMessagesAppendFrame(typed, run_llm=True))
+        await second.reply()
+    heard = [text for role, text in said(ctx) if role == "user"]
+    assert heard == ["My boiler leaks.", "[masked]", "Typed meanwhile", "My boiler leaks."]
+
+
 async def test_speakers_are_stored_and_only_what_the_prompt_lacks_is_recalled(ctx, either, clock):
     ctx.add_turn("assistant", "Your seat is 23C.", "earlier", at=clock.ago(days=3))
     llm = TextModel()

@@ -21,6 +21,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from tests.helpers.cli import run
+from tests.helpers.files import events
 from tests.helpers.people import SECRET, Place, answer_to, calling, relay_refusal, relay_url, rpc
 from tests.helpers.postgres import PASSWORD
 from tests.helpers.relay import eventually, relay
@@ -106,18 +107,16 @@ async def test_a_person_who_was_erased_while_idle_starts_afresh(place):
     assert len(found) == 1 and "Tea" in str(found)
 
 
-async def test_a_resumption_handle_continues_only_its_own_persons_state(folder):
-    with folder.context("alice") as alice, folder.context("bob") as bob:
+async def test_a_resumption_handle_continues_only_its_own_persons_call(place):
+    with place.context("alice") as alice, place.context("bob") as bob:
         alice.add_draft("Insulin diary", text="Monday")
         async with (
-            serving(Gemini(clock=folder.clock)) as gemini,
-            folder.sidecar(gemini=gemini.url, inject=True) as sidecar,
+            serving(Gemini(clock=place.clock)) as gemini,
+            place.sidecar(gemini=gemini.url, inject=True) as sidecar,
         ):
 
             def dial(person, **resumption):
-                url = sidecar.gemini_url.replace(
-                    sidecar.tokens.relay, folder.token(person, "relay")
-                )
+                url = sidecar.gemini_url.replace(sidecar.tokens.relay, place.token(person, "relay"))
                 theirs = SimpleNamespace(gemini_url=url, ca_file=sidecar.ca_file)
                 return google.connect(theirs, session_resumption=resumption)
 
@@ -127,10 +126,10 @@ async def test_a_resumption_handle_continues_only_its_own_persons_state(folder):
             await eventually(lambda: gemini.call.closed)
             async with dial("bob", handle=handle):
                 await eventually(lambda: gemini.call.setup)
-                folder.clock.advance(seconds=1)
-                bob.add_result("Trombone sold")
-                await eventually(lambda: "Trombone" in str(gemini.call.contents))
-            assert "Insulin" not in str([gemini.call.setup, gemini.call.contents])
+            assert handle not in str(gemini.call.setup) and "Insulin" not in gemini.call.context
+            assert "not_resumed" in str(await eventually(lambda: events(bob, "problem")))
+            async with dial("alice", handle=handle):
+                await eventually(lambda: handle in str(gemini.call.setup))
 
 
 async def test_a_sideband_is_its_tokens_persons_and_outlasts_the_connection(

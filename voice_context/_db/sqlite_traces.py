@@ -18,7 +18,7 @@ Writing = Callable[[], AbstractContextManager[sqlite3.Connection]]
 
 _ROWS_A_STEP = {"search_words": 2_000, "summary_words": 200}
 _ORDER_OF_WRITING = {"search_words": "seq", "summary_words": "row"}
-_OTHERS_TURN_SECONDS = 0.003
+_OTHERS_TURN_SECONDS = 0.005
 # https://www.sqlite.org/fileformat.html#b_tree_pages. The first byte of any other page is zero.
 _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
 _LOCK_PAGE_AT = 2**30

@@ -96,7 +96,7 @@ class Blanker:
         if sentences and self._sentences.issuperset(sentences):
             return True
         return any(
-            not self._remains(journal, sentence) and not self._remains(journal, run)
+            not self._remains(journal, run) and not self._remains(journal, sentence)
             for sentence in sentences
             for run in self._runs(sentence)
         )
