@@ -18,10 +18,12 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psycopg
+
 from voice_context import Turn, VoiceContext
 from voice_context._journal.values import new_id
 
-TURNS_A_CALL, ROUNDS = 100, 5
+TURNS_A_CALL, BATCH, ROUNDS = 100, 200, 5
 
 
 def fill(ctx, count):
@@ -29,16 +31,24 @@ def fill(ctx, count):
     rng, turns = random.Random(0), []
     words = ["".join(rng.choices("abcdefghiklmnoprstu", k=rng.randint(3, 9))) for _ in range(8_000)]
     start = datetime.now(UTC) - timedelta(minutes=count + 60)
-    with ctx._memory.store.transaction() as journal:
-        for n in range(count):
-            text = " ".join(words[int(len(words) ** rng.random()) - 1] for _ in range(14)) + "."
-            at, session = start + timedelta(minutes=n), f"call-{n // TURNS_A_CALL}"
-            role = ("user", "assistant")[n % 2]
-            turn = Turn(id=new_id("turn"), role=role, text=text, at=at, session=session)
-            turns.append(journal.turns.add(turn))
-            if n % 10 == 0:
-                quoted = "\n".join(f'user: "{each.text}"' for each in rng.choices(turns, k=8))
-                journal.events.add("injection", at, {"session": session, "text": quoted})
+
+    def add(journal, n):
+        text = " ".join(words[int(len(words) ** rng.random()) - 1] for _ in range(14)) + "."
+        at, session = start + timedelta(minutes=n), f"call-{n // TURNS_A_CALL}"
+        role = ("user", "assistant")[n % 2]
+        turn = Turn(id=new_id("turn"), role=role, text=text, at=at, session=session)
+        turns.append(journal.turns.add(turn))
+        if n % 10 == 0:
+            quoted = "\n".join(f'user: "{each.text}"' for each in rng.choices(turns, k=8))
+            journal.events.add("injection", at, {"session": session, "text": quoted})
+
+    for first in range(0, count, BATCH):
+        with ctx._memory.store.transaction() as journal:
+            for n in range(first, min(first + BATCH, count)):
+                add(journal, n)
+        if (url := ctx._memory.settings.database) and (first // BATCH).bit_count() == 1:
+            with psycopg.connect(url, autocommit=True) as db:
+                db.execute("ANALYZE")  # As autovacuum would have, over the months.
     ctx.compact()
     return turns
 
