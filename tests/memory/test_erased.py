@@ -295,6 +295,18 @@ def test_a_backup_brings_back_nothing_that_was_forgotten(ctx, state, clock, back
         assert ctx.search("boiler") and WORD.encode() not in everything_on_disk(state)
 
 
+def test_a_backup_brings_back_no_log_of_a_forgotten_call(ctx, state, clock, back_up):
+    with ctx.session("old") as call:
+        call.add_turn("user", "Hello")
+        clock.advance(seconds=5)
+        call.tools.call("search_history", {"query": WORD})
+    ctx.close()
+    backup = back_up()
+    ctx.forget(session="old")
+    run("restore", backup, "--dir", state)
+    assert WORD.encode() not in everything_on_disk(state)
+
+
 def test_older_talk_that_was_imported_after_a_forget_is_restored(ctx, state, clock, back_up):
     ctx.add_turn("user", "Gone", at=clock.ago(days=9))
     ctx.forget(before=clock.ago(days=5))

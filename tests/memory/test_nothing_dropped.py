@@ -113,6 +113,7 @@ def test_items_with_the_same_id_from_two_programs(ctx, state):
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_of_turns(ctx, state, indent):
     turns = [{"role": "user", "content": "Yes"}, {"role": "assistant", "text": " "}] * 2
+    turns[-1] = {"role": "assistant", "content": None}
     text = "\ufeff" + json.dumps(turns, indent=indent).replace("\n", "\r\n")
     told = import_(state, text)
     assert "2 records" in told and "2 blank turns" in told and "0 records" in import_(state, text)

@@ -5,7 +5,7 @@ A mark stands for one id, one session or everything, and covers records up to it
 
 from collections.abc import Callable
 
-from voice_context._base.records import Item, Turn
+from voice_context._base.records import Event, Item, Turn
 from voice_context._db.backend import Transaction
 from voice_context._journal.values import digest
 
@@ -41,12 +41,17 @@ class Forgets:
         self._tx.run("DELETE FROM forgets")
 
 
-def covered_by(marks: list[tuple[bytes, float]]) -> Callable[[Item | Turn], bool]:
+def covered_by(marks: list[tuple[bytes, float]]) -> Callable[[Item | Turn | Event], bool]:
     ends = dict(marks)
 
-    def is_covered(record: Item | Turn) -> bool:
-        session = record.session if isinstance(record, Turn) else record.fields.get("call")
-        names = (_EVERYTHING, _mark("id", record.id), _mark("session", session))
+    def is_covered(record: Item | Turn | Event) -> bool:
+        if isinstance(record, Event):
+            id, session = None, record.data.get("session")
+        else:
+            id = record.id
+            session = record.session if isinstance(record, Turn) else record.fields.get("call")
+        names = [_mark(kind, name) for kind, name in (("id", id), ("session", session)) if name]
+        names.append(_EVERYTHING)
         return any(record.at.timestamp() < ends[n] + _ROUNDING for n in names if n in ends)
 
     return is_covered

@@ -121,6 +121,7 @@ def _forget_again(old: Memory, new: Memory) -> int:
         journal.state.erased_at, is_covered = erased_at, covered_by(marks)
         turns = [*filter(is_covered, journal.turns.everything())] if marks else []
         items = [item for item, *_ in journal.items.everything() if is_covered(item)]
+        entries = [event.seq for event in journal.events.without_record() if is_covered(event)]
     # A mark also covers what was spared or has been imported since, which the journal still has.
     kept = {(item.id, item.version) for item in items if item.is_pinned}
     with suppress(StoreError), old.store.snapshot() as journal:
@@ -128,4 +129,4 @@ def _forget_again(old: Memory, new: Memory) -> int:
         kept = {(item.id, item.version) for item in versions}
         there = journal.turns.these([turn.id for turn in turns])
         turns = [turn for turn in turns if turn.id not in there]
-    return forget_these(new, turns, [i for i in items if (i.id, i.version) not in kept])
+    return forget_these(new, turns, [i for i in items if (i.id, i.version) not in kept], entries)

@@ -152,7 +152,9 @@ def _parse(given: object, cleaner: Cleaner) -> ExportLine:
     value = dict(given)
     type = value.setdefault("type", "turn")
     if type == "turn":
-        said = value.pop("text" if "text" in value else "content", None)
+        if not (key := next((key for key in ("text", "content") if key in value), None)):
+            raise InputError(f"the turn has no text. {_SHAPE}")
+        said = "" if (said := value.pop(key)) is None else said
         value = cleaner.record(value) | {"text": storable(said) if isinstance(said, str) else said}
     else:
         if isinstance(type, str) and type in FIELDS and "fields" not in value:

@@ -1,7 +1,7 @@
 """What `forget`, `erase` and retention choose to delete. Nothing else deletes."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from itertools import takewhile
@@ -31,12 +31,17 @@ def forget(memory: Memory, selection: Selection) -> int:
     return _for_good(memory, partial(_selected, selection), selection.before)
 
 
-def forget_these(memory: Memory, turns: list[Turn], items: list[Item]) -> int:
+def forget_these(
+    memory: Memory, turns: list[Turn], items: list[Item], entries: Sequence[int] = ()
+) -> int:
+    """`entries` are the numbers of log entries."""
+
     def choose(journal: Journal) -> Doomed:
         still_there = journal.items.these_versions([(item.id, item.version) for item in items])
-        return _by_id([*journal.turns.these([turn.id for turn in turns]).values()], still_there)
+        said = journal.turns.these([turn.id for turn in turns]).values()
+        return _by_id([*said], still_there)._replace(entries=entries)
 
-    return _for_good(memory, choose) if turns or items else 0
+    return _for_good(memory, choose) if turns or items or entries else 0
 
 
 def expire(memory: Memory, before: datetime, timeout: float = limits.LOCK_SECONDS) -> None:
@@ -88,7 +93,7 @@ def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = F
     session, state = selection.session, journal.state
     before = selection.before.timestamp() if selection.before else 1e12
     log = journal.events.without_record(before)
-    entries = [event.seq for event in log if session in (None, event.data.get("session"))]
+    entries = {e.seq: e.at for e in log if session in (None, e.data.get("session"))}
     texts = [] if session else [dumps(each.to_json()) for each in journal.agents.before(before)]
     if extras_go := not session and bool(state.extras) and (state.updated_at or 0) < before:
         texts.append(dumps(state.extras))
@@ -96,7 +101,7 @@ def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = F
     def finish(journal: Journal) -> None:
         _reinstate_what_they_replaced(journal, items)
         journal.turns.withhold(session, 0, min(before, journal.now))
-        if times := [turn.at for turn in turns] + [item.at for item in items]:
+        if times := [*(turn.at for turn in turns), *(item.at for item in items), *entries.values()]:
             journal.forgets.add(max(times).timestamp(), session=session)
         if session is None:
             journal.state.trusted_at, journal.state.held_since = journal.now, None  # Confirmed.
@@ -104,7 +109,7 @@ def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = F
         if extras_go:
             journal.state.extras, journal.changed = {}, True
 
-    return Doomed(turns, items, entries, texts, finish)
+    return Doomed(turns, items, list(entries), texts, finish)
 
 
 def _by_id(turns: list[Turn], items: list[Item]) -> Doomed:

@@ -12,7 +12,7 @@ from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.masking.secrets import MASK
 from voice_context._base.recent import Recent
-from voice_context._base.records import OUR_ID, Item, Turn
+from voice_context._base.records import OUR_ID, Event, Item, Turn
 from voice_context._base.text import text_reader
 from voice_context._journal.forgets import covered_by
 from voice_context._journal.journal import Journal
@@ -67,7 +67,7 @@ class _Importer:
         self._events: Counter[bytes] | None = None
         self._unnamed: Counter[str] = Counter()
         self._said: Recent[str, list[tuple[str, str]]] = Recent()
-        self._is_covered: Callable[[Item | Turn], bool] | None = None
+        self._is_covered: Callable[[Item | Turn | Event], bool] | None = None
         """For one of our exports. Another file may be a corrected copy of what was forgotten."""
         self.new = self.blank = 0
         self.forgotten: set[str] = set()
@@ -91,7 +91,9 @@ class _Importer:
                 if not journal.keyed(key := bytes.fromhex(line.digest)):
                     journal.remember_key(key, line.record)
             case EventLine():
-                if not self.forgotten:  # Else its log may quote them.
+                event = Event(seq=0, kind=line.kind, at=line.ts, data=line.data)
+                # Any entry may quote a record that was left out.
+                if not (self.forgotten or (self._is_covered and self._is_covered(event))):
                     self._event(journal, line)
 
     def _dated(self, given: datetime | None) -> datetime:
