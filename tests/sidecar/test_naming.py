@@ -1,6 +1,7 @@
 """Whose call it is: nobody's by default, named by a backend, identified later, or revoked."""
 
 import asyncio
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -10,7 +11,9 @@ from tests.helpers.cli import run
 from tests.helpers.files import events, everything_on_disk
 from tests.helpers.people import SECRET, answer_to, calling, relay_refusal, rpc
 from tests.helpers.relay import eventually
+from tests.helpers.standins.gemini import Gemini, serving
 from tests.helpers.standins.openai import KEY, Call, serve_openai
+from tests.sidecar import test_relay_gemini as google
 from voice_context import InputError, LiveCall, RemoteContext
 from voice_context._api.upkeep import erase_person
 from voice_context._sidecar import calls, revocations, server
@@ -23,6 +26,7 @@ def _a_place_of_its_own(place, request, monkeypatch):
     """These tests look at everyone in it."""
     if place.database:
         place.database = request.getfixturevalue("postgres").new_database()
+    monkeypatch.setattr("voice_context._memory.identifying._ARRIVAL_SECONDS", 0.3)
     monkeypatch.setattr(revocations, "_POLL_SECONDS", 0.05)
 
 
@@ -50,18 +54,20 @@ def revoke(place, token, **options):
 
 
 async def test_nothing_crosses_on_the_sidecars_own_url(place, caplog):
-    note(place, None, "The owner keeps bees")
+    note(place, None, "The owner's hobby is bees")
     async with (
         serve_openai(
-            lambda window: "".join(window.answers) or Call("search_history", {"day": "today"})
+            lambda window: (
+                "".join(window.answers) or Call("search_history", {"query": "ailment music hobby"})
+            )
         ) as provider,
         place.sidecar(openai=provider.url, inject=True) as sidecar,
     ):
         async with calling(sidecar, provider, sidecar.tokens.relay) as first:
-            await answer_to(first, "I have diabetes")
+            await answer_to(first, "My ailment is diabetes")
             await eventually(lambda: anonymous_calls(place))
             async with calling(sidecar, provider, sidecar.tokens.relay) as second:
-                await answer_to(second, "I quit the orchestra")
+                await answer_to(second, "I play music in an orchestra")
             assert "diabetes" in await answer_to(first, "What did I say?")
         async with calling(sidecar, provider, sidecar.tokens.relay) as third:
             await answer_to(third, "Who called before me?")
@@ -177,6 +183,8 @@ async def test_no_other_token_gains_any_reach(place):
             token = f"{place.for_anyone('relay')}/for/{blank}"
             assert (await relay_refusal(sidecar, token))[0] == 400
         assert (await relay_refusal(sidecar, naming(place, "bob"), person="eve"))[0] == 400
+        unencoded = f"{place.for_anyone('relay')}/for/team/7"
+        assert "percent-encoded" in (await relay_refusal(sidecar, unencoded))[1]
 
 
 async def test_a_token_for_anyone_opens_no_memory_until_it_names_one(place):
@@ -236,6 +244,9 @@ async def test_another_sidecar_identifies_a_call_in_the_middle(place, provider, 
         await answer_to(app, "Send a plumber")
         # The id alone does not open her memory to a new connection.
         async with calling(sidecar, provider, place.for_anyone("relay"), call="sip-9") as again:
+            await answer_to(again, "I have gout")
+            async with rpc(sidecar, place.token("alice", "write")) as retry:
+                assert (await retry.call("identify", call="sip-9"))["moved"] == 0
             assert "insulin" not in await answer_to(again, "Who am I?")
     assert place.turns("alice")[::2] == ["My boiler leaks", "Send a plumber"]
     assert anonymous_calls(place) == []
@@ -302,6 +313,71 @@ async def test_a_live_call_is_identified(place, where):
     assert b"diabetes" not in everything_on_disk(place.directory)
 
 
+@pytest.mark.parametrize("where", ["local", "remote"])
+async def test_an_identified_call_is_briefed_as_a_named_one(place, where):
+    with place.context("alice") as alice:
+        alice.add_turn("user", "The plumber did not come.", "old", at=place.clock.ago(minutes=10))
+    async with place.sidecar() as sidecar:
+        far = RemoteContext(sidecar.rpc_url, place.for_anyone("write"), read_seconds=5)
+        with far, place.context() as own:
+            async with LiveCall(own if where == "local" else far, anonymous=True) as call:
+                call.record("user", "My postcode is N1 7AA.")
+                if where == "local":
+                    place.clock.advance(minutes=1)
+                assert await call.identify(place.name("alice"))
+                briefing = (await call.next_injection()).text
+    assert "plumber" in briefing and "N1 7AA" not in briefing
+
+
+async def test_the_own_url_cannot_join_a_backends_call(place, provider):
+    note(place, "alice", "Takes insulin")
+    zones = {"timezone": "America/New_York"}
+    place.clock.now = place.clock.now.replace(hour=12, minute=0)
+    backends = {"call": "j1", "timezone": "Asia/Tokyo"}
+    async with (
+        place.sidecar(openai=provider.url, inject=True, settings=zones) as sidecar,
+        calling(sidecar, provider, place.for_anyone("relay"), **backends) as real,
+    ):
+        await answer_to(real, "I have lupus")
+        async with calling(sidecar, provider, sidecar.tokens.relay, call="j1") as other:
+            async with rpc(sidecar, place.token("alice", "write")) as client:
+                await client.call("identify", call="j1")
+            await answer_to(other, "Who is this?")
+        answer = await answer_to(real, "And now?")
+    assert "insulin" in answer and "21:00" in answer
+    assert "lupus" not in str(other.call.items) and "insulin" not in str(other.call.items)
+
+
+async def test_the_owner_sees_an_anonymous_calls_problems_and_can_pause_it(place):
+    with place.context() as own:
+        own.pause()
+        async with LiveCall(own, anonymous=True) as call:
+            call.record("user", "I have lupus")
+            call.report("The line is muted")
+            assert await call.identify(place.name("alice"))
+        assert "muted" in str(events(own, "problem"))
+    assert place.turns("alice") == []
+
+
+async def test_an_anonymous_calls_handle_resumes_no_named_persons_call(place):
+    async with (
+        serving(Gemini(clock=place.clock)) as gemini,
+        place.sidecar(gemini=gemini.url) as sidecar,
+    ):
+
+        def dial(token, **resumption):
+            url = sidecar.gemini_url.replace(sidecar.tokens.relay, token)
+            theirs = SimpleNamespace(gemini_url=url, ca_file=sidecar.ca_file)
+            return google.connect(theirs, session_resumption=resumption)
+
+        async with dial(sidecar.tokens.relay) as app:
+            handle = gemini.call.offer_handle()
+            await google.next_message(app)
+        for token, resumes in [(place.token("bob", "relay"), False), (sidecar.tokens.relay, True)]:
+            async with dial(token, handle=handle):
+                assert (handle in str(await eventually(lambda: gemini.call.setup))) == resumes
+
+
 async def test_a_paused_person_keeps_nothing_of_an_identified_call(place):
     with place.context("alice") as alice, place.context() as own:
         alice.pause()
@@ -346,6 +422,9 @@ async def test_a_revoked_token_closes_its_connections(place):
             await client.receive()
         for wrong, cause in [(sidecar.tokens.read, "--rotate-tokens"), (f"{token}x", "not signed")]:
             assert cause in (await revoke(place, wrong, status=1)).stderr
+        if place.database:
+            place.database = None
+            assert "--database" in (await revoke(place, token, status=1)).stderr
 
 
 # Erasing, and who may write.

@@ -15,6 +15,7 @@ from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._engines.turn_budget import TurnBudget
 from voice_context._memory.gate import Identified
+from voice_context._memory.handles import is_anothers, keep_handle
 from voice_context._memory.identifying import hand_over, heir_of
 from voice_context._memory.sweeping import erase_if_over
 
@@ -34,13 +35,17 @@ class MovingCall(Call):
         self._tells_ahead = self._is_closed = False
         self.id, self.owner, self.tools = first.id, first.owner, self
         self.settings, self.clock, self.workers = first.settings, first.clock, first.workers
-        self.may_lose_replies = first.may_lose_replies
+        self.may_lose_replies, self._connected_at = first.may_lose_replies, first.clock()
 
     def _follow(self) -> None:
         """Move on, if someone else has identified the call."""
 
+    def _may_store(self) -> bool:
+        return True
+
     def _move_to(self, call: Call) -> None:
         with self._moving:
+            call.holds_talk((self.clock() - self._connected_at).total_seconds() + 1)
             left, self._current = self._current, call
             if self._tells_ahead:
                 call.tell_ahead()
@@ -73,6 +78,10 @@ class MovingCall(Call):
         self._tells_ahead = True
         self._current.tell_ahead()
 
+    def reset_injector(self) -> None:
+        self._connected_at = self.clock()
+        self._current.reset_injector()
+
     def begin_turn(self) -> TurnBudget:
         return self._current.begin_turn()
 
@@ -86,6 +95,8 @@ class MovingCall(Call):
     def _pass_on(self, request: Request, given: Json) -> Any:
         if request.manner == "asked":
             self._follow()
+        elif request.manner == "stored" and not self._may_store():
+            return None
         with suppress(Identified):
             return getattr(self._current, request.name)(**given)
         self._follow()
@@ -100,9 +111,14 @@ class AnonymousCall(MovingCall):
         # other sidecar. A program has the call itself, and may give every call the same id.
         self._outlasts_us = beside.is_served and id is not None
         id = call_id(id)
-        self._key = PersonKey.of_anonymous(id if self._outlasts_us else os.urandom(16).hex())
+        known_as = id if self._outlasts_us else os.urandom(16).hex()
+        self._key = PersonKey.of_anonymous(known_as, is_a_backends=beside.is_a_backends)
+        # Calls without ids cannot be told apart, and each must be able to resume itself.
+        self._holder = self._key if self._outlasts_us else PersonKey.of_anonymous("")
+        self._handle: str | None = None
         self._beside, self._is_cut_off = beside, False
         self._own = beside.of(self._key, beside.settings.timezone)
+        self._own.memory.activity.also_reports_to = beside.memory.activity
         self._heirs: Parts | None = None
         super().__init__(Call(self._own, id, owner=True))
         self._first = self._current
@@ -121,10 +137,18 @@ class AnonymousCall(MovingCall):
             self._current.cut_off()
 
     def keep_handle(self, handle: str) -> None:
-        self._current.keep_handle(handle)
+        self._handle = handle
+        keep_handle(self._own.memory, self._holder, handle)
 
     def may_resume(self, handle: str) -> bool:
-        return self._current.may_resume(handle)
+        return not is_anothers(self._own.memory, self._holder, handle)
+
+    def _may_store(self) -> bool:
+        """Whoever has paused the memory that a call would otherwise get expects no recording."""
+        self._follow()
+        return bool(
+            self._heirs or self._beside.is_a_backends or not self._beside.memory.window().paused
+        )
 
     def clean_up(self) -> None:
         for parts in filter(None, (self._own, self._heirs)):
@@ -144,3 +168,6 @@ class AnonymousCall(MovingCall):
                 person, zone = heir
                 self._heirs = self._own.of(person, zone or self._own.settings.timezone)
                 self._move_to(Call(self._heirs, self.id, owner=True))
+                self._holder = person
+                if self._handle:
+                    self.keep_handle(self._handle)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 from voice_context._api.operations import request
@@ -204,6 +204,11 @@ class Call:
         self._teller.tells_ahead = True
 
     @request("told")
+    def holds_talk(self, seconds: float) -> None:
+        """The model has been connected for this long already, so it needs none of that talk."""
+        self._teller.connected(self.clock() - timedelta(seconds=min(max(seconds, 0), 86_400)))
+
+    @request("told")
     def leave_resumable(self, handle: str) -> None:
         self._parts.resumable[handle] = self._teller
 
@@ -215,10 +220,10 @@ class Call:
 
     def keep_handle(self, handle: str) -> None:
         """The provider has given this call a handle, by which another connection can resume it."""
-        keep_handle(self._parts.memory, handle)
+        keep_handle(self._parts.memory, self._parts.memory.person, handle)
 
     def may_resume(self, handle: str) -> bool:
-        return not is_anothers(self._parts.memory, handle)
+        return not is_anothers(self._parts.memory, self._parts.memory.person, handle)
 
     # A host's own message list.
 

@@ -31,6 +31,8 @@ class Parts:
     workers: Workers
     is_served: bool = False
     """By a sidecar, which sweeps the place itself."""
+    is_a_backends: bool = False
+    """Reached with a token for anyone."""
 
     def __post_init__(self) -> None:
         self.memory = memory = Memory(self.root, self.settings, self.clock)

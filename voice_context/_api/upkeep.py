@@ -24,7 +24,7 @@ from voice_context._db.vectors import discard_vectors
 from voice_context._journal.values import Selection
 from voice_context._memory.forgetting import count_selected, erase
 from voice_context._memory.gate import Gate
-from voice_context._memory.identifying import hand_over
+from voice_context._memory.identifying import find_and_hand_over
 from voice_context._memory.memory import Memory
 from voice_context._memory.sweeping import erase_if_over, sweep
 from voice_context._voice.toolbox import Toolbox
@@ -120,15 +120,14 @@ def erase_person(context: VoiceContext) -> int:
     return erase(parts_of(context).memory)
 
 
-def identify_call(context: VoiceContext, id: str) -> int:
+def identify_call(context: VoiceContext, id: str, *, with_zone: bool) -> int:
     """Give a sidecar's anonymous call to this context's person. Returns how many records moved."""
     memory = parts_of(context).memory
-    with closing(memory.of(PersonKey.of_anonymous(id))) as anonymous:
-        return hand_over(anonymous, id, memory)
+    return find_and_hand_over(id, memory, memory.settings.timezone if with_zone else None)
 
 
-def erase_anonymous_call(context: VoiceContext, id: str) -> None:
-    erase_if_over(parts_of(context).memory, PersonKey.of_anonymous(id))
+def erase_anonymous_call(context: VoiceContext, call: PersonKey) -> None:
+    erase_if_over(parts_of(context).memory, call)
 
 
 def sweep_place(context: VoiceContext, stop: threading.Event, *, is_forced: bool) -> None:

@@ -30,8 +30,9 @@ class PersonKey(bytes):
         return cls(_digest(str(person))[:_SIZE])
 
     @classmethod
-    def of_anonymous(cls, call: str) -> Self:
-        return cls((ANONYMOUS_START + _digest(call))[:_SIZE])
+    def of_anonymous(cls, call: str, *, is_a_backends: bool = False) -> Self:
+        """A backend's calls are apart, so that the sidecar's own URL cannot join one by its id."""
+        return cls((ANONYMOUS_START + _digest(f"{is_a_backends} {call}"))[:_SIZE])
 
     @classmethod
     def of_folder(cls, name: str) -> Self | None:

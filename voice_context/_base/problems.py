@@ -8,8 +8,8 @@ from enum import Enum, unique
 from voice_context._base.times import Clock
 
 NAME_CALLERS = (
-    "If every call is yours, start the sidecar with `serve --solo`. If not, get a token with "
-    "`token --anyone --grant relay`, and name each caller: /relay/TOKEN/for/PERSON/…"
+    "If every call is yours, run serve --solo. If not, make a token with token --anyone --grant "
+    "relay, and name each caller: /relay/TOKEN/for/PERSON/…"
 )
 
 log = logging.getLogger("voice_context")
@@ -27,6 +27,7 @@ class Problem(Enum):
 
     # Whose call it is.
     ANONYMOUS = "A call named nobody, so it remembers only its own talk"
+    NOT_IDENTIFIED = "This call was not given to that person"
     REVOKED = "This call goes on without memory"
     NOT_RESUMED = "This call starts afresh, and is not resumed"
 

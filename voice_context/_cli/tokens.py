@@ -71,7 +71,7 @@ def _lifetime(ttl: str) -> int:
 
 
 def _revoke(parts: "Parts", token: str) -> None:
-    from voice_context._sidecar.files import IDENTITY_FILE, SECRET_FILE, load_signer
+    from voice_context._sidecar.files import IDENTITY_FILE, SECRET_FILE, load_identity, load_signer
     from voice_context._sidecar.revocations import revoke
     from voice_context._sidecar.tokens import Refused
 
@@ -88,6 +88,9 @@ def _revoke(parts: "Parts", token: str) -> None:
             f"Nothing was revoked: no sidecar has used {root}. Give the sidecar's --dir, or its "
             "database and token_secret."
         )
+    if load_identity(root, rotate_tokens=False).has_database == (settings.database is None):
+        fix = "Leave the database out" if settings.database else "Give its --database"
+        raise InputError(f"Nothing was revoked: the sidecar of {root} would not hear of it. {fix}.")
     try:
         claims = load_signer(root, settings.token_secret).verify(token, None)
     except Refused as why:

@@ -140,6 +140,8 @@ class LiveCall:
         if not self._is_anonymous:
             raise InputError("Only an anonymous call can be identified. Pass anonymous=True.")
         checked_label("person", person)
+        if self._is_over:
+            raise InputError("This call has ended, and its talk has been erased.")
         has_moved = False
 
         def move() -> None:
@@ -147,7 +149,8 @@ class LiveCall:
             self._call.identify(person)
             has_moved = True
 
-        if tried := self._write(move):  # After the turns that are to move with it.
+        # After the turns that are to move with it.
+        if tried := self._write(move, Problem.NOT_IDENTIFIED):
             await asyncio.wait([asyncio.wrap_future(tried)], timeout=_SLOW_SECONDS)
         self._invalidate()
         return has_moved
@@ -358,7 +361,9 @@ class LiveCall:
     def _new_key(self) -> str | None:
         return os.urandom(16).hex() if self._call.may_lose_replies else None
 
-    def _write(self, write: Callable[[], None]) -> Future[None] | None:
+    def _write(
+        self, write: Callable[[], None], lost: Problem = Problem.NOT_RECORDED
+    ) -> Future[None] | None:
         """In order, and waiting out a fault in the store."""
         report = self._call.report
         deadline: float | None = None
@@ -373,12 +378,12 @@ class LiveCall:
                 if may_mend and time.monotonic() < deadline:
                     report(Problem.RECORD_WAITING.code, str(error))
                     raise TryAgain from None
-                report(Problem.NOT_RECORDED.code, str(error))
+                report(lost.code, str(error))
 
         while self._writes and self._writes[0].done():
             self._writes.popleft()
         if len(self._writes) >= _BACKLOG:
-            report(Problem.NOT_RECORDED.code, f"{_BACKLOG:,} turns are waiting for the store.")
+            report(lost.code, f"{_BACKLOG:,} turns are waiting for the store.")
         elif self._call.owner:
             self._writes.append(self._workers.writes.submit(patiently, self._call))
             return self._writes[-1]

@@ -3,33 +3,33 @@
 import time
 
 from voice_context._base.background import Backlog
+from voice_context._base.person import PersonKey
 from voice_context._journal.values import digest
 from voice_context._memory.memory import Memory
 
 _KEPT_SECONDS = 86_400  # As long as Vertex honours one.
 
 
-def keep_handle(memory: Memory, handle: str) -> None:
-    """In the background. An anonymous call's restores nothing but that call's own talk."""
-    if not memory.person.is_anonymous:
-        _waiting.add((memory, handle))
+def keep_handle(memory: Memory, holder: PersonKey, handle: str) -> None:
+    """In the background."""
+    _waiting.add((memory, *_marks(holder, handle)))
 
 
-def is_anothers(memory: Memory, handle: str) -> bool:
+def is_anothers(memory: Memory, holder: PersonKey, handle: str) -> bool:
     _waiting.flush()
-    key, ours = _marks(memory, handle)
+    key, ours = _marks(holder, handle)
     holders = memory.commons.marks(key)
     return bool(holders) and ours not in holders
 
 
-def _marks(memory: Memory, handle: str) -> tuple[str, str]:
+def _marks(holder: PersonKey, handle: str) -> tuple[str, str]:
     named = handle.encode(errors="surrogatepass")
-    return f"handle {digest(named).hex()}", digest(named + memory.person).hex()
+    return f"handle {digest(named).hex()}", digest(named + holder).hex()
 
 
-def _keep(entries: list[tuple[Memory, str]]) -> None:
-    for memory, handle in entries:
-        memory.commons.mark(*_marks(memory, handle), time.time() + _KEPT_SECONDS)
+def _keep(entries: list[tuple[Memory, str, str]]) -> None:
+    for memory, key, value in entries:
+        memory.commons.mark(key, value, time.time() + _KEPT_SECONDS)
 
 
 _waiting = Backlog(_keep)

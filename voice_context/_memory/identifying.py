@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from voice_context._base.errors import InputError
 from voice_context._base.person import PersonKey
@@ -12,30 +12,48 @@ from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.memory import Memory
 from voice_context._memory.writer import in_place_of
 
+_ARRIVAL_SECONDS = 1.5
+
 # Each holds one connection to the database while it needs a second.
 _at_once = threading.Semaphore(3)
 
 
-def hand_over(anonymous: Memory, session: str, to: Memory) -> int:
-    """Returns how many records moved. Doing it again is harmless, so a crash loses nothing."""
-    anonymous.activity.flush()
-    with anonymous.store.snapshot() as journal:
-        is_known = journal.events.last_seq() or anonymous.activity.live_sessions(journal)
-    if not is_known:
+def find_and_hand_over(session: str, to: Memory, zone: str | None) -> int:
+    """For a call on any sidecar. One that has just connected may not have said so yet."""
+    deadline = time.monotonic() + _ARRIVAL_SECONDS
+    while True:
+        for is_a_backends in (True, False):
+            key = PersonKey.of_anonymous(session, is_a_backends=is_a_backends)
+            with closing(to.of(key)) as anonymous:
+                with anonymous.store.snapshot() as journal:
+                    is_there = journal.events.last_seq() or anonymous.activity.live_sessions(
+                        journal
+                    )
+                if is_there:
+                    return hand_over(anonymous, session, to, zone)
         with to.store.snapshot() as journal:
             if session in to.activity.live_sessions(journal) or journal.turns.count(session):
-                return 0
-        raise InputError(
-            "There is no anonymous call with that id. Give the id that the call was opened with, "
-            "while it lasts or just after."
-        )
+                return 0  # A repeat.
+        if time.monotonic() > deadline:
+            raise InputError(
+                "There is no anonymous call with that id. Give the id that the call was opened "
+                "with, while it lasts or just after."
+            )
+        time.sleep(0.05)
+
+
+def hand_over(anonymous: Memory, session: str, to: Memory, zone: str | None = None) -> int:
+    """Returns how many records moved. Doing it again is harmless, so a crash loses nothing."""
+    anonymous.activity.flush()
     moved = 0
     with _at_once, anonymous.store.transaction() as source:
-        if (heir := heir_of(source)) and heir[0] != to.person:
-            raise InputError("That call has already been identified as someone else's.")
+        if heir := heir_of(source):  # What is there now is from a later connection.
+            if heir[0] != to.person:
+                raise InputError("That call has already been identified as someone else's.")
+            return 0
         with suppress(NotRecorded), Gate(to, session).transaction(publishing=True) as target:
-            moved = _copy(source, target, to)
-        source.state.heir = f"{to.person.hex()} {to.settings.timezone or ''}"
+            moved = _copy(source, target)
+        source.state.heir = f"{to.person.hex()} {zone or ''}"
         source.state.erased_at = time.time()  # The call's next write or read then follows.
     forget(anonymous, EVERYTHING)
     to.talk_changed(moved)
@@ -43,14 +61,14 @@ def hand_over(anonymous: Memory, session: str, to: Memory) -> int:
 
 
 def heir_of(journal: Journal) -> tuple[PersonKey, str | None] | None:
-    """With their time zone."""
+    """With their time zone, if that was given."""
     if journal.state.heir is None:
         return None
     person, _, zone = journal.state.heir.partition(" ")
     return PersonKey.fromhex(person), zone or None
 
 
-def _copy(source: Journal, target: Journal, to: Memory) -> int:
+def _copy(source: Journal, target: Journal) -> int:
     turns = list(source.turns.everything())
     there = target.turns.these([turn.id for turn in turns])
     new = [turn for turn in turns if turn.id not in there]

@@ -10,6 +10,7 @@ from typing import Literal
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import erase_anonymous_call
+from voice_context._base.person import PersonKey
 from voice_context._base.problems import NAME_CALLERS, Problem
 from voice_context._base.settings import why_no_zone
 from voice_context._sidecar.access import Caller, TurnedAway
@@ -48,7 +49,7 @@ class Calls:
         self._own, self._people, self._revocations = own, people, revocations
         self._writes = parts_of(own).workers.writes
         self._is_closed = False
-        self._to_erase: dict[str, asyncio.TimerHandle] = {}
+        self._to_erase: dict[PersonKey, asyncio.TimerHandle] = {}
         self.live: set[Place] = set()
 
     @contextmanager
@@ -72,7 +73,9 @@ class Calls:
             finally:
                 self.live.remove(place)
                 if anonymous and id:
-                    self._erase_soon(id)
+                    self._erase_soon(
+                        PersonKey.of_anonymous(id, is_a_backends=caller.claims.is_for_anyone)
+                    )
 
     async def close(self) -> None:
         """Take no more, and leave those that are under way."""
@@ -84,8 +87,8 @@ class Calls:
         """As the sidecar stops: the anonymous calls that were still being kept."""
         if self._to_erase:
             await asyncio.to_thread(self._writes.drain)  # Until then they are live.
-        for id in list(self._to_erase):
-            self._erase(id)
+        for call in list(self._to_erase):
+            self._erase(call)
 
     def _report(self, caller: Caller, place: Place) -> None:
         if why := why_no_zone(caller.timezone):
@@ -96,13 +99,13 @@ class Calls:
         if place.is_anonymous and not is_meant:
             parts_of(self._own).memory.activity.report(Problem.ANONYMOUS, NAME_CALLERS)
 
-    def _erase_soon(self, id: str) -> None:
-        if id in self._to_erase:
-            self._to_erase[id].cancel()
+    def _erase_soon(self, call: PersonKey) -> None:
+        if call in self._to_erase:
+            self._to_erase[call].cancel()
         loop = asyncio.get_running_loop()
-        self._to_erase[id] = loop.call_later(ANONYMOUS_SECONDS, self._erase, id)
+        self._to_erase[call] = loop.call_later(ANONYMOUS_SECONDS, self._erase, call)
 
-    def _erase(self, id: str) -> None:
+    def _erase(self, call: PersonKey) -> None:
         """If this fails, a later sweep finds it."""
-        self._to_erase.pop(id).cancel()
-        self._writes.submit(partial(erase_anonymous_call, self._own, id))
+        self._to_erase.pop(call).cancel()
+        self._writes.submit(partial(erase_anonymous_call, self._own, call))

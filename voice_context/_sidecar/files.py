@@ -39,6 +39,8 @@ class Identity(BaseModel):
     port: int = Field(default=DEFAULT_PORT, ge=1, le=65535)
     tls_port: int | None = Field(default=None, ge=1, le=65535)
     tokens: Tokens = Field(default_factory=Tokens.generate)
+    has_database: bool | None = None
+    """When it last ran. A token must be revoked where the sidecar will look."""
 
 
 class Announcement(BaseModel, extra="allow"):

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from voice_context._api.context import ContextOf, VoiceContext
 from voice_context._api.parts import parts_of
@@ -15,8 +16,8 @@ from voice_context._sidecar.access import Caller, TurnedAway
 IDLE = 16
 EACH = 10
 
-_Key = tuple[str | None, str | None]
-"""A person and a time zone."""
+_Key = tuple[str | None, str | None, bool]
+"""A person, a time zone, and whether it is for a backend's anonymous calls."""
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +43,19 @@ class People:
         """
         own, person = parts_of(self._own), caller.person
         zone = None if caller.timezone is None or why_no_zone(caller.timezone) else caller.timezone
-        if person is None and zone is None:
+        is_a_backends = person is None and caller.claims.is_for_anyone
+        if person is None and zone is None and not is_a_backends:
             yield self._own
             return
         if person and use and self._shares[person, use] >= EACH:
             raise TurnedAway(429, f"This person already has {EACH} {use}. End one first.")
-        if (key := (person, str(zone) if zone else own.settings.timezone)) not in self._open:
-            self._open[key] = ContextOf(own.of(person or own.settings.person, key[1]))
+        if (
+            key := (person, str(zone) if zone else own.settings.timezone, is_a_backends)
+        ) not in self._open:
+            settings = replace(own.settings, person=person or own.settings.person, timezone=key[1])
+            self._open[key] = ContextOf(
+                replace(own, settings=settings, is_a_backends=is_a_backends)
+            )
         self._in_use[key] += 1
         self._shares[person, use] += 1
         try:

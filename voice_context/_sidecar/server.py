@@ -72,6 +72,7 @@ async def running(
             tls_port = 0 if port == 0 else identity.tls_port
         secure = stack.enter_context(closing(_tls_listener(tls_port, listener.port, own_tls)))
         identity.port, identity.tls_port = listener.port, secure.port
+        identity.has_database = parts.settings.database is not None
         files.save(directory / files.IDENTITY_FILE, identity)
         if listener.is_exposed:
             log.warning(

@@ -50,6 +50,8 @@ class Briefer:
         self._session = gate.session or ""
         self._room = self._memory.settings.briefing_tokens - FRAME_TOKENS
         self.connected_at = self._memory.clock()
+        self.joined_late = False
+        """Whether the model has had this call's talk since before its first briefing here."""
         self._others = self._awaited = set[str]()
         """The other live sessions, as of the last that was composed and the last that was sent."""
         self._talk: tuple[object, list[str], frozenset[str]] | None = None
@@ -193,10 +195,12 @@ class Briefer:
         key = (kind, room, for_redial, nicknames, self.connected_at, version)
         if self._talk and self._talk[0] == key:
             return self._talk[1:]
+        # A host that builds each prompt has this call's own talk in it.
+        has_own_talk = kind == "block" or (kind == "briefing" and self.joined_late)
         with self._memory.store.snapshot() as journal:
             is_resumed = journal.turns.any_before(self._session, self.connected_at)
             hidden, start = self._others, now
-            if kind == "block":
+            if has_own_talk:
                 hidden = hidden if is_resumed else hidden | {self._session}
                 start = min(now, self.connected_at)
             since = start - timedelta(seconds=seconds)
@@ -208,7 +212,7 @@ class Briefer:
             is_held = kind == "block" and turn.text in (self._preloaded or ())
             return not is_held and (turn.session != self._session or turn.at < self.connected_at)
 
-        if kind == "block":  # A host that builds each prompt has this call's own talk in it.
+        if has_own_talk:
             past = only(past, is_earlier)
         last = [] if kind == "refresh" else only(last, is_earlier)
         past = only(past, lambda turn: turn.id not in nicknames)

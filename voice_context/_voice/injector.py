@@ -81,7 +81,12 @@ class Teller:
             self._last_full: datetime | None = None
             self._last_speech = self._briefer.connected_at = self._memory.clock()
             self._turns_since_full, self.awaits_transcript = 0, False
+            self._briefer.joined_late = False
             self._confirmed = self._offered  # A late confirmation was for the old connection.
+
+    def connected(self, at: datetime) -> None:
+        with self._guard:
+            self._briefer.connected_at, self._briefer.joined_late = at, True
 
     def knowledge(self) -> Knowledge | None:
         return Knowledge(self._told, self._shown, self._last_full) if self._last_full else None

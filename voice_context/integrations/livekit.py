@@ -51,7 +51,7 @@ def add_memory(
     owner: bool = True,
     anonymous: bool = False,
     compact: bool = False,
-) -> "_MemoryToolset":
+) -> "MemoryToolset":
     """Give every agent of a session the tools and injections, and record what is said.
 
     Call it before `session.start`. The session closes the toolset that is returned; `context`
@@ -60,15 +60,15 @@ def add_memory(
     """
     if session.agent_state != "initializing":
         raise InputError("Call add_memory before session.start.")
-    if any(isinstance(tool, _MemoryToolset) for tool in session.tools):
+    if any(isinstance(tool, MemoryToolset) for tool in session.tools):
         raise InputError("This session already has memory. Call add_memory once.")
     call = ProviderCall(
         context, session_id=session_id, owner=owner, anonymous=anonymous, compact=compact
     )
-    return _MemoryToolset(session, call)
+    return MemoryToolset(session, call)
 
 
-class _MemoryToolset(llm.Toolset):
+class MemoryToolset(llm.Toolset):
     """A session's toolset, because LiveKit keeps those across handoffs and closes them last."""
 
     _takes_tools = True

@@ -21,6 +21,8 @@ const STATUSES = {
   offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting… If it was started again on another port, open the new address: voice-context serve prints it."],
   refused: ["No access", "This tab has no valid token. Open the URL that voice-context serve prints, or the url in sidecar.json."],
 };
+const NO_CALL = "No call is live. Its transcript will appear here.";
+const NO_OWNERS_CALL = "No call of yours is live. A call that names nobody is not shown, unless you run serve --solo.";
 const PAUSED = "Paused. Nothing is injected and no talk is recorded. The model can still ask.";
 
 let shown = null;
@@ -67,6 +69,7 @@ function show(state) {
   $("board").hidden = isEmpty;
   $("whose").hidden = !state.person;
   setText($("whose"), state.person ? `Memory of ${state.person}` : "");
+  $("sessions").dataset.empty = state.solo ? NO_CALL : NO_OWNERS_CALL;
   $("read-only").hidden = state.may_write;
   $("pause").hidden = !state.may_write;
   setText($("pause"), state.paused ? "Resume" : "Pause");

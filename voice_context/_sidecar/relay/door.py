@@ -20,6 +20,7 @@ from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.upstream import Upstream, passed_on, raw
 
 _PATH = re.compile(rf"/relay/([^/]*)(?:/for/([^/]*))?/({'|'.join(PROVIDERS)})(/.*)?", re.DOTALL)
+_SHAPE = f"Use /relay/TOKEN/for/PERSON/{'|'.join(PROVIDERS)}/…, with PERSON percent-encoded."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +59,12 @@ class Relay:
 
     def before(self, app: ASGIApp) -> ASGIApp:
         async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-            found = _PATH.fullmatch(scope["raw_path"].decode("latin-1"))
-            await (self._serve(found, scope, receive, send) if found else app(scope, receive, send))
+            if found := _PATH.fullmatch(path := scope["raw_path"].decode("latin-1")):
+                await self._serve(found, scope, receive, send)
+            elif re.match("/relay/[^/]*/for/", path):
+                await TurnedAway(404, _SHAPE).response(scope, receive, send)
+            else:
+                await app(scope, receive, send)
 
         return dispatch
 

@@ -208,7 +208,8 @@ class Client:
         if self._caller.is_nobody:
             raise RpcError(Code.FORBIDDEN, _NAME_SOMEONE)
         id = checked_label("call", call)
-        return {"call": id, "moved": identify_call(self.context, id)}
+        moved = identify_call(self.context, id, with_zone=bool(self._caller.timezone))
+        return {"call": id, "moved": moved}
 
     @_method(grant="write", order="none")  # It waits for the provider.
     async def attach(
@@ -249,6 +250,7 @@ class Client:
     def page_state(self, after: Number = None) -> Json:
         person = parts_of(self.context).settings.person
         whose = {"may_write": self._may_write, "person": person and shorten(printable(person), 24)}
+        whose["solo"] = parts_of(self.context).is_solo
         return views.state(self.context, after) | whose
 
     @_method("_page.find")
