@@ -14,7 +14,7 @@ from tests.helpers.cli import run
 from tests.helpers.files import events, everything_on_disk
 from tests.helpers.relay import eventually
 from tests.helpers.sidecar import in_process
-from voice_context import LiveCall, VoiceContext
+from voice_context import LiveCall, StoreError, VoiceContext
 from voice_context._api.upkeep import correct_note, erase_person, health_of
 from voice_context._base.errors import StoreDown
 from voice_context._base.files import file_lock
@@ -149,6 +149,53 @@ def test_common_words_blank_no_other_entry(place):
     assert "lunch" not in place.raw()
 
 
+@pytest.mark.parametrize(
+    ("said", "query", "is_own_call", "goes"),
+    [
+        ("Lunch is on Friday what about that", "flights on Friday", False, False),
+        ("Was ist mit dem Essen am Freitag", "was ist mit der Rechnung", True, False),
+        ("Qué pasa con la comida del viernes", "la factura de mayo", True, False),
+        ("Lunch is on Friday what about that", "Friday lunch", False, True),
+        ("I think that I have the flu", "flu", False, True),
+        ("У меня диабет второго типа", "диабетом", True, True),
+    ],
+)
+def test_a_query_goes_only_if_it_is_about_the_record(ctx, said, query, is_own_call, goes):
+    with ctx.session("own" if is_own_call else "other") as call:
+        call.tools.call("search_history", {"query": query})
+    ctx.close()
+    ctx.forget(ctx.add_turn("user", said, "own").id)
+    (logged,) = events(ctx, "tool_call")
+    assert logged.data["arguments"] == {"query": "(forgotten)" if goes else query}
+
+
+def test_a_speakers_name_goes_with_their_last_turn(ctx, state):
+    said = [f"My locker is number {n}." for n in (417, 523)]
+    turns = [ctx.add_turn("user", text, "old", "Drusilla") for text in said]
+    ctx.add_turn("user", "Mine is number 9.", "old", "Ben")
+    with ctx.session() as call:
+        assert "Drusilla" in brief(call)
+    ctx.forget(turns[0].id)
+    assert "Drusilla" in events(ctx, "injection")[0].data["text"]
+    ctx.forget(turns[1].id)
+    assert b"drusilla" not in everything_on_disk(state).lower()
+
+
+def test_a_long_history_goes_in_steps(place, monkeypatch):
+    monkeypatch.setattr("voice_context._memory.derived._ROWS_A_STEP", 7)
+    with place.open() as ctx:
+        with ctx.session("old") as call:
+            for n in range(40):
+                call.add_turn("user", f"We fly to {WORD} on day {n}. " * 5)
+                call.tools.call("describe_history")
+        ctx.add_turn("user", "The boiler leaks", "new")
+        ctx.compact()
+        ctx.tools.call("search_history", {"query": WORD})
+        assert ctx.forget(session="old") == 40 == events(ctx, "forgotten")[0].data["records"]
+        assert ctx.search("boiler")
+    assert WORD not in place.raw()
+
+
 def test_a_briefing_loses_only_what_quoted_the_record(place):
     with place.open() as ctx:
         drafts = [
@@ -199,6 +246,15 @@ def test_what_a_forgotten_note_had_replaced_stands_again(place, how):
             assert "Porto" in brief(call)
         assert standing(ctx) == ["Lives in Porto"]
     assert WORD not in place.raw()
+
+
+@pytest.mark.parametrize("older", [{"pinned": True}, {"at": "old"}])
+def test_a_mistaken_note_takes_no_established_one_with_it(ctx, clock, older):
+    ctx.add_note(
+        "Lives in Porto", "home", **({"at": clock.ago(days=9)} if "at" in older else older)
+    )
+    assert ctx.forget(ctx.add_note("Lives in Lisbon", "home").id) == 1
+    assert standing(ctx) == ["Lives in Porto"]
 
 
 def test_a_note_that_was_closed_or_overtaken_restores_nothing(ctx):
@@ -329,23 +385,58 @@ def test_an_import_of_our_export_leaves_out_what_was_forgotten(place, tmp_path):
     assert WORD not in place.raw()
 
 
-@pytest.mark.parametrize("how", ["forget", "damaged", "erase in a call"])
+@pytest.mark.parametrize("how", ["forget", "id", "retention", "damaged", "erase in a call"])
 def test_a_journal_that_was_set_aside_is_reached(state, clock, tmp_path, how):
     options = ["--person", "alice", "--dir", state]
     with VoiceContext(state, person="alice", clock=clock) as ctx:
         ctx.add_turn("user", "The boiler leaks", "kept")
         run("export", tmp_path / "backup", *options)
-        ctx.add_turn("user", f"We fly to {WORD}", "later")
+        turn = ctx.add_turn("user", f"We fly to {WORD}", "later", at=clock.ago(days=45))
         ctx.add_turn("user", "The roof leaks", "other")
         ctx.close()
         run("restore", tmp_path / "backup", *options)
         (aside,) = ctx.directory.glob("journal.replaced-*.sqlite3")
         if how == "damaged":
             aside.write_bytes(bytes(100) + aside.read_bytes()[100:])
-        with ctx.session():
-            erase_person(ctx) if "erase" in how else ctx.forget(session="later")
+        (ctx.directory / ".restoring-killed").mkdir()
+        (ctx.directory / ".restoring-killed/journal.sqlite3").write_text(WORD * (how == "forget"))
+    days = 30 if how == "retention" else None
+    with VoiceContext(state, person="alice", retention_days=days) as ctx, ctx.session():
+        if "erase" in how:
+            erase_person(ctx)
+        elif how == "id":
+            assert "Erased 1 " in run("forget", turn.id, "--yes", *options).stdout
+        elif not days:
+            ctx.forget(session="later")
     disk = everything_on_disk(state)
-    assert WORD.encode() not in disk and (b"roof" in disk) == (how == "forget")
+    assert WORD.encode() not in disk
+    assert (b"roof" in disk) == (how in ("forget", "id", "retention"))
+
+
+def test_a_journal_that_was_set_aside_is_not_deleted_for_being_read(
+    ctx, state, back_up, monkeypatch
+):
+    monkeypatch.setattr("voice_context._db.sqlite._CHECKPOINT_TRIES", 2)
+    ctx.add_turn("user", f"We fly to {WORD}", "old")
+    run("restore", back_up(), "--dir", state)
+    (aside,) = state.glob("journal.replaced-*.sqlite3")
+    with closing(sqlite3.connect(aside, isolation_level=None)) as reader:
+        reader.execute("BEGIN").execute("SELECT * FROM turns").fetchall()
+        with pytest.raises(StoreError, match="reading the journal"):
+            ctx.forget(session="old")
+    ctx.forget(session="old")
+    assert aside.exists() and WORD.encode() not in everything_on_disk(state)
+
+
+def test_retention_keeps_no_pinned_note_from_being_imported(state, clock, tmp_path):
+    with VoiceContext(tmp_path / "other") as other:
+        other.add_note("Allergic to nuts", pinned=True, at=clock.ago(days=100))
+    run("export", tmp_path / "backup", "--dir", tmp_path / "other")
+    with VoiceContext(state, retention_days=30) as ctx:
+        ctx.add_turn("user", "Expired", at=clock.ago(days=45))
+        assert "Imported 1 " in run("import", tmp_path / "backup", "--dir", state).stdout
+        assert ctx.forget(before=clock.ago(days=1)) == 1
+        assert "Skipped 1 " in run("import", tmp_path / "backup", "--dir", state).stdout
 
 
 # Retention.
@@ -387,12 +478,16 @@ def test_it_expires_during_a_call(place):
         assert WORD not in brief(call)
 
 
-def test_nothing_is_sent_while_it_cannot_be_erased(state, clock):
+def test_nothing_is_sent_while_it_cannot_be_erased(state, clock, monkeypatch):
+    monkeypatch.setattr("voice_context._memory.retention._PATIENCE_SECONDS", 0.1)
     place = Place(state, clock, None)
     a_history(place, "alice", 45)
     with place.open(retention_days=30) as ctx, file_lock(ctx.directory / ".lock", 5):
         call = ctx.session()
         assert brief(call) == "" and "error" in call.tools.call("recent_context")
+        assert list(ctx.recent_context(WORD)) == ["error"]
+        with pytest.raises(StoreError, match="being erased"):
+            ctx.search(WORD)
         call.close()
 
 
@@ -400,6 +495,7 @@ def test_after_a_jump_nothing_is_sent_until_the_clock_has_kept_to_it_for_a_day(p
     a_history(place, "alice", 500)
     with place.open(retention_days=30) as ctx, ctx.session() as call:
         assert brief(call) == "" and WORD in place.raw()
+        assert "on hold" in ctx.recent_context(WORD)["error"]
         place.clock.advance(days=1)
         told = brief(call)
     assert "penicillin" in told and WORD not in told + place.raw()

@@ -104,6 +104,17 @@ def test_conversations_that_number_their_turns_alike(ctx, state, id, sessions):
     assert len(set(said(ctx))) == 4
 
 
+def test_undated_conversations_that_number_their_turns_alike(ctx, state):
+    def talk(*texts):
+        return [{"id": n, "role": "user", "text": text} for n, text in enumerate(texts)]
+
+    first = talk("Hello", "Book Rome?", "Yes") + talk("Hello", "Cancel Paris?", "Yes")
+    assert "6 records" in import_(state, first) and "0 records" in import_(state, first)
+    assert "3 records" in import_(state, talk("Hi", "Move Oslo?", "Yes"))
+    results = [{"type": "result", "id": "r", "subject": "Done", "text": text} for text in "AB"]
+    assert "2 records" in import_(state, results)
+
+
 def test_items_with_the_same_id_from_two_programs(ctx, state):
     records = [{"type": "draft", "id": "1", "name": name} for name in ("Letter", "Advert")]
     records.append({"type": "turn", "id": "1", "role": "user", "text": "Hello"})

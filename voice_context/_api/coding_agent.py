@@ -49,6 +49,7 @@ class AgentMemory:
 
     def briefing(self) -> tuple[str | None, set[str]]:
         """The text, and the ids of the notes and turns that are no longer news after it."""
+        self._memory.refuse_if_overdue()
         self.capture.close_missing_drafts()
         memory = self._memory
         window, now = memory.window(), memory.now()
@@ -67,6 +68,7 @@ class AgentMemory:
 
     def news(self, heard: set[str]) -> tuple[str | None, set[str]]:
         """Like `briefing`, with only the notes and turns that are not among `heard`."""
+        self._memory.refuse_if_overdue()
         window, now = self._memory.window(), self._memory.now()
         if not self._shares_talk(window):
             return None, heard

@@ -14,6 +14,7 @@ from voice_context._api.operations import AsyncVoiceContext, operation
 from voice_context._api.parts import OPENERS, PARTS, Parts
 from voice_context._api.session import Session, Tools
 from voice_context._base.background import shared
+from voice_context._base.errors import StoreError
 from voice_context._base.lazy import cached_property
 from voice_context._base.locate import find_state_directory
 from voice_context._base.records import Event, Hit, HitType, Item, Json, Role, Turn
@@ -263,6 +264,10 @@ class VoiceContext:
         journal they mean, and lists the next candidates. `keywords` are guesses at the words of
         that item: plain names, synonyms, translations.
         """
+        try:
+            self._memory.refuse_if_overdue()
+        except StoreError as error:
+            return {"error": str(error)}
         return recent_context(self._recall, self._gate, about, keywords)
 
     @operation("read")
@@ -277,6 +282,7 @@ class VoiceContext:
         type: HitType | None = None,
     ) -> list[Hit]:
         """Turns and items, best first. The query is plain words, such as a whole question."""
+        self._memory.refuse_if_overdue(for_a_model=False)
         return self._recall.search(
             query, limit, since=since, until=until, session=session, type=type, wait_for_model=True
         )

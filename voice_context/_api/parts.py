@@ -63,7 +63,7 @@ class Parts:
 
     def tidy_soon(self) -> None:
         """As a call starts: finish a deletion that was cut short, and see to those who are away."""
-        self.memory.activity.later(self.memory.store.backend.scrub)
+        self.memory.activity.later(self.memory.tidy)
         if not self.is_served:
             sweep_now_and_then(self.memory)
 

@@ -17,6 +17,10 @@ class StoreDown(StoreError):
     """The database's server does not answer, for now."""
 
 
+class StoreDamaged(StoreError):
+    """The file is no longer a database."""
+
+
 class Hopeless(StoreError):
     """Trying again would not help: the client is closed, or its token does not allow this."""
 

@@ -21,3 +21,4 @@ TURNS_IN_VIEW = 4  # before one that is being masked
 CLOCK_SKEW_SECONDS = 300
 STALE_SECONDS = 6 * 3600
 LOCK_SECONDS = 10
+OTHERS_TURN_SECONDS = 0.005  # Between the steps of long work, for writers that wait for the lock.

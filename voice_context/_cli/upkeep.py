@@ -130,8 +130,8 @@ def import_(
         print_line(f"Skipped {counted(done.blank, 'blank turn')}.")
     if done.forgotten:
         print_line(
-            f"Skipped {counted(done.forgotten, 'record')} that you have forgotten here, and the "
-            "export's log. To bring them back, remove the export's first line."
+            f"Skipped {counted(done.forgotten, 'record')} that a forget or retention here has "
+            "covered, and the export's log. To bring them back, remove the export's first line."
         )
 
 

@@ -15,7 +15,7 @@ from typing import get_args
 import orjson
 
 from voice_context._base import limits
-from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.errors import StoreBusy, StoreDamaged, StoreError
 from voice_context._base.files import file_lock
 from voice_context._base.locate import JOURNAL_FILE, STATE_FILE
 from voice_context._db import sqlite_connections as connections
@@ -27,6 +27,7 @@ from voice_context._db.vectors import discard_vectors
 SIGNAL_FILE = ".changed"
 WRITE_LOCK_FILE = ".lock"
 REPLACED_FILE = "journal.replaced-{}.sqlite3"
+RESTORING_PREFIX = ".restoring-"
 
 _FAULTS = (OSError, sqlite3.Error, orjson.JSONDecodeError)
 _CHECKPOINT_TRIES = 50  # Each waits a tenth of a second for readers.
@@ -88,7 +89,9 @@ def explain(error: BaseException, directory: Path, file: str = JOURNAL_FILE) -> 
             "one, move it aside with its -wal and -shm files: the next write starts a new one from "
             "the state file."
         )
-    return StoreError(advice)
+    return (StoreDamaged if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) else StoreError)(
+        advice
+    )
 
 
 class SQLite:
@@ -162,16 +165,17 @@ class SQLite:
             yield
 
     def scrub(self) -> None:
-        if not self._unscrubbed():
+        if self._unscrubbed() is None:
             return
         with self.lock("scrubbing", _SCRUB_SECONDS):
-            if not (erasures := self._unscrubbed()):
+            if (generation := self._unscrubbed()) is None:
                 return
             discard_vectors(self.directory)
+            self._remove_abandoned_restores()
             for index in get_args(WordIndex):
                 rebuild_in_steps(index, self._writing)
             for _ in range(_CHECKPOINT_TRIES):
-                if self._wiped(erasures):
+                if self._wiped(generation):
                     return
                 time.sleep(0.01)  # Writers get their turn.
         raise StoreError(
@@ -179,15 +183,15 @@ class SQLite:
             "its log. Close that program: the next call or forget then removes it."
         )
 
-    def _unscrubbed(self) -> int:
-        """How many deletions there have been, if any of them has left traces. Else 0."""
+    def _unscrubbed(self) -> int | None:
+        """The journal's generation, if a deletion has left traces in it."""
         if not self.exists():
-            return 0
+            return None
         with self.read() as transaction:
-            rows = transaction.rows("SELECT erasures FROM state WHERE scrubbed < erasures")
-        return sum(count for (count,) in rows)
+            rows = transaction.rows("SELECT generation FROM state WHERE scrubbed < erasures")
+        return rows[0][0] if rows else None
 
-    def _wiped(self, erasures: int) -> bool:
+    def _wiped(self, generation: int) -> bool:
         """The write-ahead log has pages as they were, so it must be emptied first."""
         with self._writing() as db:
             db.commit()
@@ -199,7 +203,9 @@ class SQLite:
             if os.path.getsize(f"{self.path}-wal"):  # Some other program has written.
                 return False
             zero_unused_space(db, connections.file_at((self.path, os.stat(self.path).st_ino)))
-            db.execute("UPDATE state SET scrubbed = ?", [erasures])
+            # Either way the row changes. If more has been deleted meanwhile, that is still due.
+            done = "CASE generation WHEN ? THEN erasures ELSE scrubbed - 1 END"
+            db.execute(f"UPDATE state SET scrubbed = {done}", [generation])
         return True
 
     @contextmanager
@@ -208,6 +214,14 @@ class SQLite:
             raise StoreError(f"{self.path} has been removed.")
         with self.write(limits.LOCK_SECONDS) as transaction:
             yield transaction.db
+
+    def _remove_abandoned_restores(self) -> None:
+        import shutil
+
+        if folders := list(self.directory.glob(f"{RESTORING_PREFIX}*")):
+            with suppress(StoreBusy), self.lock("restore", 0):
+                for folder in folders:
+                    shutil.rmtree(folder, ignore_errors=True)
 
     def replaced(self) -> list["SQLite"]:
         paths = self.directory.glob(REPLACED_FILE.format("*"))

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from io import FileIO
 
+from voice_context._base import limits
 from voice_context._db.backend import INDEXED, WordIndex
 
 Writing = Callable[[], AbstractContextManager[sqlite3.Connection]]
 
 _ROWS_A_STEP = {"search_words": 2_000, "summary_words": 200}
 _ORDER_OF_WRITING = {"search_words": "seq", "summary_words": "row"}
-_OTHERS_TURN_SECONDS = 0.005
 # https://www.sqlite.org/fileformat.html#b_tree_pages. The first byte of any other page is zero.
 _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
 _LOCK_PAGE_AT = 2**30
@@ -47,7 +47,7 @@ def rebuild_in_steps(index: WordIndex, writing: Writing) -> None:
                 db.execute(f"DROP TABLE {index}")
                 db.execute(f"ALTER TABLE {fresh} RENAME TO {index}")
                 return
-        time.sleep(_OTHERS_TURN_SECONDS)
+        time.sleep(limits.OTHERS_TURN_SECONDS)
 
 
 def zero_unused_space(db: sqlite3.Connection, file: FileIO) -> None:

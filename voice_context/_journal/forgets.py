@@ -1,6 +1,7 @@
 """What was forgotten, as digests and times, so that no backup brings it back.
 
-A mark stands for one id, one session or everything, and covers records up to its time.
+A mark stands for one id, one session or everything, and covers records up to its time. Retention
+spares pinned notes, so the mark for everything does too, and such a note gets one of its own.
 """
 
 from collections.abc import Callable
@@ -51,7 +52,8 @@ def covered_by(marks: list[tuple[bytes, float]]) -> Callable[[Item | Turn | Even
             id = record.id
             session = record.session if isinstance(record, Turn) else record.fields.get("call")
         names = [_mark(kind, name) for kind, name in (("id", id), ("session", session)) if name]
-        names.append(_EVERYTHING)
+        if not (isinstance(record, Item) and record.is_pinned and record.status == "active"):
+            names.append(_EVERYTHING)
         return any(record.at.timestamp() < ends[n] + _ROUNDING for n in names if n in ends)
 
     return is_covered

@@ -135,10 +135,10 @@ class SearchIndex:
 
     def any_before(self, moment: datetime) -> bool:
         """Any record but a pinned note."""
-        pinned = "SELECT 1 FROM items WHERE id = d.record AND version = d.version AND shown"
+        pinned = "SELECT 1 FROM items WHERE id = d.record AND version = d.version"
         query = (
             f"SELECT 1 FROM search_documents AS d WHERE at < ? "
-            f"AND NOT EXISTS ({pinned} AND rank > ?) LIMIT 1"
+            f"AND NOT EXISTS ({pinned} AND status = 'active' AND rank > ?) LIMIT 1"
         )
         return bool(self._tx.rows(query, moment.timestamp(), PINNED_RANK))
 

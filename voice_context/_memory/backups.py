@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from voice_context._base import limits
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.files import read_file
 from voice_context._base.locate import JOURNAL_FILE
 from voice_context._base.records import Json
-from voice_context._db.sqlite import REPLACED_FILE, VANISHED, SQLite
+from voice_context._db.sqlite import REPLACED_FILE, RESTORING_PREFIX, VANISHED, SQLite
 from voice_context._journal.forgets import covered_by
 from voice_context._journal.journal import Journal
 from voice_context._memory.export_lines import FORMAT
@@ -83,7 +84,10 @@ def restore(memory: Memory, backup: Path, progress: Progress) -> Restored:
     if not backup.is_file() or (path.exists() and backup.samefile(path)):
         raise InputError(f"{backup} is not a backup file. Nothing was changed.")
     backend.make_directory()
-    with tempfile.TemporaryDirectory(dir=memory.directory, prefix=".restoring-") as folder:
+    with (
+        backend.lock("restore", limits.LOCK_SECONDS),
+        tempfile.TemporaryDirectory(dir=memory.directory, prefix=RESTORING_PREFIX) as folder,
+    ):
         new = Memory(Path(folder), replace(memory.settings, person=None), memory.clock)
         try:
             if (found := read_file(backup, len(_SQLITE))) and found.content.startswith(_SQLITE):
@@ -122,8 +126,8 @@ def _forget_again(old: Memory, new: Memory) -> int:
         turns = [*filter(is_covered, journal.turns.everything())] if marks else []
         items = [item for item, *_ in journal.items.everything() if is_covered(item)]
         entries = [event.seq for event in journal.events.without_record() if is_covered(event)]
-    # A mark also covers what was spared or has been imported since, which the journal still has.
-    kept = {(item.id, item.version) for item in items if item.is_pinned}
+    # A mark also covers what has been imported since, which the journal still has.
+    kept = set[tuple[str, int]]()
     with suppress(StoreError), old.store.snapshot() as journal:
         versions = journal.items.these_versions([(item.id, item.version) for item in items])
         kept = {(item.id, item.version) for item in versions}

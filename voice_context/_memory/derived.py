@@ -1,24 +1,30 @@
 """The one step that deletes records, and with them all that was made from them."""
 
+import logging
 import math
 import sys
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from voice_context._base import limits
-from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.errors import StoreDamaged
 from voice_context._base.records import Item, Turn
 from voice_context._base.times import from_epoch
 from voice_context._journal.journal import Journal
 from voice_context._journal.search import field_text
-from voice_context._journal.summaries import Node
 from voice_context._memory.memory import Memory
 from voice_context._memory.quoting import Blanker
 from voice_context._memory.store import Store
 
 _ASKED_BEFORE_SECONDS = 600  # Words can be in the log before the turn that has them is stored.
-_ENTRIES_A_STEP = 50
+_ENTRIES_A_STEP, _ROWS_A_STEP = 50, 500
+
+T = TypeVar("T")
+
+log = logging.getLogger("voice_context")
 
 
 class Doomed(NamedTuple):
@@ -39,72 +45,95 @@ Choose = Callable[[Journal], Doomed]
 """It only reads, and is asked more than once."""
 
 
-def delete_with_derived(
-    memory: Memory,
-    choose: Choose,
-    before: datetime | None = None,
-    timeout: float = limits.LOCK_SECONDS,
-) -> int:
-    """Returns how many records lost all or some of their versions. `scrub` must follow.
+def delete_with_derived(memory: Memory, choose: Choose, before: datetime | None = None) -> set[str]:
+    """Returns the ids that lost all or some of their versions. `scrub` must follow.
 
     Copies of the state file from `before` that time go too, whatever they hold.
     """
     store = memory.store
-    doomed = _delete(store, choose, timeout)
+    doomed = _delete(store, choose)
     if store.mirror:
         store.mirror.remove_copies(doomed.items, before)
-    for backend in store.backend.replaced():
-        try:
-            _delete(Store(backend, None, 1, memory.clock), choose, timeout)
-            backend.scrub()
-            backend.close()
-        except StoreBusy:
-            raise
-        except StoreError:  # It is damaged, so the words can be taken out in no other way.
-            backend.destroy()
     if doomed.turns:  # What the removed summaries covered besides is summarised anew.
         with store.snapshot() as journal:
             if journal.turns.last():
                 memory.talk_changed(sys.maxsize)
-    return len(doomed.ids)
+    return doomed.ids
 
 
-def _delete(store: Store, choose: Choose, timeout: float) -> Doomed:
-    """Writers wait for little of it: the log, which may be long, is gone through beforehand."""
+def in_replaced_journals(memory: Memory, choose: Choose, *, deletes: bool) -> set[str]:
+    """The ids that are chosen in the journals that `restore` has set aside."""
+    ids: set[str] = set()
+    for backend in memory.store.backend.replaced():
+        with closing(backend):
+            try:
+                with (store := Store(backend, None, 1, memory.clock)).snapshot() as journal:
+                    ids |= (doomed := choose(journal)).ids
+                if deletes and (doomed.ids or doomed.entries):
+                    _delete(store, choose)
+                if deletes:
+                    backend.scrub()
+            except StoreDamaged:
+                if deletes:
+                    log.warning(
+                        "%s was deleted: it is damaged, and may hold the words.", backend.name
+                    )
+                    backend.destroy()
+    return ids
+
+
+def _delete(store: Store, choose: Choose) -> Doomed:
+    """In steps, between which writers get their turn. The log is read without the lock."""
     store.catch_up()
     with store.snapshot() as journal:
         expected, read_to = choose(journal), journal.events.last_seq()
-        blanker = _blanker(journal, expected, journal.summaries.above(expected.turns))
+        blanker = _blanker(journal, expected)
         quoting = _quoting(journal, blanker, expected, store.clock())
-    for start in range(0, len(quoting), _ENTRIES_A_STEP):
-        with store.transaction(timeout) as journal:
-            _blank(journal, blanker, quoting[start : start + _ENTRIES_A_STEP])
+    _in_steps(store, quoting, _ENTRIES_A_STEP, lambda journal, seqs: _blank(journal, blanker, seqs))
+    # The newest stay for the last step, so that being cut short leaves something to ask for again.
+    oldest = sorted(expected.turns, key=lambda turn: turn.at)[:-_ROWS_A_STEP]
+    _in_steps(store, oldest, _ROWS_A_STEP, lambda journal, part: _remove(journal, Doomed(part, [])))
+    entries = expected.entries[:-_ROWS_A_STEP]
+    _in_steps(store, entries, _ROWS_A_STEP, lambda journal, seqs: journal.events.delete(seqs))
 
-    with store.publishing(timeout) as journal:
-        doomed = choose(journal)
-        summaries = journal.summaries.above(doomed.turns)
-        if (doomed.turns, doomed.items) != (expected.turns, expected.items):
-            blanker = _blanker(journal, doomed, summaries)
-            read_to = max(read_to - _ENTRIES_A_STEP, 0)  # An entry may have preceded its turn.
-        _blank(journal, blanker, _quoting(journal, blanker, doomed, store.clock(), read_to))
+    with store.publishing() as journal:
+        doomed, known = choose(journal), expected.ids
+        _blank(journal, blanker, _quoting(journal, blanker, expected, store.clock(), read_to))
+        if doomed.ids - known:  # Written meanwhile. An entry may have preceded its turn.
+            blanker, since = _blanker(journal, doomed), max(read_to - _ENTRIES_A_STEP, 0)
+            _blank(journal, blanker, _quoting(journal, blanker, doomed, store.clock(), since))
         doomed.finish(journal)
-        journal.summaries.delete(summaries)
-        journal.events.delete(list(doomed.entries))
-        journal.delete(doomed.turns, doomed.items)
+        _remove(journal, doomed)
         journal.drop_unused_passages()
         journal.revisions.drop_empty()
-        journal.state.start_generation()  # Caches, embeddings and engines start again.
-        journal.state.erasures += 1
         journal.changed |= bool(doomed.items)
-        if doomed.ids:
-            journal.events.add("forgotten", from_epoch(journal.now), {"records": len(doomed.ids)})
+        doomed = doomed._replace(turns=[*oldest, *doomed.turns])
+        if ids := doomed.ids:
+            journal.events.add("forgotten", from_epoch(journal.now), {"records": len(ids)})
     return doomed
 
 
-def _blanker(journal: Journal, doomed: Doomed, summaries: list[Node]) -> Blanker:
+def _in_steps(
+    store: Store, work: Sequence[T], size: int, step: Callable[[Journal, list[T]], None]
+) -> None:
+    for start in range(0, len(work), size):
+        with store.transaction() as journal:
+            step(journal, list(work[start : start + size]))
+        time.sleep(limits.OTHERS_TURN_SECONDS)
+
+
+def _remove(journal: Journal, doomed: Doomed) -> None:
+    journal.summaries.delete(journal.summaries.above(doomed.turns))
+    journal.events.delete(list(doomed.entries))
+    journal.delete(doomed.turns, doomed.items)
+    journal.state.start_generation()  # Caches, embeddings and engines start again.
+    journal.state.erasures += 1
+
+
+def _blanker(journal: Journal, doomed: Doomed) -> Blanker:
     said = [turn.text for turn in doomed.turns]
     # A model's summary may have the same thing in other words.
-    said += [node.text for node in summaries if node.is_by_a_model]
+    said += [node.text for node in journal.summaries.above(doomed.turns) if node.is_by_a_model]
     for item in doomed.items:
         said += [item.title, str(item.fields.get("summary", ""))]
         said.append(journal.items.text(item.id, item.version) or "")
@@ -112,7 +141,8 @@ def _blanker(journal: Journal, doomed: Doomed, summaries: list[Node]) -> Blanker
     others += {turn.speaker for turn in doomed.turns if turn.speaker}
     records: set[tuple[str, int | None]] = {(turn.id, None) for turn in doomed.turns}
     records |= {(item.id, item.version) for item in doomed.items}
-    return Blanker(said, others, journal.search.keys_of(records))
+    calls = {turn.session for turn in doomed.turns} | {i.fields.get("call") for i in doomed.items}
+    return Blanker(said, others, journal.search.keys_of(records), calls - {None})
 
 
 def _quoting(

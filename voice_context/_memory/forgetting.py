@@ -2,28 +2,30 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import takewhile
 
-from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.records import Item, Turn
 from voice_context._base.times import from_epoch
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import Selection, dumps, identity_of
-from voice_context._memory.derived import Choose, Doomed, delete_with_derived
+from voice_context._memory.derived import Choose, Doomed, delete_with_derived, in_replaced_journals
 from voice_context._memory.memory import Memory
 
 EVERYTHING = Selection(before=datetime(9999, 1, 1, tzinfo=UTC))
 
+_CORRECTED_WITHIN = timedelta(hours=1)  # An older note is a fact that has changed since.
 _ERASURE_SECONDS = 7 * 86_400  # Longer than any call.
 
 
 def count_selected(memory: Memory, selection: Selection) -> int:
     memory.store.catch_up()
+    choose = partial(_selected, selection)
     with memory.store.snapshot() as journal:
-        return len(_selected(selection, journal).ids)
+        ids = choose(journal).ids
+    return len(ids | in_replaced_journals(memory, choose, deletes=False))
 
 
 def forget(memory: Memory, selection: Selection) -> int:
@@ -44,10 +46,17 @@ def forget_these(
     return _for_good(memory, choose) if turns or items or entries else 0
 
 
-def expire(memory: Memory, before: datetime, timeout: float = limits.LOCK_SECONDS) -> None:
+def expire(memory: Memory, before: datetime) -> None:
     """All from before that time but pinned notes. `scrub` must follow."""
-    choose = partial(_selected, Selection(before=before), spares_pinned=True)
-    delete_with_derived(memory, choose, before, timeout)
+    delete_with_derived(memory, _expired(before), before)
+
+
+def expire_in_copies(memory: Memory, before: datetime) -> None:
+    in_replaced_journals(memory, _expired(before), deletes=True)
+
+
+def _expired(before: datetime) -> Choose:
+    return partial(_selected, Selection(before=before), spares_pinned=True)
 
 
 def erase(memory: Memory) -> int:
@@ -77,9 +86,9 @@ def erase(memory: Memory) -> int:
 
 def _for_good(memory: Memory, choose: Choose, before: datetime | None = None) -> int:
     memory.activity.flush()  # What is still queued afterwards is blanked unread.
-    count = delete_with_derived(memory, choose, before)
+    ids = delete_with_derived(memory, choose, before)
     memory.store.backend.scrub()
-    return count
+    return len(ids | in_replaced_journals(memory, choose, deletes=True))
 
 
 def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = False) -> Doomed:
@@ -103,6 +112,7 @@ def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = F
         journal.turns.withhold(session, 0, min(before, journal.now))
         if times := [*(turn.at for turn in turns), *(item.at for item in items), *entries.values()]:
             journal.forgets.add(max(times).timestamp(), session=session)
+        _mark_pinned(journal, items)
         if session is None:
             journal.state.trusted_at, journal.state.held_since = journal.now, None  # Confirmed.
             journal.agents.delete_before(before)
@@ -117,12 +127,19 @@ def _by_id(turns: list[Turn], items: list[Item]) -> Doomed:
         _reinstate_what_they_replaced(journal, items)
         for id, at in [(turn.id, turn.at) for turn in turns] + [(i.id, i.at) for i in items]:
             journal.forgets.add(at.timestamp(), id=id)
+        _mark_pinned(journal, items)
 
     return Doomed(turns, items, finish=finish)
 
 
+def _mark_pinned(journal: Journal, items: list[Item]) -> None:
+    """Beyond any time, so that no mark for everything takes its place."""
+    for note in (item for item in items if item.is_pinned):
+        journal.forgets.add(1e12, id=note.id)
+
+
 def _earlier_wordings(journal: Journal, versions: list[Item]) -> Iterator[Item]:
-    """Of a note: those that it replaced, as long as they had its words or came from its writer."""
+    """Of a note: those that it replaced, if they had its words or its writer had just made them."""
     if not versions or versions[0].type != "note":
         return
     first = min(versions, key=lambda each: each.version)
@@ -130,7 +147,8 @@ def _earlier_wordings(journal: Journal, versions: list[Item]) -> Iterator[Item]:
     def is_a_wording(note: Item) -> bool:
         texts = {identity_of("note", {"text": each.title}) for each in (note, first)}
         writers = {(each.source, each.fields.get("call")) for each in (note, first)}
-        return len(texts) == 1 or len(writers) == 1
+        is_corrected = first.at - note.at < _CORRECTED_WITHIN and note.is_pinned <= first.is_pinned
+        return len(texts) == 1 or (len(writers) == 1 and is_corrected)
 
     for note in takewhile(is_a_wording, journal.items.replaced_by(first)):
         yield from journal.items.versions(note.id, -1)

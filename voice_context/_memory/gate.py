@@ -118,7 +118,5 @@ class Gate:
 
         Raises `StoreError` while the journal has records that have expired.
         """
-        window, retention = self.memory.window(self), self.memory.store.retention
-        if retention and (why := retention.overdue):
-            raise StoreError(why)
-        return window
+        self.memory.refuse_if_overdue()
+        return self.memory.window(self)

@@ -67,6 +67,7 @@ class _Importer:
         self._events: Counter[bytes] | None = None
         self._unnamed: Counter[str] = Counter()
         self._said: Recent[str, list[tuple[str, str]]] = Recent()
+        self._last_ids: dict[str, str] = {}
         self._is_covered: Callable[[Item | Turn | Event], bool] | None = None
         """For one of our exports. Another file may be a corrected copy of what was forgotten."""
         self.new = self.blank = 0
@@ -151,7 +152,11 @@ class _Importer:
         line.text = self._memory.cleaner.turn(line.role, line.text, before.copy)
         self._said[line.session] = [*before, (line.role, line.text)][-limits.TURNS_IN_VIEW :]
         fields: dict[str, Any] = line.model_dump(exclude={"type", "id", "ts"})
-        turn = Turn(**fields, id=line.id or self._own_id(line), at=self._dated(line.ts))
+        id = line.id or ""
+        if line.ts is None and not OUR_ID.fullmatch(id):
+            # Undated, the same "yes" with the same number is told only by what came before it.
+            id = f"t-{value_digest([fields, self._last_ids.get(line.session)])[:14]}"
+        turn = Turn(**fields, id=id or self._own_id(line), at=self._dated(line.ts))
         known = journal.turns.get(turn.id)
         # Other programs number each conversation's turns from the start.
         is_foreign = not OUR_ID.fullmatch(turn.id)
@@ -160,6 +165,7 @@ class _Importer:
         ):
             turn = replace(turn, id=self._own_id(line))
             known = journal.turns.get(turn.id)
+        self._last_ids[line.session] = turn.id
         if known is None and not self._stays_forgotten(turn):
             journal.turns.add(turn)
             self.new += 1
@@ -190,4 +196,5 @@ def _is_anothers(journal: Journal, id: str, line: ItemLine) -> bool:
     if (known := journal.items.get(id)) is None:
         return journal.turns.get(id) is not None
     twin = journal.items.get(id, line.version)
-    return known.type != line.type or bool(twin and twin.fields != line.fields)
+    texts = {journal.items.text(id, line.version), line.text} - {None}
+    return known.type != line.type or bool(twin and (twin.fields != line.fields or len(texts) > 1))

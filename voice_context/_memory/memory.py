@@ -1,6 +1,7 @@
 """The parts that make one person's memory, and where it is kept."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,9 +44,28 @@ class Memory:
         """Another's in the same place, to look after it."""
         return Memory(self.root, replace(self.settings, person=person), self.clock)
 
-    def apply_retention(self, *, trusts_clock: bool = False) -> None:
+    def apply_retention(self) -> None:
+        """After a write. Never raises."""
         if self.store.retention:
-            self.store.retention.apply(trusts_clock=trusts_clock)
+            self.store.retention.after_a_write()
+
+    def refuse_if_overdue(self, *, for_a_model: bool = True) -> None:
+        """Raises `StoreError` while expired records cannot be erased.
+
+        If it is only that the clock is in doubt, a person may still look.
+        """
+        if retention := self.store.retention:
+            with suppress(StoreError), self.store.snapshot():
+                pass
+            if (why := retention.overdue) and (for_a_model or not retention.doubts_clock):
+                raise StoreError(why)
+
+    def tidy(self, *, trusts_clock: bool = False) -> None:
+        """Finish a deletion that was cut short, and erase all that has expired."""
+        if self.store.retention:
+            self.store.retention.sweep(trusts_clock=trusts_clock)
+        else:
+            self.store.backend.scrub()
 
     def talk_changed(self, turns: int) -> None:
         """So that whatever is made of talk, such as summaries, catches up with this many turns."""

@@ -2,6 +2,7 @@
 
 A text in the log is blanked if it is made of the forgotten sentences, or shares a run of words with
 them that no remaining record has. So a quotation of any other record stays, whatever it shares.
+A model's query is in its own words, which may be the same by chance, so it has a rule of its own.
 """
 
 import re
@@ -11,7 +12,7 @@ from typing import Any
 
 from voice_context._base.records import Event, Json
 from voice_context._journal.journal import Journal
-from voice_context._journal.search import Filters
+from voice_context._journal.search import SPEAKER, Filters
 from voice_context._language.english import STOP_WORDS
 from voice_context._language.words import is_unspaced, stem, words
 from voice_context._memory.activity import FORGOTTEN
@@ -19,6 +20,7 @@ from voice_context._memory.activity import FORGOTTEN
 Words = tuple[str, ...]
 
 _HOLDERS_READ, _MOST_HOLDERS, _WORDS_SOUGHT = 20, 2_000, 12
+_ROOT_CHARS = 6  # What follows is taken for an ending.
 _OUR_KEYS = frozenset(
     [
         "note",
@@ -39,6 +41,7 @@ _OUR_WORDING = (
     r"\b[A-Z][a-z]{2} \d\d? [A-Z][a-z]{2}(?: \d{4})?(?:,? (?:from )?\d\d:\d\d)?"
     r"|\b\d\d:\d\d\b(?= )|\b(?:user|assistant):|\(forgotten\)"
 )
+_SPEAKER = r"(?m)^((?:[\d:]+ )?(?:user|assistant) \()([^\n\"]*)(?=\)[^\"\n]*\")"
 _SENTENCE_END = r"[.!?](?:\s+|$)|[。！？…\n]| — "
 
 
@@ -51,17 +54,29 @@ def _sentences(text: str) -> list[Words]:
     return [*filter(None, map(_words, re.split(f"{_OUR_WORDING}|{_SENTENCE_END}", text)))]
 
 
+def _telling(text: str) -> Iterator[str]:
+    """Long words, numbers and names, which tell in any language what a text is about."""
+    names = " ".join(word for word in re.findall(r"(?<=\w )\w+", text) if word[0].isupper())
+    for word in (*_words(text), *(short_ones := _words(names))):
+        is_particular = len(word) > 3 or word.isdigit() or is_unspaced(word) or word in short_ones
+        if is_particular and word not in STOP_WORDS:
+            yield word
+
+
 class Blanker:
     """Use it before the records are deleted. It keeps its verdicts, so asking again is quick."""
 
-    def __init__(self, said: Sequence[str], others: Sequence[str], keys: set[int]) -> None:
+    def __init__(
+        self, said: Sequence[str], others: Sequence[str], keys: set[int], calls: set[Any]
+    ) -> None:
         """`others` are values that many records share, such as an action's kind. `keys` are the
-        forgotten documents' in the search index."""
+        forgotten documents' in the search index, and `calls` those that they come from."""
         stems = [tuple(map(stem, _words(text))) for text in (*said, *others)]
         self._stems = {each for text in stems for each in text}
         self._pairs = {pair for text in stems for pair in pairwise(text)}
         self._sentences = {each for text in said for each in _sentences(text)}
-        self._keys = keys
+        self._keys, self._calls = keys, calls
+        self._telling = {word[:_ROOT_CHARS] for text in (*said, *others) for word in _telling(text)}
         self._verdicts: dict[str, bool] = {}
         self._remaining: dict[Words, bool] = {}
         self._documents: dict[int, str] = {}
@@ -75,16 +90,20 @@ class Blanker:
             return FORGOTTEN if self._verdicts[text] else text
 
         def quotations(text: str) -> str:
+            text = re.sub(_SPEAKER, lambda found: f"{found[1]}{kept(found[2])}", text)
             return re.sub(r'"([^"\n]*)"', lambda found: f'"{kept(found[1])}"', text)
 
         data = event.data
         if event.kind == "injection":
             new = {"text": quotations(str(data.get("text")))}
         elif event.kind == "tool_call":
-            new = {
-                "arguments": _mapped(kept, data.get("arguments"), frozenset()),
-                "reply": _mapped(kept, data.get("reply"), _OUR_KEYS),
-            }
+            reply = _mapped(kept, data.get("reply"), _OUR_KEYS)
+            is_related = reply != data.get("reply") or data.get("session") in self._calls
+
+            def asked(query: str) -> str:
+                return FORGOTTEN if self._is_asked_by(journal, query, is_related) else query
+
+            new = {"arguments": _mapped(asked, data.get("arguments"), frozenset()), "reply": reply}
         else:  # An error may quote its input.
             message = str(data.get("message"))
             new = {"message": re.sub(r"""(?<=['"]).*(?=['"])""", lambda m: kept(m[0]), message)}
@@ -101,6 +120,18 @@ class Blanker:
             for run in self._runs(sentence)
         )
 
+    def _is_asked_by(self, journal: Journal, query: str, is_related: bool) -> bool:
+        """A `related` query was made in the forgotten text's call, or found it. For that, one
+        telling word will do. Any other must have no word of its own."""
+        content = [word for word in _words(query) if word not in STOP_WORDS]
+        if self._stems.issuperset(map(stem, content)) and self._is_quoted_by(journal, query):
+            return True
+        return is_related and any(
+            (word[:_ROOT_CHARS] in self._telling or (len(word) > 3 and stem(word) in self._stems))
+            and not self._remains(journal, (word,))
+            for word in content
+        )
+
     def _runs(self, sentence: Words) -> Iterator[Words]:
         """Those that the forgotten text has too, unless any two texts might share them."""
         stems, start = [*map(stem, sentence)], 0
@@ -114,7 +145,9 @@ class Blanker:
         if run not in self._remaining:
             sought = sorted(set(run), key=lambda word: (-len(word), word))[:_WORDS_SOUGHT]
             limit = min(_HOLDERS_READ + len(self._keys), _MOST_HOLDERS)
-            holders = journal.search.holding([[word] for word in sought], Filters(), limit)
+            holders = journal.search.holding(
+                [[word, SPEAKER + word] for word in sought], Filters(), limit
+            )
             keys = [key for key in holders if key not in self._keys][:_HOLDERS_READ]
             wanted = f" {' '.join(run)} "
             self._remaining[run] = any(wanted in self._document(journal, key) for key in keys)

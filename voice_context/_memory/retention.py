@@ -1,21 +1,20 @@
 """Applies `retention_days` to one person: before each read, after each write, and in a sweep."""
 
+import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
 
-from voice_context._base import limits
-from voice_context._base.background import fork_safe_lock
-from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.background import fork_safe_lock, unhurried
+from voice_context._base.errors import StoreError
 from voice_context._base.problems import Problem
 from voice_context._journal.journal import Journal
-from voice_context._memory.forgetting import expire
+from voice_context._memory.forgetting import expire, expire_in_copies
 from voice_context._memory.memory import Memory
 
 _DAY = 86_400
-_READERS_WAIT_SECONDS, _REST_SECONDS = 0.2, 1
+_PATIENCE_SECONDS = 2  # Of a reader or a writer. A long history then expires in the background.
 
 
 def with_retention(memory: Memory, days: float | None) -> Memory:
@@ -29,69 +28,83 @@ class Retention:
         self._memory, self.days, self._period = memory, days, timedelta(days=days)
         # Else a call that is expiring turn by turn would cost a deletion for each of them.
         self._lead = min(self._period / 1_000, timedelta(hours=1))
-        self._guard, self._thread, self._rests_until = fork_safe_lock(), 0, 0.0
+        self._guard, self._thread = fork_safe_lock(), 0
+        self._run: tuple[int, float, Future[bool]] | None = None
+        """In the background: its process, until when it is waited for, and its outcome."""
         self.overdue: str | None = None
-        """Why expired records are still there. A call is told nothing meanwhile."""
+        """Why expired records are still there. No model is given anything meanwhile."""
+        self.doubts_clock = False
 
     def is_due(self, journal: Journal) -> bool:
         if self._thread == threading.get_ident():
             return False  # These are the reads that the deletion itself makes.
         if not (is_due := journal.search.any_before(self._horizon())):
-            self.overdue = None
+            self.overdue, self.doubts_clock = None, False
         return is_due
 
-    def clear_for_a_reader(self) -> None:
-        """Never raises. It waits only briefly for a writer, and leaves the slow part for later."""
-        if time.monotonic() < self._rests_until:
-            return
-        try:
-            with self._alone(_REST_SECONDS):
-                if self._expired(_READERS_WAIT_SECONDS):
-                    self._memory.activity.later(self._memory.store.backend.scrub)
-        except StoreError as error:
-            self.overdue = f"expired records must be erased first. {error}"
-            self._rests_until = time.monotonic() + _REST_SECONDS
+    def clear(self) -> bool:
+        """Whether it has deleted anything by now. Never raises."""
+        run = found = self._run
+        if run is None or run[0] != os.getpid() or run[2].done():
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+            self._run = run = (os.getpid(), deadline, unhurried.submit(self._in_background))
+        if wait([run[2]], max(run[1] - time.monotonic(), 0)).done:
+            # One that was under way may have looked before this was due.
+            return run[2].result() or (run is found and self.clear())
+        self.overdue = "Expired records are being erased."
+        return False
 
-    def apply(self, *, trusts_clock: bool = False) -> None:
-        """Never raises."""
+    def after_a_write(self) -> None:
         with self._memory.activity.tolerating(Problem.RETENTION_HELD):
-            with self._alone(limits.LOCK_SECONDS):
-                has_deleted = self._expired(limits.LOCK_SECONDS, trusts_clock=trusts_clock)
-            if has_deleted:
+            if self._has_work() and self.clear():
                 self._memory.store.backend.scrub()
+
+    def sweep(self, *, trusts_clock: bool = False) -> None:
+        """All of it, however long that takes. Never raises."""
+        with self._memory.activity.tolerating(Problem.RETENTION_HELD):
+            self._deleted(trusts_clock=trusts_clock)
+            self._memory.store.backend.scrub()
+            if self._memory.store.backend.replaced() and (trusts_clock or not self._why_held()):
+                expire_in_copies(self._memory, self._horizon())
 
     def _horizon(self) -> datetime:
         return self._memory.clock() - self._period
 
-    @contextmanager
-    def _alone(self, timeout: float) -> Iterator[None]:
-        if not self._guard.acquire(timeout=timeout):
-            raise StoreBusy("That is under way.")
-        self._thread = threading.get_ident()
-        try:
-            yield
-        finally:
-            self._thread = 0
-            self._guard.release()
-
-    def _expired(self, timeout: float, *, trusts_clock: bool = False) -> bool:
-        """Whether it deleted anything."""
-        memory, horizon = self._memory, self._horizon()
-        with memory.store.snapshot() as journal:
+    def _has_work(self) -> bool:
+        with self._memory.store.backend.read() as tx:
+            journal, horizon = Journal(tx), self._horizon()
             is_log_due = journal.events.first_logged_at() < horizon.timestamp()
-            if not (is_log_due or journal.search.any_before(horizon)):
-                return False
-        if not trusts_clock and (why := self._why_held(timeout)):
-            self.overdue = why
-            memory.activity.report(Problem.RETENTION_HELD, why)
-            return False
-        expire(memory, horizon + self._lead, timeout)
-        self.overdue = None
-        return True
+            return is_log_due or journal.search.any_before(horizon)
 
-    def _why_held(self, timeout: float) -> str | None:
+    def _in_background(self) -> bool:
+        activity = self._memory.activity
+        with activity.tolerating(Problem.RETENTION_HELD):
+            if has_deleted := self._deleted():
+                activity.later(self.sweep)
+            return has_deleted
+        return False
+
+    def _deleted(self, *, trusts_clock: bool = False) -> bool:
+        with self._guard:
+            self._thread = threading.get_ident()
+            try:
+                if not self._has_work():
+                    return False
+                if why := None if trusts_clock else self._why_held():
+                    self._memory.activity.report(Problem.RETENTION_HELD, why)
+                else:
+                    expire(self._memory, self._horizon() + self._lead)
+                self.overdue, self.doubts_clock = why, bool(why)
+                return not why
+            except StoreError as error:
+                self.overdue = f"Expired records must be erased first. {error}"
+                raise
+            finally:
+                self._thread = 0
+
+    def _why_held(self) -> str | None:
         """A clock that has jumped would erase everything, so it must first keep to that date."""
-        with self._memory.store.transaction(timeout) as journal:
+        with self._memory.store.transaction() as journal:
             state = journal.state
             if (jump := journal.now - (state.trusted_at or 0)) <= _DAY:
                 return None
@@ -100,7 +113,7 @@ class Retention:
             if journal.now - state.held_since >= _DAY:
                 return None
         return (
-            f"retention is on hold for a day, as the clock is {jump / _DAY:.0f} days past its last "
+            f"Retention is on hold for a day, as the clock is {jump / _DAY:.0f} days past its last "
             "use. If the date is right and you cannot wait, run `voice-context forget --before "
             f"{self.days:g}d`, which also takes pinned notes."
         )

@@ -48,7 +48,7 @@ class Store:
             if not (retention and retention.is_due(journal)):
                 yield journal
                 return
-        retention.clear_for_a_reader()
+        retention.clear()
         with self.backend.read() as tx:
             yield Journal(tx)
 

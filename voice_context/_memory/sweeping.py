@@ -58,7 +58,7 @@ def _sweep(memory: Memory, stop: threading.Event, is_forced: bool) -> None:
     is_for_all = not any(memory.person) or days == _days_of_the_place(memory)
     turn = f"{memory.clock().timestamp() // _HOUR:.0f} {days} {is_for_all}"
     if memory.commons.mark("swept", turn, time.time() + _HOUR) or is_forced:
-        memory.apply_retention()
+        memory.tidy()
         trusts_clock = not any(memory.person) and _has_a_steady_clock(memory)
         for_each(partial(_expire, memory, days, is_for_all, trusts_clock), anonymous=False)
 
@@ -95,4 +95,4 @@ def _expire(
                 return
         days = max(days, theirs)
     with closing(with_retention(beside.of(person), days)) as memory:
-        memory.apply_retention(trusts_clock=trusts_clock)
+        memory.tidy(trusts_clock=trusts_clock)

@@ -174,6 +174,7 @@ class Compactor:
 
     def _run(self, timeout: float) -> int:
         memory, made, now = self._memory, 0, self._memory.now()
+        memory.refuse_if_overdue()
         with memory.store.snapshot() as journal:
             live = memory.activity.live_sessions(journal)
             due = sessions_to_cover(journal, live, now)

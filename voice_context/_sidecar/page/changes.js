@@ -7,7 +7,7 @@ import { flash } from "./notices.js";
 const FOR_GOOD = "Summaries of it and quotations in the log go too. This cannot be undone. A model in a live call keeps what it has already heard.";
 const ERASED = {
   draft: "Every version is erased, but not its file.",
-  note: "It is erased with its earlier wordings. If it replaced someone else's note, that one stands again.",
+  note: "It is erased with its earlier wordings. If it replaced another note, that one stands again.",
 };
 const source = "page";
 
