@@ -84,6 +84,29 @@ def test_a_random_card_number_in_random_parts_leaves_no_digit():
         assert errors(turns, stored(mask_turn, turns)) == (False, False), turns
 
 
+@pytest.mark.parametrize("report", ["[DTMF] «{}»", "DTMF: «{}»", "«{}»"])
+@pytest.mark.parametrize("between", [[], [("assistant", "Okay.")]])
+@pytest.mark.parametrize(
+    ("question", "digits"),
+    [
+        ("Please enter your PIN.", "9036"),
+        ("Enter your 4-digit PIN and press pound.", "4404"),
+        ("Enter your PIN, or press 0 for an agent.", "9000"),
+        ("Enter the one-time code.", "140918"),
+        ("Please key in your card number.", "4111111111111111"),
+    ],
+)
+def test_a_secret_keyed_digit_by_digit_goes_and_the_next_choice_stays(
+    question, digits, report, between
+):
+    turns = [("assistant", question)]
+    for digit in digits:
+        turns += [("user", report.format(digit)), *between]
+    turns += [("assistant", "Press 1 for billing."), ("user", MARKS.sub("", report.format(1)))]
+    kept = stored(mask_turn, turns)
+    assert errors(turns, kept) == (False, False), kept
+
+
 def test_masking_again_changes_nothing():
     rng = random.Random(0)
     texts = [MARKS.sub("", text).split() for turns in TUNING for _, text in turns]

@@ -41,6 +41,13 @@ _VAGUE = r"""(?:an?|the|this|that|my|your|his|her|our|their|its?|is|and|or|of|wi
     |u+[hm]+|ok|okay|yes|yeah|no|so|sure|sorry|please|oh|wait|actually|charge|pay|try|take
     |those|these|two|three|four|five|six|seven|eight|nine)"""
 _SENT = r"(?:sent|texted|emailed|messaged|received|got|text|sms|e-?mail|app|phone)\b"
+# The noun comes first in these, so the word before it does not name it: "votre code secret".
+_ROMANCE_CODE = r"""c[oó]d(?:e|igo|ice)
+    \ (?:pin|otp|secret\w?|segreto|confiden[tc]i[ae]l|d[ei]\ (?:v[eé]rifica\w*|acces+o)|d'accès)"""
+_ROMANCE_CVV = r"c[oó]di(?:go|ce)\ d[ei]\ (?:seguridad|segurança|sicurezza)|code\ de\ sécurité"
+# By itself "tan" is a colour, a surname and a Spanish adverb.
+_TAN = r"""(?:(?:die|der|m?eine|ihre)\ |m|(?:sms|push|photo|chip)-?)tan(?:-?nummer)?
+    |tan(?:-?nummer|(?=\ (?:ist|lautet)\b))"""
 # At one place the first kind that fits wins, so "card number" is never just "<word> number".
 _SPACED = {
     Kind.CVV: rf"""(?:cv[vcn]2?|csc|card\ (?:verification|security)(?:\ value)?){_NUMBER}
@@ -48,8 +55,7 @@ _SPACED = {
         |(?:(?:last\ )?(?:three|3|four|4)[ -])?(?:digits?|numbers?|code)(?:\ \w{{1,12}}){{0,3}}?
             \ (?:back|reverse|signature)(?<!\bme\ back)(?<!\bit\ back)
         |back\ of\ (?:the|your|my)\ card|(?<!first\ )(?<!next\ )(?:three|3)[ -]digits?{_NUMBER}
-        |c[oó]di(?:go|ce)\ d[ei]\ (?:seguridad|segurança|sicurezza)|code\ de\ sécurité
-        |sicherheitscode|beveiligingscode""",
+        |{_ROMANCE_CVV}|sicherheitscode|beveiligingscode""",
     Kind.CODE: rf"""(?:[mt]?pin|t?otp|2fa|mfa|puk|pass\ ?code|authenticator){_NUMBER}
         |(?:door|gate|alarm|access|entry|lock(?:box)?|unlock|safe|secret|verification|log-?in|sms
             |sign-in|auth(?:entication)?|activation|recovery|backup|reset|one[ -]time|two[ -]factor
@@ -58,7 +64,7 @@ _SPACED = {
         |code(?=(?:\ [\w']{{1,12}}){{0,4}}?\ {_SENT})
         |(?:sent|texted)(?:\ you|\ me)?\ (?:a|the)\ code
         |pin-?[ck]od\w*|geheim(?:zahl|nummer)|(?:bestätigungs|einmal|sms-|verificatie)code
-        |c[oó]d(?:e|igo|ice)\ (?:pin|otp|secret\w?|confidentiel|d[ei]\ (?:v[eé]rifica\w*|acces+o))
+        |{_ROMANCE_CODE}|{_TAN}
         |пин(?:-?код\w*)?|код\w{{0,2}}\ (?:из\ (?:смс|sms)|подтверждения)""",
     Kind.SSN: _SSN + _NUMBER,
     Kind.PASSWORD: r"""pass\ ?(?:word|phrase)|(?:memorable|secret)\ word|(?:pass|kenn)wort
@@ -68,7 +74,8 @@ _SPACED = {
         |\w{{0,10}}(?:karten|kaart|card)nummer|kreditkarte""",
     Kind.IDENTIFIER: rf"""(?:library|loyalty|member(?:ship)?|rewards?|sim|id|insurance)
             \ card{_NUMBER}
-        |(?!{_VAGUE}\ )[^\W\d]{{2,20}}+\ (?:numbers?|num|no(?=\.?\ ?(?:is|$|[:\#?]))|id|code|\#)
+        |(?!{_VAGUE}\ )[^\W\d]{{2,20}}+\ (?!(?:{_ROMANCE_CODE}|{_ROMANCE_CVV})\b)
+            (?:numbers?|num|no(?=\.?\ ?(?:is|$|[:\#?]))|id|code|\#)
         |tracking|reference|ref|serial|imei|id|sku|{"|".join(THINGS)}
         |[^\W\d]{{3,24}}(?:nummer|numret)
         |(?:n[uú]m[eé]ro|numer|номер|c[oó]di(?:go|ce)|code(?=\ d))\ (?:(?:d[eiuoa]l?|la|s[ue]a?

@@ -33,6 +33,7 @@ class Topic(NamedTuple):
     answered: bool = False
     parts: tuple[str, ...] = ()  # The digits that ended the speaker's last turns.
     known: frozenset[str] = frozenset()  # Numbers that were stored as harmless.
+    choices: frozenset[str] = frozenset()  # The keys of a menu that waits for its answer.
 
 
 _CUES = ("pin", "code", "otp", "cvv", "cvc", "ssn", "social")
@@ -48,6 +49,9 @@ _ANSWER_LENGTHS = _LENGTHS | {Kind.CODE: range(2, 9), Kind.CVV: range(3, 9), Kin
 _SAID_OF_SOMETHING = r"""\b(?:my|your|our|the|his|her|their)
     \ (?!(?:new\ |old\ )?(?:one|code|digits|number|rest|answer|other|last|next|first)\b)
     (?:\w{1,20}\ ){0,2}\w{1,20}(?:\ is|\ was|'s)\W*$"""
+
+_BEFORE_A_VERB = r"(?:^|[.!?]|\b(?:please|you|just))\ ?$"
+_PINNED_WHERE = r"\ (?:to|onto|on|at)\ (?:the|my|your|our|this|that)\ (?!key|phone|card|account)"
 
 
 def _shields(name: str, between: str) -> bool:
@@ -73,7 +77,10 @@ def _links(name: re.Match[str], number: Number) -> bool:
         if name[0] != "pin" or number.after_capitals or between.strip() or closes_clause:
             return True
         # Also a verb and a mark on a map: "pin 2024 results".
-        owned = name.string[: name.start()].endswith(("my ", "your ", "the ", "new "))
+        lead = name.string[: name.start()]
+        if compiled(_BEFORE_A_VERB).search(lead) and compiled(_PINNED_WHERE).match(number.after):
+            return False
+        owned = lead.endswith(("my ", "your ", "the ", "new "))
         return owned or words_of(number.after)[0] in ORDINARY
     if len(content) > 6 or compiled(SENTENCE_END).search(between):
         return False

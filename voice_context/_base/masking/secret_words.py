@@ -23,6 +23,8 @@ _MIXED = r"""(?<![!-~])["'(]?(?!\d+[a-z]{1,4}\b|\[masked)(?=[!-~]{0,40}?\d)(?=[!
     (?P<value>[\w!@\#$%^&*+=-]{5,64}+(?:\.\w[\w!@\#$%^&*+=-]{0,40}+){0,3}+)(?![\w/])"""
 _PIECE = r"""[^\s,;"“”]+"""
 _SAYS_IT_AGAIN = COPULAS | {"meant", "mean", "heard", "said", "try"}
+# These make a sentence of the word before them: "Afraid not", "Nice try", "Drop it".
+_ENDS_A_PHRASE = r"\ (?:not|no|non|it|that|this|you|me|so|now|try)\b(?!'s|\ is)"
 
 
 def _mask_mixed(text: str, topic: Callable[[], Topic]) -> str:
@@ -72,8 +74,16 @@ def _mask_plain(role: str, text: str, topic: Callable[[], Topic]) -> str:
     set_apart |= bool(lead_words) and lead_words[-1] in ("it", "yes", "yeah", "sure", "ok", "okay")
     if not (introduced or set_apart) or content_words(plain(text[end:])):
         return text
+    said = text[start:end]
+    if len(said) == 1 and said.isdecimal():
+        return text  # `mask_key_press` has decided, knowing the menu.
+    if not any(map(str.isdigit, said)):
+        # In a script without case the sentence's small words are not known, and passwords are rare.
+        caseless = said.lower() == said.upper()
+        if caseless or (not introduced and compiled(_ENDS_A_PHRASE).match(plain(text[end:]))):
+            return text
     asked = topic()
-    if asked.kind is not Kind.PASSWORD or names_in(plain(text[start:end])):
+    if asked.kind is not Kind.PASSWORD or names_in(plain(said)):
         return text
     if asked.answered:
         is_password = introduced and bool(compiled(SAME_VALUE).search(plain(text)))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from voice_context._base.masking.digit_runs import MASK, compiled, digit_runs
+from voice_context._base.masking.key_presses import mask_key_press, menu_choices
 from voice_context._base.masking.number_names import THINGS, Kind, names_in, subject
 from voice_context._base.masking.number_shapes import SENTENCE_END
 from voice_context._base.masking.secret_numbers import Topic, mask_numbers
@@ -95,10 +96,12 @@ def _parts(role: str, turns: Sequence[tuple[str, str]]) -> tuple[str, ...]:
 def _topic_of(role: str, stored: Sequence[tuple[str, str]]) -> Topic:
     turns = [(speaker, plain(text[-_TAIL_CHARS:])) for speaker, text in stored]
     topic = Topic()
+    choices: set[str] = set()
     for speaker, text in turns:
         topic = _after_turn(topic, speaker, text)
+        choices = set() if speaker == "user" else choices | menu_choices(text)
     known = frozenset(run.digits for _, text in turns for run in digit_runs(text))
-    return topic._replace(parts=_parts(role, turns), known=known)
+    return topic._replace(parts=_parts(role, turns), known=known, choices=frozenset(choices))
 
 
 def mask_turn(role: str, text: str, before: Callable[[], Sequence[tuple[str, str]]]) -> str:
@@ -108,6 +111,7 @@ def mask_turn(role: str, text: str, before: Callable[[], Sequence[tuple[str, str
     once, and only for a text with a number in it or one that could be a password.
     """
     topic = cache(lambda: _topic_of(role, before()))
+    text = mask_key_press(text, topic)
     # A new mask changes what the words beside it are read with, so go on until none is added.
     for _ in range(_MOST_PASSES):
         masked = mask_words(role, mask_named_values(mask_numbers(mask_keys(text), topic)), topic)

@@ -16,6 +16,7 @@ PADDING = COPULAS | _set("""it that this here there i 'm 'll 've 'd you me my th
     must might now still again and then but of course mean meant said say says heard have got make
     try use read reads back entered pressed typed keyed dtmf keypad input digits digit user caller
     number code pound hash star correct confirm huh mhm go ahead rest next last followed by
+    absolutely certainly definitely surely obviously honestly unfortunately really
     ja nein also die der das bitte sí si claro el pues bueno oui non c le alors sim não o certo
     да нет です はい ええと えっと 嗯 네 입니다""")
 REQUESTS = _set("""what whats enter type key say tell give read provide need require confirm state
@@ -33,6 +34,9 @@ ORDINARY = (PADDING | REQUESTS | PREPOSITIONS) | _set("""an we he she they your 
     hello hi hey bye goodbye pardon unknown unsure dunno nah done ready good great cool perfect
     wrong incorrect expired locked minute checking looking later mind nevermind
     private secret confidential somewhere down my password passphrase
+    seriously hardly way chance rather prefer refuse refused decline declined denied negative
+    personal uncomfortable inappropriate unsafe suspicious scam sounds seems whatever excuse
+    niemals keinen kein nunca jamás ni que jamais hors nee nooit никогда
     ich nicht keine vergessen danke lo sé gracias olvidé je pas merci oublié esqueci не забыл""")
 
 PAYING = r"\b(?:pay|paid|charg|use\b)"
@@ -40,7 +44,7 @@ PAYING = r"\b(?:pay|paid|charg|use\b)"
 SAME_VALUE = r"""\b(?:again|once\ more|one\ more\ time|repeat|re-?enter|retry|sorry|meant?|actually
     |wait|rather|correction|wrong|incorrect|invalid|match|didn't|'s\ not|try|heard|said|first
     |correct|right\?|no(?=[,\ ]*(?:$|\d|it\b|no\b|\[))
-    |go\ (?:on|ahead)|carry\ on|keep\ going|continue|next|rest
+    |go\ (?:on|ahead)|carry\ on|keep\ going|continue|next|rest|at\ a\ time|digit\ by\ digit
     |remaining|ready|what\ (?:is|was|does)\ (?:it|that)|what's\ that
     |(?:read|enter|type|say|tell|give|key|confirm|spell|have|get|got|see|need)
         \ (?:me\ )?(?:it|that|them)
