@@ -7,6 +7,7 @@ import os
 import queue
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -14,7 +15,10 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
+from tests.helpers.cli import run
 from tests.helpers.files import everything_on_disk
 from tests.helpers.sidecar import PATIENCE_SECONDS, in_process
 from tests.helpers.standins.openai import Call, script
@@ -25,6 +29,7 @@ from voice_context._api.coding_agent import AgentMemory
 from voice_context._base.problems import Problem
 from voice_context._memory.gate import Gate
 from voice_context._recall.semantic import Semantic
+from voice_context._sidecar.relay.door import RelayOptions
 
 FLAGS = [
     "--disable-gpu",
@@ -578,3 +583,23 @@ def test_the_demo_plays_into_the_page_and_leaves_nothing(tab, tmp_path):
             demo.terminate()
     assert demo.returncode == 0
     assert list(tmp_path.iterdir()) == []
+
+
+def test_without_solo_the_page_says_why_a_call_is_missing_and_opens_a_named_person(tab, state):
+    with VoiceContext(state, person="a&b") as theirs:
+        theirs.set_pending("Collect the insulin")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        closed = f"http://127.0.0.1:{free.getsockname()[1]}"
+    relaying = RelayOptions(upstreams={"openai": closed, "gemini": closed})
+    with VoiceContext(state) as own, serving(own, relaying=relaying) as sidecar:
+        tab.goto(sidecar.url)
+        with pytest.raises(InvalidStatus, match="502"):
+            connect(f"{sidecar.openai_url}/realtime", proxy=None)
+        expect(tab.locator("#timeline")).to_contain_text(re.compile(r"--solo.*--anyone"))
+        expect(tab.locator("#sessions")).to_have_attribute("data-empty", re.compile("names nobody"))
+
+        token = run("token", "--anyone", "--grant", "read", "--dir", state).stdout.strip()
+        tab.goto(f"{sidecar.url.partition('?')[0]}?token={token}&person=a%26b")
+        tab.reload()
+        expect(tab.locator("#action")).to_contain_text("insulin")
+        expect(tab.locator("#whose")).to_have_text("Memory of a&b")

@@ -48,7 +48,7 @@ class Tools:
 
 
 class Injector:
-    """What to tell the model, and when. Its methods never raise, and never wait for a writer.
+    """What to tell the model, and when. Its methods never raise, and wait only for retention.
 
     It gives nothing for a guest, after the session has closed, while the context is paused, or
     when the person has been silent for `idle_seconds`.
