@@ -27,6 +27,7 @@ class Postgres:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self._options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
+        self._options += " -c max_connections=600"  # A test's pool outlasts it by a minute.
         self._run("initdb", "-U", "admin", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         self.start()
         self.as_admin(f"CREATE ROLE voice LOGIN PASSWORD '{PASSWORD}'")

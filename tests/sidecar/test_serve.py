@@ -165,7 +165,10 @@ def test_the_service_examples_run_the_same_command():
     unit = (ROOT / "examples/service/voice-context.service").read_text()
     start = next(line for line in unit.splitlines() if line.startswith("ExecStart="))
     for program, *arguments, _ in (plist["ProgramArguments"], start.split()):
-        assert (os.path.basename(program), arguments) == ("voice-context", ["serve", "--dir"])
+        assert (os.path.basename(program), arguments) == (
+            "voice-context",
+            ["serve", "--solo", "--dir"],
+        )
 
 
 def test_the_manual_lists_every_method():
