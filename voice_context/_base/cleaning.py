@@ -18,9 +18,9 @@ from voice_context._base.masking.secrets import (
 from voice_context._base.text import checked, storable
 
 CUT_CUE = f"\n… Only the first {limits.KEPT_TEXT_CHARS:,} characters were kept."
-# Masked, two that looked like cards would become one.
-_IDS = frozenset(["id", "session", "call", "record", "digest"])
 _LABELS = frozenset(["task_id", "speaker"])  # Often ids too, so their numbers stay.
+# Masked, two that looked like cards would become one.
+_IDS = _LABELS | {"id", "session", "call", "record", "digest"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Cleaner:
         if value is None:
             return None
         text = checked(name, value, limit)
-        return self._id(name, text).strip() if name in _IDS | _LABELS else self.cleaned(text)
+        return self._id(name, text).strip() if name in _IDS else self.cleaned(text)
 
     def required(self, name: str, value: object, limit: int = limits.FIELD_CHARS) -> str:
         if text := self.optional(name, value, limit):
@@ -64,8 +64,7 @@ class Cleaner:
 
     def json(self, value: Any, depth: int = 0) -> Any:
         """Any parsed JSON, masked and reduced to what every JSON library can write."""
-        if depth > limits.NESTING:
-            raise InputError(f"it is nested deeper than {limits.NESTING} levels")
+        _check_depth(depth)
         match value:
             case str():
                 return self.masked(storable(value))
@@ -84,14 +83,17 @@ class Cleaner:
                 return value
         return self.json(str(value))
 
-    def record(self, data: dict[str, Any]) -> dict[str, Any]:
+    def record(self, data: dict[str, Any], depth: int = -limits.NESTING) -> dict[str, Any]:
         """One of our own, such as a log entry or a line of an export. Its ids stay as they are."""
-        cleaned: dict[str, Any] = self.json(data, -limits.NESTING)
+        cleaned: dict[str, Any] = {}
         for key, value in data.items():
-            if key in _IDS | _LABELS and isinstance(value, str):
+            _check_depth(depth + 1)
+            if key in _IDS and isinstance(value, str):
                 cleaned[key] = self._id(key, storable(value))
             elif key in ("data", "fields") and isinstance(value, dict):
-                cleaned[key] = self.record(value)
+                cleaned[key] = self.record(value, depth + 1)
+            else:
+                cleaned |= self.json({key: value}, depth)
         return cleaned
 
     def _id(self, name: str, text: str) -> str:
@@ -101,3 +103,8 @@ class Cleaner:
     def _under(self, key: str, value: Any, depth: int) -> Any:
         secret = self.mask_secrets and value and isinstance(value, str) and names_a_secret(key)
         return MASK if secret else self.json(value, depth)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > limits.NESTING:
+        raise InputError(f"it is nested deeper than {limits.NESTING} levels")
