@@ -1,7 +1,7 @@
 """What our shells, and no program, ask of a context, such as checking and moving history."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -31,9 +31,7 @@ from voice_context._voice.toolbox import Toolbox
 
 if TYPE_CHECKING:
     from voice_context._memory.backups import Restored
-    from voice_context._memory.importing import Imported
-
-Progress = Callable[[int, int], None]
+    from voice_context._memory.importing import Imported, Progress
 
 
 @dataclass(frozen=True)
@@ -140,13 +138,13 @@ def export_lines(context: VoiceContext, replaces: Path | None = None) -> Iterato
     return backups.export(parts_of(context).memory, replaces)
 
 
-def import_from(context: VoiceContext, path: Path, progress: Progress) -> "Imported":
+def import_from(context: VoiceContext, path: Path, progress: "Progress") -> "Imported":
     from voice_context._memory.importing import import_file
 
     return import_file(parts_of(context).memory, path, progress)
 
 
-def restore_from(context: VoiceContext, path: Path, progress: Progress) -> "Restored":
+def restore_from(context: VoiceContext, path: Path, progress: "Progress") -> "Restored":
     from voice_context._memory import backups
 
     return backups.restore(parts_of(context).memory, path, progress)

@@ -1,7 +1,6 @@
 """The parts that make one person's memory, and where it is kept."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -55,8 +54,7 @@ class Memory:
         If it is only that the clock is in doubt, a person may still look.
         """
         if retention := self.store.retention:
-            with suppress(StoreError), self.store.snapshot():
-                pass
+            self.store.erase_expired()
             if (why := retention.overdue) and (for_a_model or not retention.doubts_clock):
                 raise StoreError(why)
 

@@ -52,6 +52,12 @@ class Store:
         with self.backend.read() as tx:
             yield Journal(tx)
 
+    def erase_expired(self) -> None:
+        """As each snapshot does first. Never raises."""
+        if self.retention:
+            with suppress(StoreError), self.snapshot():
+                pass
+
     @contextmanager
     def transaction(self, timeout: float = limits.LOCK_SECONDS) -> Iterator[Journal]:
         """For what the window does not show, such as turns."""
@@ -119,9 +125,7 @@ class Store:
 
     def window(self) -> Window:
         """The current state, with any unadopted edit merged in memory. Never raises."""
-        if self.retention:
-            with suppress(StoreError), self.snapshot():  # What is cached may have expired since.
-                pass
+        self.erase_expired()  # What is cached may have expired since.
         # The file comes first: the journal then knows any revision that it can be.
         found = self.mirror.read() if self.mirror else None
         cached_key, window = self._cached

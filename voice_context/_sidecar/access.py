@@ -44,6 +44,11 @@ class Caller:
     is_nobody: bool
     """Whether their calls are anonymous."""
 
+    @property
+    def has_no_memory(self) -> bool:
+        """A backend that has named nobody."""
+        return self.claims.is_for_anyone and self.person is None
+
 
 class Access:
     """Each check says who is calling, or raises `TurnedAway`."""

@@ -43,16 +43,17 @@ class People:
         """
         own, person = parts_of(self._own), caller.person
         zone = None if caller.timezone is None or why_no_zone(caller.timezone) else caller.timezone
-        is_a_backends = person is None and caller.claims.is_for_anyone
+        is_a_backends = caller.has_no_memory
         if person is None and zone is None and not is_a_backends:
             yield self._own
             return
         if person and use and self._shares[person, use] >= EACH:
             raise TurnedAway(429, f"This person already has {EACH} {use}. End one first.")
-        if (
-            key := (person, str(zone) if zone else own.settings.timezone, is_a_backends)
-        ) not in self._open:
-            settings = replace(own.settings, person=person or own.settings.person, timezone=key[1])
+        timezone = str(zone) if zone else own.settings.timezone
+        if (key := (person, timezone, is_a_backends)) not in self._open:
+            settings = replace(
+                own.settings, person=person or own.settings.person, timezone=timezone
+            )
             self._open[key] = ContextOf(
                 replace(own, settings=settings, is_a_backends=is_a_backends)
             )

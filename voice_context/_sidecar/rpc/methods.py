@@ -92,7 +92,6 @@ class Client:
     ) -> None:
         self.context, self._caller = context, caller
         self._may_write = caller.claims.grant == "write"
-        self._has_no_memory = caller.claims.is_for_anyone and caller.person is None
         self._calls, self._relaying = calls, relaying
         self._sessions: dict[str, tuple[Call, ExitStack]] = {}
 
@@ -104,13 +103,13 @@ class Client:
         if method.grant == "write" and not self._may_write:
             raise RpcError(Code.FORBIDDEN, f"{request.method} needs the write token.")
         params = request.params or {}
-        if self._has_no_memory and not _needs_no_memory(method, request.method, params):
+        if self._caller.has_no_memory and not _needs_no_memory(method, request.method, params):
             raise RpcError(Code.FORBIDDEN, _NAME_SOMEONE)
         subject: object = self.context if method.of == "context" else self
         if method.of == "call" and isinstance(params, dict):
             params = dict(params)
             # What comes late for an anonymous call must not land in this connection's memory.
-            is_anonymous = params.pop("anonymous", False) or self._has_no_memory
+            is_anonymous = params.pop("anonymous", False) or self._caller.has_no_memory
             may_be_over = method.order == "writes" and not is_anonymous
             subject = self._call(params.pop("session", None), may_be_over=may_be_over)
         given = checked_arguments(method.function, params)
@@ -176,7 +175,7 @@ class Client:
         session = None if session is None else checked_label("session", session)
         if session in self._sessions:
             raise InputError("That session is already open. Close it, or choose another id.")
-        if anonymous := owner and (anonymous or self._has_no_memory):
+        if anonymous := owner and (anonymous or self._caller.has_no_memory):
             # Else it could open someone else's by its id.
             if not self._may_write or self._caller.claims.person:
                 why = "An anonymous call needs the sidecar's write token, or one for anyone."
