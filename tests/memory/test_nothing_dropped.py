@@ -121,6 +121,15 @@ def test_items_with_the_same_id_from_two_programs(ctx, state):
     assert "3 records" in import_(state, records) and "0 records" in import_(state, records)
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_item_never_becomes_a_version_of_another_type(ctx, state, version):
+    draft = ctx.add_draft("Letter")
+    note = [{"type": "note", "id": draft.id, "version": version, "text": "Keeps bees"}]
+    assert "1 record" in import_(state, note) and "0 records" in import_(state, note)
+    assert [each["name"] for each in ctx.recent_context()["active_drafts"]] == ["Letter"]
+    assert [hit.type for hit in ctx.search("bees")] == ["note"]
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_of_turns(ctx, state, indent):
     turns = [{"role": "user", "content": "Yes"}, {"role": "assistant", "text": " "}] * 2

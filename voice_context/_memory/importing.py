@@ -117,7 +117,7 @@ class _Importer:
 
     def _item(self, journal: Journal, line: ItemLine) -> None:
         id = line.id or self._own_id(line)
-        if not OUR_ID.fullmatch(id) and _is_anothers(journal, id, line):
+        if _is_anothers(journal, id, line):
             id = self._own_id(line)
         if (known := journal.items.get(id)) and known.version >= line.version:
             # A journal that started again from the state file has the item, but not its text.
@@ -193,8 +193,12 @@ def _is_same(known: Turn, turn: Turn, line: TurnLine) -> bool:
 
 
 def _is_anothers(journal: Journal, id: str, line: ItemLine) -> bool:
-    if (known := journal.items.get(id)) is None:
+    if (known := journal.items.get(id)) and known.type != line.type:
+        return True
+    if OUR_ID.fullmatch(id):
+        return False
+    if known is None:
         return journal.turns.get(id) is not None
     twin = journal.items.get(id, line.version)
     texts = {journal.items.text(id, line.version), line.text} - {None}
-    return known.type != line.type or bool(twin and (twin.fields != line.fields or len(texts) > 1))
+    return bool(twin and (twin.fields != line.fields or len(texts) > 1))
