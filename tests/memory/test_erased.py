@@ -478,6 +478,20 @@ def test_it_expires_during_a_call(place):
         assert WORD not in brief(call)
 
 
+def test_the_log_expires_behind_any_number_of_pinned_notes(place):
+    place.clock.advance(days=-45)
+    with place.open() as ctx:
+        for n in range(210):
+            ctx.add_note(f"Order {n} goes to the side door", pinned=True)
+        with ctx.session() as call:
+            call.tools.call("recent_context", {"about": WORD})
+    place.clock.advance(days=45)
+    assert WORD in place.raw()
+    with place.open(retention_days=30) as ctx:
+        ctx.add_note("Keeps bees")
+    assert WORD not in place.raw() and "order 209" in place.raw()
+
+
 def test_nothing_is_sent_while_it_cannot_be_erased(state, clock, monkeypatch):
     monkeypatch.setattr("voice_context._memory.retention._PATIENCE_SECONDS", 0.1)
     place = Place(state, clock, None)

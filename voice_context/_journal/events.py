@@ -1,6 +1,5 @@
 """The log of all that happened, which conversations are live, and what agents are doing."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -107,11 +106,14 @@ class Events:
     def count_without_record(self) -> int:
         return int(self._tx.rows("SELECT count(*) FROM events WHERE record IS NULL")[0][0])
 
-    def first_logged_at(self) -> float:
-        """The oldest time among the first entries. They are nearly in order, and not indexed."""
-        first = "SELECT at, record FROM events ORDER BY seq LIMIT 200"
-        [(at,)] = self._tx.rows(f"SELECT min(at) FROM ({first}) e WHERE record IS NULL")
-        return math.inf if at is None else float(at)
+    def any_logged_before(self, time: datetime) -> bool:
+        """Among the first entries: they are nearly in order, and not indexed.
+
+        Older ones about records do not count towards those, since pinned notes keep theirs.
+        """
+        at = time.timestamp()
+        first = "SELECT at FROM events WHERE record IS NULL OR at >= ? ORDER BY seq LIMIT 200"
+        return bool(self._tx.rows(f"SELECT 1 FROM ({first}) e WHERE at < ? LIMIT 1", at, at))
 
     def last_at(self) -> float:
         return float(

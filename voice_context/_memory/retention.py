@@ -73,8 +73,7 @@ class Retention:
     def _has_work(self) -> bool:
         with self._memory.store.backend.read() as tx:
             journal, horizon = Journal(tx), self._horizon()
-            is_log_due = journal.events.first_logged_at() < horizon.timestamp()
-            return is_log_due or journal.search.any_before(horizon)
+            return journal.search.any_before(horizon) or journal.events.any_logged_before(horizon)
 
     def _in_background(self) -> bool:
         activity = self._memory.activity
