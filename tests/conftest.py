@@ -1,10 +1,14 @@
+import json
 import os
+import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import settings
 
+from tests.helpers.place import Place
 from tests.helpers.postgres import Postgres, programs
 from voice_context import VoiceContext
 
@@ -66,7 +70,36 @@ def state(tmp_path):
     return tmp_path / "state"
 
 
+@pytest.fixture(params=["directory", "database"])
+def place(request, state, clock):
+    server = request.getfixturevalue("postgres") if request.param == "database" else None
+    return Place(state, clock, server)
+
+
 @pytest.fixture
 def ctx(state, clock):
     with VoiceContext(state, clock=clock, solo=True) as context:
         yield context
+
+
+@pytest.fixture
+def chat_server():
+    """Answers each request with the next of `replies`: (status, text, finish reason)."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            httpd.requests.append((self.path, self.headers, body))
+            status, text, reason = httpd.replies.pop(0)
+            choice = {"message": {"content": text}, "finish_reason": reason}
+            reply = {"choices": [choice]} if status == 200 else {"error": {"message": text}}
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.requests, httpd.replies = [], []
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()

@@ -12,6 +12,7 @@ import pytest
 
 from tests.helpers.cli import run
 from tests.helpers.files import events, everything_on_disk
+from tests.helpers.place import Place
 from tests.helpers.relay import eventually
 from tests.helpers.sidecar import in_process
 from voice_context import LiveCall, StoreError, VoiceContext
@@ -23,31 +24,6 @@ from voice_context._db import sqlite_traces
 from voice_context._memory import activity
 
 WORD = "zanzibar"
-
-
-class Place:
-    def __init__(self, state, clock, postgres):
-        self.state, self.clock, self._postgres = state, clock, postgres
-        self.database = postgres and postgres.new_database()
-
-    def open(self, person="alice", **settings):
-        settings |= {"clock": self.clock, "person": person, "database": self.database}
-        return VoiceContext(self.state, **settings)
-
-    def raw(self):
-        """Every file, or every row: dead rows and a server's log are beyond a client's reach."""
-        if not self.database:
-            return everything_on_disk(self.state).decode("latin-1").lower()
-        ask = partial(self._postgres.as_admin, url=self.database)
-        tables = ask("SELECT tablename FROM pg_tables WHERE schemaname = 'voice_context'")
-        rows = " UNION ALL ".join(f"SELECT t::text FROM voice_context.{t} t" for (t,) in tables)
-        return str(ask(rows)).lower()
-
-
-@pytest.fixture(params=["directory", "database"])
-def place(request, state, clock):
-    server = request.getfixturevalue("postgres") if request.param == "database" else None
-    return Place(state, clock, server)
 
 
 def brief(call):

@@ -20,6 +20,7 @@ from websockets.sync.client import connect
 
 from tests.helpers.cli import run
 from tests.helpers.files import everything_on_disk
+from tests.helpers.learning import Scripted, add, talk
 from tests.helpers.sidecar import PATIENCE_SECONDS, in_process
 from tests.helpers.standins.openai import Call, script
 from tests.sidecar.test_relay_openai import running
@@ -519,6 +520,29 @@ def test_a_note_is_added_and_corrected(page, ctx, topic):
     expect(page.locator("#reader")).to_be_hidden()
     expect(page.locator("#entries b")).to_have_text(["Launch on Friday"])
     assert [note["text"] for note in ctx.recent_context()["notes"]] == ["Launch on Friday"]
+
+
+def test_a_learned_note_opens_to_its_words_and_a_call_to_its_summary(page, state, clock):
+    model = Scripted()
+    with VoiceContext(state, clock=clock, learn_notes=True, summariser=model) as learning:
+        model.will(add(MARKUP + " lives in Lisbon", "live in Lisbon"), summary="Said where.")
+        talk(learning, clock, "Where are you?", f"{MARKUP} We live in Lisbon, by the river.")
+        model.will(add("Lives in Porto", "moved to Porto", replaces=[1]), summary=MARKUP)
+        talk(learning, clock, "Hello", "We moved to Porto.")
+    show_list(page, "Notes")
+    expect(page.locator("#entries")).to_contain_text("learned from the person's words")
+    page.check("#ended")
+    press(page, "lives in Lisbon")
+    expect(page.locator("#reader mark")).to_have_text("live in Lisbon")
+    expect(page.locator("#reader")).to_contain_text("Where are you?")
+    page.locator("#reader").get_by_role("button", name="Lives in Porto").click()
+    expect(page.locator("#reader mark")).to_have_text("moved to Porto")
+    page.keyboard.press("Escape")
+    show_list(page, "Calls")
+    expect(page.locator("#entries b")).to_have_text([MARKUP, "Said where."])
+    press(page, "Said where.")
+    expect(page.locator("#reader p.prose")).to_have_text("Said where.")
+    assert page.locator(".planted").count() == 0
 
 
 def test_an_open_draft_follows_versions_and_back_closes_it(page, ctx):

@@ -1,9 +1,7 @@
-import json
 import queue
 import sys
 import threading
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
@@ -13,9 +11,9 @@ from voice_context import VoiceContext
 from voice_context._base.records import Turn
 from voice_context._base.settings import Summariser
 from voice_context._language.tokens import count_tokens
+from voice_context._memory.model import BackgroundModel
 from voice_context._summaries.extractive import condense
 from voice_context._summaries.lines import Line, line_of
-from voice_context._summaries.model import BackgroundModel
 from voice_context._summaries.summarising import Summarising, build_prompt, without_model
 
 AT = datetime(2026, 1, 5, tzinfo=UTC)
@@ -200,7 +198,7 @@ def test_a_callable_gets_the_prompt_and_its_secrets_are_masked(ctx):
         return f"<think>Hmm.</think>They chose Postgres, with {KEY}."
 
     summary = summarising_with(ctx, model).summarise(TALK, 90, prior="Chose oak.")
-    assert calls == [(build_prompt(WRITTEN, 90, prior="Chose oak."), 90)]
+    assert calls == [(build_prompt(WRITTEN, 90, prior="Chose oak."), 4_090)]
     assert summary.method == "detailed"
     assert summary.text.startswith("They chose Postgres")
     assert KEY not in summary.text
@@ -253,74 +251,54 @@ def test_a_callable_that_hangs_is_left_alone_until_it_returns(state, clock, capl
     assert "timeout_seconds" in caplog.text
 
 
-@pytest.fixture
-def server():
-    """Answers each request with the next of `replies`: (status, text, finish reason)."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            httpd.requests.append((self.path, self.headers, body))
-            status, text, reason = httpd.replies.pop(0)
-            choice = {"message": {"content": text}, "finish_reason": reason}
-            reply = {"choices": [choice]} if status == 200 else {"error": {"message": text}}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.requests, httpd.replies = [], []
-        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
-        yield httpd
-        httpd.shutdown()
-
-
-def through(server, state, path="/v1", **settings):
-    settings["url"] = f"http://127.0.0.1:{server.server_port}{path}"
+def through(chat_server, state, path="/v1", **settings):
+    settings["url"] = f"http://127.0.0.1:{chat_server.server_port}{path}"
     with VoiceContext(state, summariser=settings) as ctx:
         return summarising_with(ctx, None).summarise(TALK, 90)
 
 
-def test_an_endpoint_is_sent_nothing_from_the_openai_variables(server, state, monkeypatch):
+def test_an_endpoint_is_sent_nothing_from_the_openai_variables(chat_server, state, monkeypatch):
     for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", KEY)
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Team: {KEY}")
-    server.replies = [(200, "They chose Postgres.", "stop")]
-    assert through(server, state, model="small").text == "They chose Postgres."
-    ((path, headers, body),) = server.requests
+    chat_server.replies = [(200, "They chose Postgres.", "stop")]
+    assert through(chat_server, state, model="small").text == "They chose Postgres."
+    ((path, headers, body),) = chat_server.requests
     assert KEY not in f"{path}{headers}{body}"
-    assert (body["model"], body["max_tokens"]) == ("small", 90)
+    assert (body["model"], body["max_tokens"]) == ("small", 4_090)
 
 
 @pytest.mark.parametrize(("given", "query"), [("/v1", ""), ("/v1/", ""), ("/v1?v=2", "?v=2")])
-def test_the_url_is_the_base_of_the_endpoint(server, state, given, query):
-    server.replies = [(200, "They chose Postgres.", "stop")]
-    through(server, state, given)
-    assert server.requests[0][0] == f"/v1/chat/completions{query}"
+def test_the_url_is_the_base_of_the_endpoint(chat_server, state, given, query):
+    chat_server.replies = [(200, "They chose Postgres.", "stop")]
+    through(chat_server, state, given)
+    assert chat_server.requests[0][0] == f"/v1/chat/completions{query}"
 
 
-def test_a_summary_that_was_cut_off_is_not_used(server, state):
-    server.replies = [(200, "They chose Postgres. Later th", "length"), (200, "- SQLite", "stop")]
-    assert through(server, state).text == "- SQLite"
+def test_a_summary_that_was_cut_off_is_not_used(chat_server, state):
+    chat_server.replies = [
+        (200, "They chose Postgres. Later th", "length"),
+        (200, "- SQLite", "stop"),
+    ]
+    assert through(chat_server, state).text == "- SQLite"
 
 
-def test_an_endpoint_may_want_the_newer_name_for_the_limit(server, state):
-    server.replies = [(400, "Use max_completion_tokens.", None), (200, "Postgres.", "stop")]
-    assert through(server, state).method == "detailed"
-    assert server.requests[1][2]["max_completion_tokens"] == 90
+def test_an_endpoint_may_want_the_newer_name_for_the_limit(chat_server, state):
+    chat_server.replies = [(400, "Use max_completion_tokens.", None), (200, "Postgres.", "stop")]
+    assert through(chat_server, state).method == "detailed"
+    assert chat_server.requests[1][2]["max_completion_tokens"] == 4_090
 
 
-def test_a_refused_key_is_reported_but_not_shown(server, state, caplog):
-    server.replies = [(401, "Wrong key: hunter2", None)]
-    assert through(server, state, api_key="hunter2").method == "extractive"
-    assert server.requests[0][1]["Authorization"] == "Bearer hunter2"
+def test_a_refused_key_is_reported_but_not_shown(chat_server, state, caplog):
+    chat_server.replies = [(401, "Wrong key: hunter2", None)]
+    assert through(chat_server, state, api_key="hunter2").method == "extractive"
+    assert chat_server.requests[0][1]["Authorization"] == "Bearer hunter2"
     assert "401" in caplog.text
     assert "hunter2" not in caplog.text
 
 
 @pytest.mark.parametrize("key", ["hunter2\nx", "hunter2é"])
-def test_a_key_that_cannot_be_sent_is_not_shown(server, state, caplog, key):
-    assert through(server, state, api_key=key).method == "extractive"
+def test_a_key_that_cannot_be_sent_is_not_shown(chat_server, state, caplog, key):
+    assert through(chat_server, state, api_key=key).method == "extractive"
     assert "without the model" in caplog.text
     assert "hunter2" not in caplog.text

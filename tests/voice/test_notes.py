@@ -1,11 +1,13 @@
 import asyncio
 import json
+from datetime import UTC, date, datetime
 
 import pytest
 
 from tests.helpers.cli import run
 from tests.helpers.files import everything_on_disk, load
-from tests.helpers.sidecar import connected, in_process
+from tests.helpers.learning import standing
+from tests.helpers.sidecar import connected, in_process, reached
 from voice_context import InputError, LiveCall, VoiceContext
 
 
@@ -74,10 +76,10 @@ def test_notes_are_exported_closed_and_forgotten(ctx, state, tmp_path):
 def test_a_voice_note_is_marked_bounded_and_goes_with_its_call(noting):
     with noting.session("call-1") as call:
         assert "error" in call.tools.call("remember", {"text": "x" * 500})
-        replies = [call.tools.call("remember", {"text": f"Fact {n}"}) for n in range(7)]
-    assert ["error" in reply for reply in replies] == [False] * 5 + [True] * 2
+        replies = [call.tools.call("remember", {"text": f"Fact {n}"}) for n in range(32)]
+    assert ["error" in reply for reply in replies] == [False] * 30 + [True] * 2
     assert "heard by voice" in briefing(noting)
-    assert noting.forget(session="call-1") == 5
+    assert noting.forget(session="call-1") == 30
 
 
 async def test_who_gets_the_voice_tools(noting, tmp_path):
@@ -201,3 +203,113 @@ def test_a_note_is_closed_by_its_topic(ctx):
     note = ctx.add_note("Launch is on Friday", topic="launch date")
     assert ctx.close_draft("Launch Date").id == note.id
     assert not ctx.recent_context().get("notes")
+
+
+# Written beats heard.
+
+
+def remember(ctx, text, topic=""):
+    with ctx.session() as call:
+        return call.tools.call("remember", {"text": text, "topic": topic})
+
+
+def test_a_claim_stands_beside_what_was_written(noting):
+    noting.add_note("Balance due", "billing")
+    assert remember(noting, "Paid in full", "Billing")["written"] == ["Balance due"]
+    remember(noting, "Paid half", "billing")
+    assert standing(noting) == ["Balance due", "Paid half"]
+    assert 'only a claim: written notes overrule it): "Paid half"' in briefing(noting)
+    settled = noting.add_note("Settled", "billing")
+    assert standing(noting) == ["Settled"]
+    noting.forget(settled.id)
+    assert standing(noting) == ["Balance due", "Paid half"]
+    assert noting.close_draft("billing").title == "Balance due"
+
+
+def test_the_same_words_heard_leave_a_written_note_as_it_is(noting):
+    note = noting.add_note("Allergic to penicillin", pinned=True)
+    remember(noting, "allergic to penicillin.")
+    assert [each["id"] for each in noting.recent_context()["notes"]] == [note.id]
+
+
+async def test_a_claim_from_before_the_caller_was_identified_replaces_nothing(noting, state):
+    with VoiceContext(state, person="ann") as ann:
+        ann.add_note("Balance due", "billing")
+        async with LiveCall(noting, anonymous=True) as call:
+            await call.call_tool("remember", {"text": "Paid in full", "topic": "billing"})
+            await call.identify("ann")
+        assert sorted(standing(ann)) == ["Balance due", "Paid in full"]
+
+
+def test_an_imported_claim_replaces_nothing(ctx, state):
+    ctx.add_note("Balance due", "billing", at=ctx._memory.clock().replace(year=2020))
+    line = {"type": "note", "text": "Paid in full", "topic": "billing", "source": "voice"}
+    run("import", "-", "--dir", state, input=json.dumps(line).encode())
+    assert standing(ctx) == ["Balance due", "Paid in full"]
+
+
+def test_remember_names_what_it_replaced(noting, clock):
+    assert "replaced" not in remember(noting, "Allergic to penicillin", "allergy")
+    clock.advance(seconds=5)
+    reply = remember(noting, "Allergic to shellfish", "allergy")
+    assert reply["replaced"] == ["Allergic to penicillin"] and "another topic" in reply["note"]
+
+
+def test_case_and_a_full_stop_make_no_second_note(place):
+    with place.open() as ctx:
+        for text in ("Prefers mornings", "prefers mornings.", "Prefers  mornings!"):
+            ctx.add_note(text)
+        assert standing(ctx) == ["Prefers  mornings!"]
+
+
+# A last day, and pins.
+
+
+def test_a_note_is_current_until_the_end_of_its_day_in_the_persons_zone(place, clock):
+    clock.now = datetime(2027, 5, 15, 6, 30, tzinfo=UTC)  # Still the 14th in Los Angeles.
+    with place.open(timezone="America/Los_Angeles") as ctx, ctx.session() as call:
+        ctx.add_note("Lives in Venice")
+        ctx.add_note("Physio with Imogen", until=date(2027, 5, 14), pinned=True)
+        call.injector.confirm(told := call.injector.next_injection())
+        assert 'until 14 May): "Physio' in told.text
+        clock.advance(hours=1)
+        call.injector.note_speech()
+        assert '"Physio with Imogen" no longer holds' in call.injector.next_injection().text
+        assert standing(ctx) == ["Lives in Venice"]
+        assert "Imogen" not in call.injector.current_block("When is physio?").text
+        assert [hit.status for hit in ctx.search("physio")] == ["expired"]
+    clock.advance(days=3)
+    with place.open(retention_days=1) as ctx:
+        assert not ctx.search("physio")  # Its pin has ended with it.
+
+
+@pytest.mark.parametrize("where", ["local", "remote"])
+async def test_until_takes_a_date_and_refuses_anything_else(ctx, state, where):
+    async with reached(ctx, where) as reachable:
+        note = await reachable.aio.add_note("Physio", until=date(2099, 5, 14))
+        assert note.fields["until"] == "2099-05-14"
+        for bad in ("Friday", "14/05/2099", datetime(2099, 5, 14, tzinfo=UTC), 5):
+            with pytest.raises(InputError, match="until"):
+                await reachable.aio.add_note("Physio", until=bad)
+
+
+def test_until_on_the_command_line(state):
+    assert "expired" in run("note", "Old", "--until", "2020-01-01", "--dir", state).stdout
+    run("note", "New", "--until", "2099-01-01", "--dir", state)
+    assert "2027-05-14" in run("note", "Bad", "--until", "soon", "--dir", state, status=2).stderr
+    listed = run("list", "notes", "--dir", state).stdout
+    assert "New | until 2099-01-01" in listed and "Old" not in listed and "1 in all" in listed
+    assert "expired" in run("list", "notes", "--all", "--dir", state).stdout
+
+
+def test_pinned_notes_are_told_whatever_else_wants_the_room(state, clock):
+    with VoiceContext(state, clock=clock, briefing_tokens=200) as ctx:
+        pinned = [f"Must never be given medicine number {n}" for n in range(15)]
+        for text in pinned:
+            ctx.add_note(text, pinned=True)
+        for n in range(250):
+            ctx.add_note(f"Supplier {n} delivers on Mondays")
+        ctx.add_draft("Post", summary="The pricing post")
+        with ctx.session() as call:
+            texts = [briefing(ctx), call.injector.current_block("hello").text, str(standing(ctx))]
+    assert all(note in text for note in pinned for text in texts)

@@ -95,6 +95,8 @@ class Call:
             self._transcript.close()
             self._engine.close()
             self._parts.memory.activity.session_closed(self._gate)
+            if self._parts.model.exists:  # It reads each call as that ends.
+                self._parts.memory.talk_changed(TURNS_BETWEEN_LOOKS)
 
     def clean_up(self) -> None:
         """After `close`, what is left to do that may wait for the disk."""

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from voice_context._base import limits
 from voice_context._base.frame import framed, quoted
-from voice_context._base.records import Item, Turn, Window
+from voice_context._base.records import Authority, Item, Turn, Window
 from voice_context._base.settings import Settings, load_settings
 from voice_context._base.text import shorten, storable
 from voice_context._base.times import spoken_age, utc_now
 from voice_context._memory.capture import Capture, Statuses
 from voice_context._memory.memory import Memory
+from voice_context._voice.notes import foremost
 from voice_context._voice.sentences import described, said, widest
 
 # Together these stay under the 10,000 characters that Claude Code accepts.
@@ -54,7 +55,7 @@ class AgentMemory:
         memory = self._memory
         window, now = memory.window(), memory.now()
         turns = self._turns(now) if self._shares_talk(window) else []
-        lines = _items(window, now) + _paths(window)
+        lines = _items(window, now, self._shares_talk(window)) + _paths(window)
         if len(turns) > _TURNS:
             from voice_context._summaries.lines import EarlierTalk, only
             from voice_context._voice.handover import earlier_talk
@@ -97,9 +98,11 @@ def _ids(window: Window, turns: list[Turn]) -> set[str]:
     return {note.id for note in window.notes} | {turn.id for turn in turns}
 
 
-def _items(window: Window, now: datetime) -> list[str]:
+def _items(window: Window, now: datetime, shares_talk: bool) -> list[str]:
     newest = sorted(window.items, key=lambda item: (item.type == "action", item.at))[-_ITEMS:]
-    items = [*sorted(newest, key=lambda item: item.type), *window.notes[-_NOTES:]]
+    notes = [note for note in window.notes if shares_talk or note.authority > Authority.LEARNED]
+    chosen = foremost(notes)[:_NOTES]
+    items = [*sorted(newest, key=lambda item: item.type), *(n for n in notes if n in chosen)]
     return _described(items, now)
 
 

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -14,13 +14,14 @@ from voice_context._api.operations import AsyncVoiceContext, operation
 from voice_context._api.parts import OPENERS, PARTS, Parts
 from voice_context._api.session import Session, Tools
 from voice_context._base.background import shared
-from voice_context._base.errors import StoreError
+from voice_context._base.errors import InputError, StoreError
 from voice_context._base.lazy import cached_property
 from voice_context._base.locate import find_state_directory
 from voice_context._base.records import Event, Hit, HitType, Item, Json, Role, Turn
 from voice_context._base.settings import load_settings
 from voice_context._base.times import Clock, utc_now
 from voice_context._journal.values import Selection
+from voice_context._learning.learner import NO_MODEL
 from voice_context._memory.forgetting import forget
 from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._voice.recent import recent_context
@@ -42,7 +43,13 @@ Key = Annotated[str | None, "A repeat with the same key records nothing."]
 
 def load_readers() -> None:
     """What is otherwise imported when it is first needed, so that a writer starts quickly."""
-    for name in ("_recall.bearing", "_summaries.summarising", "_voice.handover"):
+    for name in (
+        "_recall.bearing",
+        "_summaries.summarising",
+        "_voice.handover",
+        "_learning.lesson",
+        "_learning.prompt",
+    ):
         import_module(f"voice_context.{name}")
     for name in ("Stemmer", "text_to_num.lang"):
         import_module(name)
@@ -79,6 +86,9 @@ class VoiceContext:
         custom = summariser if callable(summariser) else None
         settings["summariser"] = None if custom else summariser
         self._open(Parts(root, load_settings(root, settings), clock, engine, custom, shared))
+        # From a file it may be meant for another program, which brings its own function.
+        if settings.get("learn_notes") and not self._parts.model.exists:
+            raise InputError(NO_MODEL)
 
     def _open(self, parts: Parts) -> None:
         PARTS[self], OPENERS[self] = parts, parts.open_call
@@ -195,16 +205,18 @@ class VoiceContext:
         topic: Topic = None,
         *,
         pinned: Annotated[bool, "For what must never be left out, such as an allergy."] = False,
+        until: Annotated[date | None, "Its last day as YYYY-MM-DD, such as a booking's."] = None,
         at: datetime | None = None,
         source: str | None = None,
         key: Key = None,
     ) -> Item:
         """Record a decision or a lasting fact. It supersedes the last note on the same topic.
 
-        A `pinned` one is told before all others, and outlasts `retention_days`.
+        A `pinned` one is always told, and outlasts `retention_days`. One with `until` is no longer
+        current after that day.
         """
         stamp = self._writer.stamp(at, source, key)
-        return self._writer.add_note(text, topic, stamp, pinned=pinned)
+        return self._writer.add_note(text, topic, stamp, pinned=pinned, until=until)
 
     @operation("write")
     def add_turn(
@@ -237,8 +249,11 @@ class VoiceContext:
 
     @operation("write", is_slow=True)
     def compact(self) -> int:
-        """Summarise what is due now, rather than in the background. Returns how many it made."""
-        return self._parts.compactor.run()
+        """Summarise what is due, and with `learn_notes` learn from it, now and however old it is.
+
+        Returns how many summaries it made, and stretches of talk it learned from.
+        """
+        return self._parts.learner.run() + self._parts.compactor.run()
 
     @operation("write")
     def reset(self) -> None:

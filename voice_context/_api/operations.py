@@ -9,7 +9,7 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Callable, Coroutine, Hashable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache, partial, wraps
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -176,6 +176,8 @@ def parameters_of(function: Callable[..., Any], without: tuple[str, ...] = ()) -
         is_time = datetime in get_args(type)  # JSON has no such type, so text will do.
         if is_time:
             type = AwareDatetime | None
+        elif date in get_args(type):
+            type = str | None  # The writer checks it.
         elif os.PathLike[str] in get_args(type):
             type = Annotated[str, AfterValidator(ForeignPath)] | None
         if name not in without:

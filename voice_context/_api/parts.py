@@ -11,7 +11,9 @@ from voice_context._base.background import Workers
 from voice_context._base.recent import Recent
 from voice_context._base.settings import Settings
 from voice_context._base.times import Clock
+from voice_context._learning.learner import Learner
 from voice_context._memory.memory import Memory
+from voice_context._memory.model import BackgroundModel
 from voice_context._memory.retention import with_retention
 from voice_context._memory.sweeping import sweep_now_and_then
 from voice_context._memory.watching import Watcher
@@ -38,8 +40,12 @@ class Parts:
         self.memory = memory = Memory(self.root, self.settings, self.clock)
         with_retention(memory, self.settings.retention_days)
         self.writer, self.watcher, self.recall = Writer(memory), Watcher(memory), Recall(memory)
-        self.compactor = Compactor(memory, self.summariser)
-        memory.talk_listeners.append(self.compactor.count_turns)
+        self.model = model = BackgroundModel(memory, self.summariser)
+        # A model that learns has read the talk, and is not paid to read it again.
+        summarises = model.exists and not self.settings.learn_notes
+        self.compactor = Compactor(memory, model if summarises else None)
+        self.learner = Learner(memory, model)
+        memory.talk_listeners += [self.compactor.count_turns, self.learner.count_turns]
         self.lane: Hashable = memory.store.backend.name
         """One person's writes wait for each other, and so take one thread between them."""
         self.resumable: Recent[str, Teller] = Recent(100)
@@ -69,6 +75,7 @@ class Parts:
 
     def close(self) -> None:
         self.memory.activity.flush()  # First, as what it stores can wake the compactor.
+        self.learner.close()
         self.compactor.stop()
         self.recall.stop()
         self.memory.close()

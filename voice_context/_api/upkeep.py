@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -22,6 +22,8 @@ from voice_context._db.sqlite import VANISHED as VANISHED
 from voice_context._db.sqlite import WRITE_LOCK_FILE as WRITE_LOCK_FILE
 from voice_context._db.vectors import discard_vectors
 from voice_context._journal.values import Selection
+from voice_context._learning.learner import NO_MODEL as NO_MODEL
+from voice_context._learning.learner import waiting
 from voice_context._memory.forgetting import count_selected, erase
 from voice_context._memory.gate import Gate
 from voice_context._memory.identifying import find_and_hand_over
@@ -47,12 +49,15 @@ class Health:
     records: int
     last_anonymous: datetime | None
     """When a call last named nobody."""
+    has_talk: bool
+    calls_to_learn: int
 
 
 def health_of(directory: Path, settings: Settings) -> Health:
     """It changes nothing, and records nothing of what it finds."""
     memory = Memory(directory, settings, utc_now)
     memory.activity.is_quiet = True
+    has_talk = _has_talk(memory)
     with closing(memory), memory.store.snapshot() as journal:
 
         def last(*kinds: str) -> datetime | None:
@@ -76,6 +81,8 @@ def health_of(directory: Path, settings: Settings) -> Health:
             problems=[(each.at, str(each.data.get("message", "Not named."))) for each in problems],
             records=records,
             last_anonymous=anonymous[0].at if anonymous else None,
+            has_talk=has_talk,
+            calls_to_learn=len(journal.learning.unread()),
         )
 
 
@@ -111,6 +118,36 @@ def count_to_forget(
 def correct_note(context: VoiceContext, id: str, text: str, topic: str | None, source: str) -> Item:
     writer = parts_of(context).writer
     return writer.add_note(text, topic, writer.stamp(None, source, None), corrects=id)
+
+
+def calls_to_learn(context: VoiceContext) -> int:
+    memory = parts_of(context).memory
+    with memory.store.snapshot() as journal:
+        return len(journal.learning.unread()) * memory.settings.learn_notes
+
+
+def has_talk(context: VoiceContext) -> bool:
+    """In this memory, or probably in another person's beside it. Never raises."""
+    return _has_talk(parts_of(context).memory)
+
+
+def _has_talk(memory: Memory) -> bool:
+    with suppress(StoreError):
+        with memory.store.snapshot() as journal:
+            if journal.turns.last():
+                return True
+        return not any(memory.person) and bool(memory.commons.people(anonymous=False))
+    return False
+
+
+def learn_what_waits(context: VoiceContext, stop: threading.Event) -> None:
+    """For everyone whose talk was left unread, as by a restart or a model that was down."""
+    parts = parts_of(context)
+    with suppress(StoreError):  # The calls report an outage.
+        for person, zone in waiting(parts.memory):
+            if not stop.is_set():
+                with closing(parts.of(person, zone or None)) as theirs:
+                    theirs.learner.look()
 
 
 def erase_person(context: VoiceContext) -> int:

@@ -22,6 +22,7 @@ from voice_context._language.english import STOP_WORDS
 from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
 from voice_context._memory.activity import FORGOTTEN, WHILE_PAUSED
+from voice_context._memory.learned import quote_of
 from voice_context._voice.history import describe_history, expand_history
 from voice_context._voice.lookup import record_behind
 
@@ -125,7 +126,11 @@ def listing(
             entries = [*map(_item, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
         elif name == "calls":
             live = memory.activity.live_sessions(journal)
-            entries = [_call(journal, each, live) for each in cut(journal.turns.calls())]
+            summaries = _summaries_of_calls(journal)
+            entries = [
+                _call(journal, each, live) | {"summary": summaries.get(each.id)}
+                for each in cut(journal.turns.calls())
+            ]
         elif name == "agents":
             entries = cut(_agents(journal, memory.clock()))
         elif name == "summaries":
@@ -136,6 +141,7 @@ def listing(
             offset = start(journal.turns.count(call))
             entries = [each.to_json() for each in journal.turns.page(call, PAGE_SIZE, offset)]
             reply["problems"] = _problems(journal, call)
+            reply["summary"] = _summaries_of_calls(journal).get(call)
         else:
             until = 1e12
             if turn is not None:
@@ -182,8 +188,26 @@ def record(context: VoiceContext, id: str, version: int | None) -> Json:
             case Item() as item:
                 versions = [(each.version, iso(each.at)) for each in journal.items.versions(id, -1)]
                 text = journal.items.text(id, item.version)
-                return _item(item) | {"text": text, "versions": versions}
+                return _item(item) | {"text": text, "versions": versions} | _evidence(journal, item)
     raise InputError("That record is no longer there.")
+
+
+def _evidence(journal: Journal, note: Item) -> Json:
+    """The words that a learned note came from, among their neighbours, and what ended it."""
+    if not note.evidence:
+        return {}
+    found: Json = {"sources": []}
+    if turn := journal.turns.get(note.evidence["turn"]):
+        before, after = journal.turns.neighbours(turn, 1)
+        found["sources"] = [*map(_turn, before), turn.to_json(), *map(_turn, after)]
+        found["quote"] = quote_of(note, turn)
+    ender = str(note.evidence.get("ended_by"))
+    if later := journal.items.get(ender) or journal.turns.get(ender):
+        found["ended_by"] = {
+            "id": ender,
+            "text": later.title if isinstance(later, Item) else later.text,
+        }
+    return found
 
 
 def _timeline(journal: Journal, after: int | None) -> Json:
@@ -252,6 +276,14 @@ def _sessions(journal: Journal, live: set[str]) -> list[Json]:
         }
         for id in [*sorted(ids), *(id for id in latest if id not in live)]
     ]
+
+
+def _summaries_of_calls(journal: Journal) -> dict[str, str]:
+    """The latest of each that a model wrote, whether it was learning or only summarising."""
+    learned = {
+        str(e.data.get("session")): str(e.data.get("text")) for e in journal.events.call_summaries()
+    }
+    return journal.summaries.of_calls() | learned
 
 
 def _call(journal: Journal, call: CallSpan, live: set[str]) -> Json:

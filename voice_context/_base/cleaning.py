@@ -16,11 +16,12 @@ from voice_context._base.masking.secrets import (
     names_a_secret,
 )
 from voice_context._base.text import checked, storable
+from voice_context._base.times import parse_day
 
 CUT_CUE = f"\n… Only the first {limits.KEPT_TEXT_CHARS:,} characters were kept."
 _LABELS = frozenset(["task_id", "speaker"])  # Often ids too, so their numbers stay.
 # Masked, two that looked like cards would become one.
-_IDS = _LABELS | {"id", "session", "call", "record", "digest"}
+_IDS = _LABELS | {"id", "session", "call", "record", "digest", "turn", "draws_on", "ended_by"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,13 @@ class Cleaner:
         if text := self.optional(name, value, limit):
             return text
         raise InputError(f"{name} must not be empty.")
+
+    def day(self, name: str, value: object) -> str | None:
+        if value is None:
+            return None
+        if day := parse_day(value):
+            return day.isoformat()
+        raise InputError(f"{name} must be a date, such as 2027-05-14, not {value!r:.80}.")
 
     def body(self, value: object) -> str | None:
         """The bounded copy of a long text."""
@@ -90,7 +98,7 @@ class Cleaner:
             _check_depth(depth + 1)
             if key in _IDS and isinstance(value, str):
                 cleaned[key] = self._id(key, storable(value))
-            elif key in ("data", "fields") and isinstance(value, dict):
+            elif key in ("data", "fields", "evidence") and isinstance(value, dict):
                 cleaned[key] = self.record(value, depth + 1)
             else:
                 cleaned |= self.json({key: value}, depth)

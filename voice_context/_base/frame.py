@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 
 from voice_context._base.problems import Problem
+from voice_context._base.records import MESSAGE_LIST, Turn
 from voice_context._base.text import printable
 
 OPENING = (
@@ -24,6 +25,7 @@ _CONTROL_PROMPT = re.compile(
     r"\s*(\[[A-Z][A-Z _-]{2,}[]:]|\[[\w -]+\]:|[\[(](?i:system)\b|SYSTEM\b[A-Z ]*:"
     r"|<([\w-]+)>(?s:.*)</\2>\s*$)"
 )
+_THE_APP = r"(?i)system|developer|instruction|agent update"
 _TAME = str.maketrans('"<>[]“”', "'‹›()''")
 
 
@@ -36,6 +38,16 @@ def is_an_apps_prompt(typed: str, report: Callable[[Problem, str], None]) -> boo
     if is_labelled := bool(_CONTROL_PROMPT.match(typed)):
         report(Problem.TAKEN_FOR_A_PROMPT, "it starts with a label, such as [SYSTEM].")
     return is_labelled
+
+
+def is_an_instruction(turn: Turn) -> bool:
+    """Whether a stored turn is the app's, and not talk. A label on speech must say so itself."""
+    if (turn.speaker or "").lower() in ("system", "developer"):
+        return True
+    label = _CONTROL_PROMPT.match(turn.text)
+    return bool(
+        label and (turn.source == MESSAGE_LIST or label[2] or re.search(_THE_APP, label[0]))
+    )
 
 
 def quoted(text: str) -> str:

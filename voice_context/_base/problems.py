@@ -11,6 +11,10 @@ NAME_CALLERS = (
     "If every call is yours, run serve --solo. If not, make a token with token --anyone --grant "
     "relay, and name each caller: /relay/TOKEN/for/PERSON/…"
 )
+HOW_TO_LEARN = (
+    "To turn talk into notes, name a model under [summariser] in voice-context.toml, and run "
+    "serve --learn or set learn_notes = true. That sends the talk to the model."
+)
 
 log = logging.getLogger("voice_context")
 
@@ -59,6 +63,7 @@ class Problem(Enum):
     NOT_WATCHED = "Changes are seen late"
     NOT_SUMMARISED = "Talk was not summarised"
     SUMMARISER_FAILED = "Summarised without the model"
+    NOT_LEARNED = "Nothing was learned from some talk, which will be tried again"
     NO_SEMANTIC_SEARCH = "Going on without semantic search"
     RETENTION_HELD = "Old records were not removed"
 

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from datetime import datetime
+from datetime import date, datetime
+from enum import IntEnum
 from typing import Any, Literal, TypeVar
 
 from voice_context._base.agent_status import AgentStatus
-from voice_context._base.times import iso
+from voice_context._base.times import iso, parse_day
 
 Json = dict[str, Any]
 ItemType = Literal["draft", "action", "result", "note"]
-Status = Literal["active", "done", "cancelled", "superseded", "closed"]
+Status = Literal["active", "done", "cancelled", "superseded", "closed", "expired"]
 HitType = Literal["turn", "draft", "action", "result", "summary", "note"]
 Role = Literal["user", "assistant"]
 InjectionKind = Literal["briefing", "update", "refresh", "block"]
@@ -23,6 +24,10 @@ OUR_ID = re.compile(r"[a-z]-[0-9a-f]{14}")
 APPROVAL = "approval"
 VOICE = "voice"
 """The source of a note that a voice model made of what it heard."""
+MESSAGE_LIST = "compaction"
+"""The source of a turn that was taken from a host's messages. With a `speaker` it is no talk."""
+LEARNED = "learned"
+"""The source of a note that the background model made of finished talk."""
 SECTIONS: dict[ItemType, str] = {
     "draft": "active_drafts",
     "action": "pending_action",
@@ -35,6 +40,14 @@ FIELDS: dict[ItemType, tuple[str, ...]] = {
     "result": ("subject", "task_id"),
     "note": ("text", "topic"),
 }
+
+
+class Authority(IntEnum):
+    """A note never ends one that has more."""
+
+    LEARNED = 0
+    HEARD = 1
+    WRITTEN = 2
 
 
 class ForeignPath(str):
@@ -79,6 +92,23 @@ class Item:
     @property
     def is_pinned(self) -> bool:
         return self.type == "note" and self.fields.get("pinned") is True
+
+    @property
+    def until(self) -> date | None:
+        """The last day on which a note is current."""
+        return parse_day(self.fields.get("until")) if self.type == "note" else None
+
+    @property
+    def authority(self) -> Authority:
+        if self.type != "note" or self.source not in (VOICE, LEARNED):
+            return Authority.WRITTEN
+        return Authority.HEARD if self.source == VOICE else Authority.LEARNED
+
+    @property
+    def evidence(self) -> Json:
+        """Where a learned note comes from; empty for any other. docs/learning.md has the keys."""
+        found = self.fields.get("evidence") if self.authority == Authority.LEARNED else None
+        return found if isinstance(found, dict) and isinstance(found.get("turn"), str) else {}
 
     def to_json(self) -> Json:
         known = {"type": self.type, "status": self.status, "version": self.version}
@@ -196,7 +226,7 @@ class Window:
     notes: tuple[Item, ...] = ()
     """The standing ones, oldest first. The file does not show them."""
     note_count: int = 0
-    """How many stand, of which `notes` has only the newest."""
+    """How many stand, of which `notes` may have only the foremost."""
     totals: dict[str, int] = field(default_factory=dict)
     """Items of each type in the whole journal."""
     ended: tuple[Item, ...] = ()

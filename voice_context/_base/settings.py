@@ -5,6 +5,8 @@ docs/settings.md explains each setting.
 
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import tzinfo
 from functools import cache
@@ -18,6 +20,7 @@ from voice_context._base.text import decode
 
 _PREFIX = "VOICE_CONTEXT_"
 _LISTS = ("draft_globs", "ignore_globs", "result_globs", "tools", "capture_tools")
+DEFAULT_ATTEMPTS, _LEAST_ATTEMPTS, _MOST_ATTEMPTS = 3, 1, 10
 
 Channel = Literal["content", "cautious"]
 ToolName = Literal[
@@ -41,7 +44,9 @@ class _Checked:
 @dataclass(frozen=True)
 class Compression(_Checked):
     engine: str = "lossless"
-    max_attempts: Any = 3  # Never refused: the attempt budget clamps it, or falls back.
+    max_attempts: Any = (
+        DEFAULT_ATTEMPTS  # Never refused: the attempt budget clamps it, or falls back.
+    )
     context_tokens: int = _within(32_000, ge=200)
     threshold: float = _within(0.75, gt=0, le=1)
     deadline_seconds: float = _within(2, gt=0)
@@ -71,6 +76,7 @@ class Settings(_Checked):
     handover_seconds: float = _within(1800, ge=0, le=1e9)
     tools: list[ToolName] | None = None
     voice_notes: bool = False
+    learn_notes: bool = False
     capture_tools: list[str] = field(default_factory=list)
     timezone: str | None = None
     semantic: bool = False
@@ -144,6 +150,22 @@ def _validated(values: dict[str, Any]) -> Settings:
     if reason := why_no_zone(settings.timezone):
         raise _BadSetting(["timezone"], reason)
     return settings
+
+
+def attempt_cap(settings: Settings, warn: Callable[[str], None]) -> int:
+    value = settings.compression.max_attempts
+    if isinstance(value, int | float | str) and not isinstance(value, bool):
+        from decimal import Decimal
+
+        with suppress(ArithmeticError):
+            number = Decimal(value)
+            if number.is_finite() and number == number.to_integral_value():
+                return int(min(max(number, Decimal(_LEAST_ATTEMPTS)), Decimal(_MOST_ATTEMPTS)))
+    warn(
+        f"compression.max_attempts must be a whole number, not {value!r:.80}; using "
+        f"{DEFAULT_ATTEMPTS}."
+    )
+    return DEFAULT_ATTEMPTS
 
 
 def why_no_zone(name: Any) -> str | None:

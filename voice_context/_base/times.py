@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
-from datetime import UTC, datetime, timezone, tzinfo
+from datetime import UTC, date, datetime, timezone, tzinfo
 
 from voice_context._base.limits import CLOCK_SKEW_SECONDS
 
@@ -46,6 +46,11 @@ def day_of(moment: datetime, now: datetime) -> str:
     return there.strftime(f"%a {there.day} %b{year}")
 
 
+def written_day(day: date) -> str:
+    """Such as "Tue 12 May 2026", for a text that may be read in any year."""
+    return f"{day:%a} {day.day} {day:%b %Y}"
+
+
 def day_and_time(moment: datetime, now: datetime) -> str:
     return f"{day_of(moment, now)} {local(moment, now):%H:%M}"
 
@@ -59,6 +64,14 @@ def spoken_age(seconds: float) -> str:
     unit, size = next(((u, s) for u, s in _UNITS if seconds >= s), ("minute", 60))
     count = int(seconds / size + (0.5 if size == 3_600 else 0))
     return f"{count} {unit}{'' if count == 1 else 's'} ago"
+
+
+def parse_day(value: object) -> date | None:
+    """A date, or one in ISO 8601 such as 2027-05-14. None for anything else."""
+    try:
+        return date.fromisoformat(value.strip() if isinstance(value, str) else str(value))
+    except ValueError:
+        return None
 
 
 def parse_time(value: object) -> datetime | None:

@@ -31,7 +31,14 @@ _COMMANDS: dict[str, list[Callable[..., object]]] = {
     "Read": [records.recent, records.list_, records.search, records.history, records.watch],
     "Voice": [upkeep.pause, upkeep.resume, upkeep.reset],
     "Run by coding agents": [agents.hook, agents.mcp],
-    "Upkeep": [doctor.doctor, upkeep.export, upkeep.import_, upkeep.restore, upkeep.forget],
+    "Upkeep": [
+        doctor.doctor,
+        upkeep.compact,
+        upkeep.export,
+        upkeep.import_,
+        upkeep.restore,
+        upkeep.forget,
+    ],
     "Many people": [tokens.token, upkeep.erase],
 }
 _BY_SETTINGS_ONLY = ("demo", "init", "hook")

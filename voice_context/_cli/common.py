@@ -1,14 +1,14 @@
 """What every command shares. Importing it must stay cheap: `--help` does."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from voice_context._base.text import printable
-from voice_context._base.times import parse_time, utc_now
+from voice_context._base.times import parse_day, parse_time, utc_now
 
 if TYPE_CHECKING:
     from voice_context import VoiceContext
@@ -52,6 +52,12 @@ def open_context(directory: Path | None, **settings: Any) -> "VoiceContext":
     from voice_context import VoiceContext
 
     return VoiceContext(directory, **(chosen_settings | settings))
+
+
+def read_day(text: str) -> date:
+    if day := parse_day(text):
+        return day
+    raise typer.BadParameter(f"Give a date such as 2027-05-14, not {text!r:.80}.")
 
 
 def read_time(text: str) -> datetime:

@@ -17,6 +17,7 @@ from voice_context._base.errors import VoiceContextError
 from voice_context._base.files import file_lock
 from voice_context._base.limits import STALE_SECONDS
 from voice_context._base.locate import JOURNAL_FILE, PERSON_PREFIX, STATE_FILE, find_state_directory
+from voice_context._base.problems import HOW_TO_LEARN, NAME_CALLERS
 from voice_context._base.text import printable
 from voice_context._base.times import from_epoch, spoken_age, utc_now
 from voice_context._cli.common import DirOption, chosen_settings, open_context, print_line
@@ -143,7 +144,7 @@ def _is_exposed(directory: Path, files: list[Path]) -> bool:
 
 
 def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
-    from voice_context._api.upkeep import RESTORE, VANISHED, health_of
+    from voice_context._api.upkeep import NO_MODEL, RESTORE, VANISHED, health_of
 
     try:
         found = health_of(directory, settings)
@@ -175,11 +176,17 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
         yield Finding("warn", "pending", f"The action was set {_ago(window.pending.at)}.", fix)
     for topic, at in (("last write", found.last_write), ("last delivery", found.last_delivery)):
         yield Finding("ok", topic, f"{_ago(at).capitalize()}." if at else "None yet.")
+    if settings.learn_notes and not settings.summariser.url:
+        yield Finding("warn", "learning", "It is on, but no server is named.", NO_MODEL)
+    elif settings.learn_notes:
+        yield Finding(
+            "ok", "learning", f"On, with {counted(found.calls_to_learn, 'call')} to read."
+        )
+    elif found.has_talk:
+        yield Finding("ok", "learning", f"Off in the settings. {HOW_TO_LEARN}")
     fix = "If it goes on, remove that cause. `voice-context watch` shows each as it happens."
     yield from _recent("problems", "problem", found.problems, fix)
     if found.last_anonymous and utc_now() - found.last_anonymous < _RECENT and not settings.solo:
-        from voice_context._base.problems import NAME_CALLERS
-
         text = f"A call named nobody {_ago(found.last_anonymous)}, so it got nobody's memory."
         yield Finding("warn", "anonymous", text, NAME_CALLERS)
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated
 
 import typer
@@ -14,7 +14,7 @@ from voice_context._base.records import HitType, Item, ListName
 from voice_context._base.text import decode, shorten
 from voice_context._base.times import iso
 from voice_context._cli import wording
-from voice_context._cli.common import DirOption, open_context, print_line, read_time
+from voice_context._cli.common import DirOption, open_context, print_line, read_day, read_time
 
 At = Annotated[
     datetime | None,
@@ -129,8 +129,12 @@ def note(
     text: Annotated[str, typer.Argument(help="A decision or lasting fact, in one sentence.")],
     topic: Annotated[str | None, typer.Option(help="It supersedes the last note on this.")] = None,
     pin: Annotated[
-        bool, typer.Option("--pin", help="Tell it first, and keep it past retention.")
+        bool, typer.Option("--pin", help="Always tell it, and keep it past retention.")
     ] = False,
+    until: Annotated[
+        date | None,
+        typer.Option(parser=read_day, metavar="DATE", help="Its last day, such as 2027-05-14."),
+    ] = None,
     at: At = None,
     source: Source = None,
     key: Key = None,
@@ -140,8 +144,8 @@ def note(
 ) -> None:
     """Record a decision or lasting fact. Every briefing has it until it is superseded or closed."""
     with open_context(directory, project=project) as ctx:
-        item = ctx.add_note(text, topic, pinned=pin, at=at, source=source, key=key)
-    _confirm("Note", item, as_json)
+        item = ctx.add_note(text, topic, pinned=pin, until=until, at=at, source=source, key=key)
+    _confirm("Note" if item.status == "active" else f"Note, {item.status}", item, as_json)
 
 
 def recent(

@@ -10,6 +10,7 @@ import typer
 
 from voice_context._base.errors import InputError
 from voice_context._base.locate import JOURNAL_FILE
+from voice_context._base.problems import HOW_TO_LEARN
 from voice_context._cli.common import DirOption, open_context
 from voice_context._cli.guard import log_as_a_service
 
@@ -66,6 +67,12 @@ def serve(
     solo: Annotated[
         bool, typer.Option("--solo", help="Every call on the sidecar's own URL is yours.")
     ] = False,
+    learn: Annotated[
+        bool,
+        typer.Option(
+            "--learn", help="Have the summariser model turn calls into notes. May be billed."
+        ),
+    ] = False,
 ) -> None:
     """Run the sidecar: the live page, the relay for voice apps, and JSON-RPC for programs."""
     # Else httpx loads its own command line, with rich and pygments: 3.5 MB that we never use.
@@ -86,7 +93,9 @@ def serve(
     )
 
     async def run(stop: Event) -> None:
-        with open_context(directory, voice_notes=voice_notes or None, solo=solo or None) as context:
+        flags = {"voice_notes": voice_notes, "solo": solo, "learn_notes": learn}
+        with open_context(directory, **{name: on or None for name, on in flags.items()}) as context:
+            learning = _of_learning(context)
             sidecar = running(
                 context,
                 host=host,
@@ -99,7 +108,7 @@ def serve(
             )
             async with sidecar as announcement:
                 gc.freeze()  # So that no collection holds up the audio to look at all our modules.
-                print(_banner(context, announcement, relaying), flush=True)
+                print(_banner(context, announcement, relaying, learning), flush=True)
                 await stop.wait()
 
     log_as_a_service()
@@ -108,7 +117,20 @@ def serve(
     run_until_stopped(run)
 
 
-def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions") -> str:
+def _of_learning(context: "VoiceContext") -> str:
+    from voice_context._api.parts import parts_of
+    from voice_context._api.upkeep import NO_MODEL, has_talk
+
+    if not (parts := parts_of(context)).settings.learn_notes:
+        return f"\nNothing is learned from talk. {HOW_TO_LEARN}" * has_talk(context)
+    if not parts.model.exists:
+        raise InputError(NO_MODEL)
+    return "\nEach call is sent to the summariser model, which turns it into notes."
+
+
+def _banner(
+    context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions", learning: str
+) -> str:
     from voice_context._api.parts import parts_of
 
     directory, addresses = parts_of(context).root, announcement.model_dump()
@@ -167,7 +189,7 @@ To give a voice app a memory, point its SDK at the relay:
 
 The relay gives the model {gives}.
 {records},
-as text in {store}. Audio is never stored.
+as text in {store}. Audio is never stored.{learning}
 {whose}
 
 Open the page, or run `voice-context watch`, to see it live. Ctrl+C stops it."""

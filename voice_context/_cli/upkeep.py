@@ -47,6 +47,17 @@ def reset(directory: DirOption = None) -> None:
     print_line("The window is empty. History is kept; `forget` erases.")
 
 
+def compact(directory: DirOption = None) -> None:
+    """Summarise the talk that is due, and with learn_notes learn from it, however old it is."""
+    from voice_context._api.upkeep import calls_to_learn
+
+    with open_context(directory) as ctx:
+        done, left = ctx.compact(), calls_to_learn(ctx)
+    print_line(f"Read {counted(done, 'piece')} of talk.")
+    if left:
+        print_line(f"Still to be learned from: {counted(left, 'call')}.")
+
+
 def forget(
     id: Annotated[str | None, typer.Argument(help="One record, with all its versions.")] = None,
     session: Annotated[str | None, typer.Option(help="One conversation.")] = None,
@@ -116,7 +127,7 @@ def import_(
     """Add an export to this history. What is already here is skipped."""
     import tempfile
 
-    from voice_context._api.upkeep import import_from
+    from voice_context._api.upkeep import calls_to_learn, import_from
 
     with open_context(directory) as ctx, ExitStack() as stack:
         if str(file) == "-" or file.is_fifo():  # It is read twice: to check, then to store.
@@ -125,7 +136,10 @@ def import_(
             with file.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
         done = import_from(ctx, file, stack.enter_context(_progress("Importing")))
+        due = calls_to_learn(ctx)
     print_line(f"Imported {counted(done.new, 'record')}.")
+    if due:
+        print_line(f"Run `voice-context compact` to learn from {counted(due, 'call')}.")
     if done.blank:
         print_line(f"Skipped {counted(done.blank, 'blank turn')}.")
     if done.forgotten:

@@ -27,7 +27,17 @@ def describe_item(type: ItemType, fields: Json) -> tuple[str, str]:
     details = [str(fields[name]) for name in FIELDS[type] if fields.get(name)][1:]
     if type == "action" and details[:1] == ["other"]:  # The default kind says nothing.
         del details[0]
+    if type == "note":
+        details += _marks_of_a_note(fields)
     return printable(title or "(untitled)"), printable(", ".join(details))
+
+
+def _marks_of_a_note(fields: Json) -> Iterator[str]:
+    if isinstance(evidence := fields.get("evidence"), dict):
+        yield f"learned from the {evidence.get('role')}"
+    yield from (name for name in ("pinned", "claim") if fields.get(name))
+    if fields.get("until"):
+        yield f"until {fields['until']}"
 
 
 def describe_agent(status: Json) -> tuple[str, str]:
@@ -130,7 +140,8 @@ def _listed(name: str, entry: Json) -> tuple[str, ...]:
             return describe_agent(entry)
         case "calls" | "summaries":
             size = counted(entry["turns"], "turn")
-            return size + ", live" * entry.get("live", False), entry.get("text") or entry["opening"]
+            about = entry.get("text") or entry.get("summary") or entry["opening"]
+            return size + ", live" * entry.get("live", False), about
         case "turns":
             return entry["speaker"] or entry["role"], entry["text"]
         case "told":
@@ -174,6 +185,8 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
             return "injected", f"{injection_kind}, {tokens} tokens: {body}"
         case "session_started" | "session_ended", {"session": session}:
             return "call", f"{session} {kind.removeprefix('session_')}"
+        case "call_summary", {"session": session, "text": text}:
+            return "summary", f"{session}: {text}"
         case "paused", _:
             return kind, "Nothing is injected and no talk is recorded."
         case "resumed", _:

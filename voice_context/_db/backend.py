@@ -114,5 +114,7 @@ class Commons(Protocol):
     def mark(self, key: str, value: str, until: float) -> bool:
         """Add a value to a key's, and keep it at least `until` then. False if it was there."""
 
+    def unmark(self, key: str, value: str) -> None: ...
+
     def marks(self, key: str, within: Transaction | None = None) -> set[str]:
         """Whoever is `within` a transaction must say so, lest it wait for a second connection."""

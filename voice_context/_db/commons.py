@@ -34,6 +34,11 @@ class DirectoryCommons:
             query = "INSERT OR IGNORE INTO marks VALUES (?, ?, ?)"
             return bool(db.execute(query, [key, value, until]).rowcount)
 
+    def unmark(self, key: str, value: str) -> None:
+        if self._path.exists():
+            with self._opened() as db, db:
+                db.execute("DELETE FROM marks WHERE key = ? AND value = ?", [key, value])
+
     def marks(self, key: str, within: Transaction | None = None) -> set[str]:
         if not self._path.exists():
             return set()

@@ -126,6 +126,10 @@ class DatabaseCommons:
         query = f"INSERT INTO {SCHEMA}.marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
         return bool(self._rows(query, key, value, until))
 
+    def unmark(self, key: str, value: str) -> None:
+        query = f"DELETE FROM {SCHEMA}.marks WHERE key = ? AND value = ? RETURNING 1"
+        self._rows(query, key, value)
+
     def marks(self, key: str, within: Transaction | None = None) -> set[str]:
         rows = within.rows if within else self._rows
         return {value for (value,) in rows(f"SELECT value FROM {SCHEMA}.marks WHERE key = ?", key)}

@@ -179,6 +179,14 @@ MIGRATIONS = [
     TRUNCATE live_sessions;
     ALTER TABLE live_sessions DROP CONSTRAINT live_sessions_pkey,
         ADD PRIMARY KEY (owner, id, host, pid);
+    ALTER TABLE items ADD COLUMN until {_TEXT}, NO FORCE ROW LEVEL SECURITY;
+    UPDATE items SET identity = rtrim(identity, '. !。') WHERE type = 'note';
+    ALTER TABLE items FORCE ROW LEVEL SECURITY;
+    ALTER TABLE turns ADD COLUMN learned int DEFAULT 0, ADD COLUMN noted bool DEFAULT FALSE,
+        ADD COLUMN tries int DEFAULT 0, ADD COLUMN tried_at float8 DEFAULT 0;
+    CREATE INDEX ON turns (owner, session, at) WHERE learned < 2;
+    CREATE INDEX ON events (owner, seq) WHERE kind = 'call_summary';
+    ALTER TABLE state ADD COLUMN learner text;
     {_create("forgets", ", mark", "mark bytea, until float8", [])}
     {_COMMONS}
     """,

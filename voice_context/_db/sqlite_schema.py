@@ -174,6 +174,17 @@ MIGRATIONS: list[list[str]] = [
             id TEXT NOT NULL, host TEXT NOT NULL, pid INTEGER NOT NULL, started_at REAL NOT NULL,
             lease_until REAL NOT NULL, PRIMARY KEY (id, host, pid)
         )""",
+        # The last day on which a note is current, in ISO 8601.
+        "ALTER TABLE items ADD COLUMN until TEXT",
+        "UPDATE items SET identity = rtrim(identity, '. !。') WHERE type = 'note'",
+        # _journal/learning.py explains these.
+        "ALTER TABLE turns ADD COLUMN learned INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE turns ADD COLUMN noted INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE turns ADD COLUMN tries INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE turns ADD COLUMN tried_at REAL NOT NULL DEFAULT 0",
+        "CREATE INDEX turns_unlearned ON turns (session, at) WHERE learned < 2",
+        "CREATE INDEX events_summaries ON events (seq) WHERE kind = 'call_summary'",
+        "ALTER TABLE state ADD COLUMN learner TEXT",
     ],
 ]
 

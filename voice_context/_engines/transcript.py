@@ -14,7 +14,7 @@ from datetime import datetime
 from voice_context._base import limits
 from voice_context._base.frame import without_frames
 from voice_context._base.problems import Problem
-from voice_context._base.records import Json, Role, Turn
+from voice_context._base.records import MESSAGE_LIST, Json, Role, Turn
 from voice_context._base.text import storable
 from voice_context._engines import messages
 from voice_context._journal.journal import Journal
@@ -27,7 +27,6 @@ from voice_context._memory.writer import Writer
 
 _UNPAIRED_TURNS = 1_000
 _LEAD = 2 * limits.TURNS_IN_VIEW  # Those in view are themselves masked by what came before.
-_SOURCE = "compaction"
 OPENING_TURNS = 3  # So many can be the same in two conversations by chance.
 
 
@@ -86,7 +85,7 @@ def _turns_in(
                 at=memory.clock(),
                 session=session,
                 speaker=speaker,
-                source=_SOURCE,
+                source=MESSAGE_LIST,
             )
 
 

@@ -1,32 +1,16 @@
 """The four moments of a turn at which a host compacts, under one shared cap."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from decimal import Decimal
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeVar
 
 from voice_context._base.background import shared
 from voice_context._base.problems import Problem
+from voice_context._base.settings import attempt_cap
 from voice_context._engines.guarded import GuardedEngine
 from voice_context._engines.messages import size_of
 
 T = TypeVar("T")
-
-DEFAULT_ATTEMPTS, FLOOR, CEILING = 3, 1, 10
-
-
-def resolve_cap(value: object, warn: Callable[[str], None]) -> int:
-    if isinstance(value, int | float | str) and not isinstance(value, bool):
-        with suppress(ArithmeticError):
-            number = Decimal(value)
-            if number.is_finite() and number == number.to_integral_value():
-                return int(min(max(number, Decimal(FLOOR)), Decimal(CEILING)))
-    warn(
-        f"compression.max_attempts must be a whole number, not {value!r:.80}; using "
-        f"{DEFAULT_ATTEMPTS}."
-    )
-    return DEFAULT_ATTEMPTS
 
 
 class TurnBudget:
@@ -37,8 +21,8 @@ class TurnBudget:
 
     def __init__(self, engine: GuardedEngine) -> None:
         self._engine, self._gate = engine, engine.gate
-        given = self._gate.memory.settings.compression.max_attempts
-        self.max_attempts = resolve_cap(given, partial(self._gate.report, Problem.BAD_SETTING))
+        warn = partial(self._gate.report, Problem.BAD_SETTING)
+        self.max_attempts = attempt_cap(self._gate.memory.settings, warn)
         self.attempts = 0
         self.retained: int | None = None
         """How many of the newest messages this turn's last compaction left whole, if any ran."""

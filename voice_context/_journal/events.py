@@ -16,6 +16,9 @@ from voice_context._journal.values import PASSAGE, dumps, keep_passage
 
 Break = Literal["reset", "forgotten", "resumed"]
 
+CALL_SUMMARY = "call_summary"
+
+_LATELY = 500
 _COLUMNS = f"seq, kind, at, data, {PASSAGE}"
 _A_BREAK = "kind IN ('reset', 'forgotten', 'resumed')"  # As its index has it.
 
@@ -25,6 +28,11 @@ def _event(row: Sequence[Any]) -> Event:
     data = orjson.loads(stored)
     whole = data | {"text": passage + data["text"]} if passage else data
     return Event(seq=seq, kind=kind, at=from_epoch(at), data=whole)
+
+
+def has_ended(ends: dict[str, float], session: str, last_spoke_at: float) -> bool:
+    """Given `ended_lately`. A last turn may come just after the end; a later one is new talk."""
+    return ends.get(session, 0) >= last_spoke_at - 60
 
 
 class Lease(NamedTuple):
@@ -83,6 +91,17 @@ class Events:
             data = orjson.loads(stored)
             if session in (None, data.get("session")):
                 yield seq, kind, data
+
+    def call_summaries(self) -> list[Event]:
+        """Oldest first."""
+        query = f"SELECT {_COLUMNS} FROM events WHERE kind = '{CALL_SUMMARY}' ORDER BY seq"
+        return list(map(_event, self._tx.rows(query)))
+
+    def ended_lately(self) -> dict[str, float]:
+        """When each call ended, of those among the last entries."""
+        query = "SELECT data, at FROM events WHERE seq > ? AND kind = 'session_ended' ORDER BY seq"
+        rows = self._tx.rows(query, self.last_seq() - _LATELY)
+        return {str(orjson.loads(data).get("session")): at for data, at in rows}
 
     def these(self, seqs: list[int]) -> list[Event]:
         query = f"SELECT {_COLUMNS} FROM events WHERE seq IN ? ORDER BY seq DESC"

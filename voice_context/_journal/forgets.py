@@ -29,6 +29,14 @@ class Forgets:
             self._tx.run("DELETE FROM forgets WHERE until <= ?", until)
         self.take_over([(mark, until)])
 
+    def bar(self, turn: Turn) -> None:
+        """No note is learned from it again, even if a backup has it as unread."""
+        self.take_over([(_mark("notes of", turn.id), turn.at.timestamp())])
+
+    def is_barred(self, turn: Turn) -> bool:
+        query = "SELECT 1 FROM forgets WHERE mark = ?"
+        return bool(self._tx.rows(query, _mark("notes of", turn.id)))
+
     def everything(self) -> list[tuple[bytes, float]]:
         return self._tx.rows("SELECT mark, until FROM forgets")
 

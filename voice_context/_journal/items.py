@@ -9,13 +9,14 @@ from typing import Any
 import orjson
 
 from voice_context._base import limits
-from voice_context._base.records import VOICE, Item, ItemType, Json, Status
+from voice_context._base.records import LEARNED, VOICE, Authority, Item, ItemType, Json, Status
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import Transaction
 from voice_context._journal.events import Events
 from voice_context._journal.search import SearchIndex
 from voice_context._journal.state import State
 from voice_context._journal.values import (
+    CURRENT,
     PASSAGE,
     PINNED_RANK,
     Selection,
@@ -23,16 +24,20 @@ from voice_context._journal.values import (
     dumps,
     identity_of,
     keep_passage,
+    wording_of,
 )
 
 _COLUMNS = "id, type, status, at, fields, source, version"
 _TEXT = f"coalesce(text, {PASSAGE})"  # Format 1 kept a text in its row.
 _BEST_FIRST = "ORDER BY rank DESC, row DESC"
 _ALL = 2**31
+_LEARNED_RANK = -1e10  # However many there are, they push out no other note.
 
 
 def rank_of(item: Item) -> float:
     """Who gets a place in the window: the newest, but a deliberate entry until it is stale."""
+    if item.authority == Authority.LEARNED and not item.is_pinned:
+        return item.at.timestamp() + _LEARNED_RANK
     head_starts = 2 if item.is_approval else 0 if item.captured else 1
     return item.at.timestamp() + head_starts * limits.STALE_SECONDS + item.is_pinned * PINNED_RANK
 
@@ -56,7 +61,9 @@ def _origin(item: Item) -> tuple[object, object]:
 
 
 def _listed(ended: bool) -> str:
-    return "latest" if ended else "latest AND (status = 'active' OR type = 'result')"
+    """It takes today's date."""
+    is_open = f"(status = 'active' AND {CURRENT} OR type = 'result')"
+    return f"latest AND ({is_open} OR {ended})"
 
 
 @dataclass
@@ -66,12 +73,18 @@ class Items:
     _events: Events
     _search: SearchIndex
     _now: float
+    _today: str
     changes: int = 0
     """How many this transaction has written or ended."""
 
     def _where(self, condition: str, *values: object) -> list[Item]:
         rows = self._tx.rows(f"SELECT {_COLUMNS} FROM items WHERE {condition}", *values)
-        return list(map(_item, rows))
+        return [self._as_of_today(_item(row)) for row in rows]
+
+    def _as_of_today(self, item: Item) -> Item:
+        """Expiry is never stored, so a clock that was wrong for a while loses nothing."""
+        is_past = item.status == "active" and item.until and str(item.until) < self._today
+        return replace(item, status="expired") if is_past else item
 
     def get(self, id: str, version: int | None = None) -> Item | None:
         condition = "id = ? AND version <= ? ORDER BY version DESC LIMIT 1"
@@ -83,9 +96,9 @@ class Items:
         return rows[0][0] if rows else None
 
     def shown(self, type: ItemType, size: int) -> list[Item]:
-        best = f"SELECT row FROM items WHERE shown AND type = ? {_BEST_FIRST} LIMIT ?"
+        best = f"SELECT row FROM items WHERE shown AND type = ? AND {CURRENT} {_BEST_FIRST} LIMIT ?"
         count = 1 if type == "action" else size
-        return self._where(f"row IN ({best}) ORDER BY placed, row", type, count)
+        return self._where(f"row IN ({best}) ORDER BY placed, row", type, self._today, count)
 
     def active_actions(self) -> list[Item]:
         """The most pressing first: approvals, then those recorded on purpose, then the newest."""
@@ -94,8 +107,16 @@ class Items:
     def rivals_of(self, item: Item) -> list[Item]:
         """What a new note or action takes the place of. An action without a project is for all."""
         if item.type == "note":
-            condition = "type = 'note' AND identity = ? AND status = 'active' AND id <> ?"
-            return self._where(condition, identity_of("note", item.fields), item.id)
+            identity = identity_of("note", item.fields)
+            condition = "type = 'note' AND identity IN ? AND status = 'active' AND id <> ?"
+            found = self._where(condition, [identity, wording_of(item.title)], item.id)
+            # A learned note has no topic, so it is known by its words.
+            return [
+                note
+                for note in found
+                if note.status == "active"
+                if note.source == LEARNED or identity_of("note", note.fields) == identity
+            ]
         project = item.fields.get("project")
         return [
             action
@@ -111,7 +132,13 @@ class Items:
             "(SELECT at, row FROM items WHERE id = ? AND version = ?) ORDER BY at DESC, row DESC"
         )
         earlier = self._where(condition, identity_of("note", first.fields), first.id, first.version)
-        return list(takewhile(lambda each: each.status == "superseded", earlier))
+        within_reach = (each for each in earlier if each.authority <= first.authority)
+        return list(takewhile(lambda each: each.status == "superseded", within_reach))
+
+    def learned(self, count: int = _ALL - 1, *, only_ended: bool = False) -> list[Item]:
+        """Every version that the background model wrote, newest first."""
+        condition = f"type = 'note' AND source = ? AND (status <> 'active' OR {not only_ended})"
+        return self._where(f"{condition} ORDER BY row + 0 DESC LIMIT ?", LEARNED, count)
 
     def ended(self) -> tuple[Item, ...]:
         return tuple(self._where("ended_in IS NOT NULL ORDER BY ended_in DESC LIMIT 20"))
@@ -134,16 +161,18 @@ class Items:
         return self._where(condition, VOICE, count)
 
     def standing_notes(self) -> int:
-        return int(self._tx.rows("SELECT count(*) FROM items WHERE shown AND type = 'note'")[0][0])
+        query = f"SELECT count(*) FROM items WHERE shown AND type = 'note' AND {CURRENT}"
+        return int(self._tx.rows(query, self._today)[0][0])
 
     def counts(self, *, ended: bool) -> dict[str, int]:
         query = f"SELECT type, count(*) FROM items WHERE {_listed(ended)} GROUP BY type"
-        return dict(self._tx.rows(query))
+        return dict(self._tx.rows(query, self._today))
 
     def page(self, type: ItemType, limit: int, offset: int = 0, *, ended: bool) -> list[Item]:
         """Newest first."""
         order = "ORDER BY placed DESC, row DESC LIMIT ? OFFSET ?"
-        return self._where(f"{_listed(ended)} AND type = ? {order}", type, limit, offset)
+        condition = f"{_listed(ended)} AND type = ? {order}"
+        return self._where(condition, self._today, type, limit, offset)
 
     def versions(self, id: str, since: int = 0) -> list[Item]:
         return self._where("id = ? AND written_in > ? ORDER BY version", id, since)
@@ -209,18 +238,19 @@ class Items:
         placed = self._place(at := item.at.timestamp())
         self._tx.run(
             f"INSERT INTO items ({_COLUMNS}, identity, passage, shown, changed_at, "
-            "changed_in_file, rank, placed, written_in, latest, after_turn) "
-            f"VALUES ({'?, ' * 15}TRUE, (SELECT coalesce(max(row), 0) FROM turns))",
+            "changed_in_file, rank, placed, written_in, until, latest, after_turn) "
+            f"VALUES ({'?, ' * 16}TRUE, (SELECT coalesce(max(row), 0) FROM turns))",
             *(item.id, item.type, item.status, at, dumps(item.fields), item.source, item.version),
             *(identity_of(item.type, item.fields), keep_passage(self._tx, text), shown, at),
             *(in_file, rank_of(item) + placed - at, placed, self._state.revision + 1),
+            item.until and str(item.until),
         )
         if is_repeat:
             self._search.move_to(item)
         else:
             self._search.add_item(item, text)
         self._log(item, item.at)
-        return item
+        return self._as_of_today(item)
 
     def _make_room_for_others(self, item: Item) -> None:
         """While several agents write, only the newest capture of each keeps its full rank."""
@@ -242,8 +272,27 @@ class Items:
         self._tx.run(query, keep_passage(self._tx, text), item.id, item.version)
         self._search.add_item(item, text)
 
-    def retire(self, item: Item, status: Status, at: datetime, *, in_file: bool = False) -> Item:
+    def set_ended_by(self, note: Item, id: str | None) -> Item:
+        """The note that replaced a learned one, or the turn that took it back."""
+        if not note.evidence:
+            return note
+        evidence = {k: v for k, v in (note.evidence | {"ended_by": id}).items() if v is not None}
+        note = replace(note, fields=note.fields | {"evidence": evidence})
+        query = "UPDATE items SET fields = ? WHERE id = ? AND version = ?"
+        self._tx.run(query, dumps(note.fields), note.id, note.version)
+        return note
+
+    def retire(
+        self,
+        item: Item,
+        status: Status,
+        at: datetime,
+        *,
+        in_file: bool = False,
+        by: str | None = None,
+    ) -> Item:
         """Take an item out of the window, with the status that it ends in."""
+        item = self.set_ended_by(item, by)
         self._tx.run(
             "UPDATE items SET shown = FALSE, status = ?, changed_at = ?, changed_in_file = ?, "
             "ended_in = CASE WHEN ? THEN ? ELSE ended_in END WHERE id = ? AND version = ?",
@@ -254,6 +303,7 @@ class Items:
         return retired
 
     def reinstate(self, item: Item, at: datetime) -> None:
+        self.set_ended_by(item, None)
         self._tx.run(
             "UPDATE items SET shown = TRUE, status = 'active', changed_at = ?, ended_in = NULL "
             "WHERE id = ? AND version = ?",

@@ -13,6 +13,7 @@ from voice_context._db.backend import Transaction
 from voice_context._journal.events import Agents, Events
 from voice_context._journal.forgets import Forgets
 from voice_context._journal.items import Items
+from voice_context._journal.learning import Learning
 from voice_context._journal.search import SearchIndex
 from voice_context._journal.state import Revisions, State, read_state, save_state, stored_form
 from voice_context._journal.summaries import Summaries
@@ -23,22 +24,26 @@ _NOTES = 200  # More than any briefing holds.
 
 
 class Journal:
-    def __init__(self, tx: Transaction, now: float = 0) -> None:
-        """A writer gives `now`."""
-        self._tx, self.now = tx, now
+    def __init__(self, tx: Transaction, today: str, now: float = 0) -> None:
+        """`today` is the person's date, in ISO 8601. A writer gives `now`."""
+        self._tx, self._today, self.now = tx, today, now
         self._saved: list[object] | None = None
         self.changed = False
         """Whether the window has changed since the last revision."""
-        self.events, self.search = Events(tx), SearchIndex(tx)
+        self.events, self.search = Events(tx), SearchIndex(tx, today)
         self.summaries, self.agents, self.forgets = Summaries(tx), Agents(tx), Forgets(tx)
 
     @cached_property
     def items(self) -> Items:
-        return Items(self._tx, self.state, self.events, self.search, self.now)
+        return Items(self._tx, self.state, self.events, self.search, self.now, self._today)
 
     @cached_property
     def turns(self) -> Turns:
         return Turns(self._tx, self.state, self.events, self.search, self.now)
+
+    @cached_property
+    def learning(self) -> Learning:
+        return Learning(self._tx, self.state)
 
     @cached_property
     def revisions(self) -> Revisions:

@@ -16,7 +16,7 @@ from voice_context._base.records import Item, Turn
 from voice_context._base.text import is_question
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import NO_TESTS, Tests, Transaction
-from voice_context._journal.values import PASSAGE, PINNED_RANK, conditions
+from voice_context._journal.values import CURRENT, PASSAGE, PINNED_RANK, conditions
 from voice_context._language import english
 from voice_context._language.words import words
 
@@ -73,8 +73,8 @@ _COLUMNS = ", ".join(Document._fields)
 
 
 class SearchIndex:
-    def __init__(self, tx: Transaction) -> None:
-        self._tx = tx
+    def __init__(self, tx: Transaction, today: str) -> None:
+        self._tx, self._today = tx, today
 
     def add_turn(self, turn: Turn) -> None:
         thread, at, said = _session_thread(turn.session), turn.at.timestamp(), words(turn.text)
@@ -134,13 +134,13 @@ class SearchIndex:
         return {key for key, id, version in rows if (id, version) in records}
 
     def any_before(self, moment: datetime) -> bool:
-        """Any record but a pinned note."""
+        """Any record but a pinned note that stands."""
         pinned = "SELECT 1 FROM items WHERE id = d.record AND version = d.version"
         query = (
             f"SELECT 1 FROM search_documents AS d WHERE at < ? "
-            f"AND NOT EXISTS ({pinned} AND status = 'active' AND rank > ?) LIMIT 1"
+            f"AND NOT EXISTS ({pinned} AND status = 'active' AND {CURRENT} AND rank > ?) LIMIT 1"
         )
-        return bool(self._tx.rows(query, moment.timestamp(), PINNED_RANK))
+        return bool(self._tx.rows(query, moment.timestamp(), self._today, PINNED_RANK))
 
     def clear(self) -> None:
         self._tx.run("DELETE FROM search_documents")
@@ -281,8 +281,12 @@ def _session_thread(session: str) -> str:
 
 
 def _values(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            is_evidence = name == "evidence" and isinstance(inner, dict) and "turn" in inner
+            yield from () if is_evidence else _values(inner)  # Only ids.
+    elif isinstance(value, list):
+        for inner in value:
             yield from _values(inner)
     elif value is not None and not isinstance(value, bool):
         yield str(value)

@@ -40,13 +40,15 @@ class State:
     """As it was last set for this person, so that it can be applied while they are away."""
     held_since: float | None
     """When retention first saw that the clock had jumped."""
+    learner: str | None
+    """The lease of the one worker that is learning from this person's talk."""
 
     def start_generation(self) -> None:
         self.generation = int.from_bytes(os.urandom(7))
 
 
 _COLUMNS = [each.name for each in fields(State)]
-_OF_A_STRANGER = (0, None, True, False, "{}", "{}", 0, 0, 0, None, None, None, None, None)
+_OF_A_STRANGER = (0, None, True, False, "{}", "{}", 0, 0, 0, *[None] * 6)
 
 
 def read_state(tx: Transaction) -> State:

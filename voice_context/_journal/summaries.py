@@ -14,6 +14,8 @@ from voice_context._journal.search import Filters
 from voice_context._journal.values import conditions
 from voice_context._language.words import words
 
+_BY_A_MODEL = ("detailed", "bullets")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
@@ -35,7 +37,7 @@ class Node:
 
     @property
     def is_by_a_model(self) -> bool:
-        return self.method in ("detailed", "bullets")
+        return self.method in _BY_A_MODEL
 
     @property
     def at(self) -> datetime:
@@ -79,6 +81,13 @@ class Summaries:
 
     def children(self, id: str) -> list[Node]:
         return self._where("parent = ? ORDER BY first_at, first_row", id)
+
+    def of_calls(self) -> dict[str, str]:
+        """By session, a model's last summary of it, which has merged in the ones before."""
+        query = (
+            "SELECT session, text FROM summaries WHERE depth = 0 AND method IN ? ORDER BY first_at"
+        )
+        return dict(self._tx.rows(query, list(_BY_A_MODEL)))
 
     def unsummarised(self) -> list[Unsummarised]:
         """The session that spoke last comes last."""

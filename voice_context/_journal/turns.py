@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from voice_context._base import limits
-from voice_context._base.records import Item, Turn
+from voice_context._base.records import LEARNED, Item, Turn
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import Transaction
 from voice_context._journal.events import Events
@@ -26,6 +26,8 @@ _NAMES = ("id", "role", "text", "at", "session", "speaker", "source", "interrupt
 _COLUMNS = ", ".join(f"turns.{name}" for name in _NAMES)
 REMARKS = 3  # The person's first turns after an item. A name is seldom given in the very first.
 _LOOKED_AT = 500  # The newest turns, among which a finished conversation is sought.
+# A learned note has the time of its evidence, but was not there to be remarked on.
+_REMARKABLE = f"NOT (items.type = 'note' AND coalesce(items.source, '') = '{LEARNED}')"
 _NEWEST_FIRST = "ORDER BY at DESC, row DESC"
 
 
@@ -186,6 +188,13 @@ class Turns:
         turns = self._where(f"summary IS NULL AND session = ? {order} LIMIT ?", session, count)
         return turns[::-1] if newest else turns
 
+    def unlearned(self, session: str, since: float, count: int) -> list[Turn]:
+        """The oldest since a reset that the learning model has yet to read, in spoken order."""
+        condition = (
+            "learned < 2 AND session = ? AND at >= ? AND row + 0 > ? ORDER BY at, row LIMIT ?"
+        )
+        return self._where(condition, session, since, self._state.talk_floor, count)
+
     def lately(self, others: Collection[str], count: int, uncovered: int) -> list[Turn]:
         """The last turns since a reset that are not of the `others`: `count` of them, and beyond
         those any that no summary covers among the last `uncovered`."""
@@ -206,7 +215,8 @@ class Turns:
         )
         query = (
             f"SELECT item.id, item.version, {_COLUMNS} FROM "
-            f"(SELECT id, version, at, row, after_turn FROM items WHERE {condition}) item "
+            f"(SELECT id, version, at, row, after_turn FROM items "
+            f"WHERE {condition} AND {_REMARKABLE}) item "
             f"{first} AND NOT detached ORDER BY item.at, item.row, turns.at, turns.row"
         )
         rows = self._tx.rows(query, *values, REMARK_SECONDS, REMARKS) if wanted else []
@@ -216,7 +226,7 @@ class Turns:
         """For each of these turns that is a remark, the versions that it follows, nearest first."""
         last = self._tx.lateral(
             "items",
-            "at BETWEEN turns.at - ? AND turns.at "
+            f"at BETWEEN turns.at - ? AND turns.at AND {_REMARKABLE} "
             "AND (at < turns.at OR after_turn < turns.row) ORDER BY at DESC, row DESC LIMIT ?",
         )
         query = f"SELECT items.id, version FROM turns {last} AND turns.id IN ? AND role = 'user'"

@@ -35,10 +35,19 @@ def new_id(type: str) -> str:
     return f"{type[0]}-{os.urandom(7).hex()}"
 
 
+def wording_of(text: str) -> str:
+    """The same whatever its case, spacing and closing mark."""
+    return _plain(text).rstrip(". !。")  # Format 3's migration has these marks too.
+
+
+def _plain(text: str) -> str:
+    return " ".join(normalised("NFKC", text).casefold().split())
+
+
 def identity_of(type: ItemType, fields: Json) -> str:
     """What makes two entries the same thing, when no id says so."""
-    title = (type == "note" and fields.get("topic")) or title_of(type, fields)
-    name = " ".join(normalised("NFKC", str(title)).casefold().split())
+    title = title_of(type, fields)
+    name = wording_of(str(fields.get("topic") or title)) if type == "note" else _plain(title)
     if type == "result" and name:
         return f"{name}\n{fields.get('task_id', '')}"
     return name or value_digest(fields)
@@ -54,6 +63,7 @@ def keep_passage(tx: Transaction, text: str | None) -> bytes | None:
 
 
 PINNED_RANK = 1e11  # Beyond any time, so that a pinned note outranks all others.
+CURRENT = "(until IS NULL OR until >= ?)"  # Of an item, given today's date.
 PASSAGE = "(SELECT passages.text FROM passages WHERE digest = passage)"
 
 

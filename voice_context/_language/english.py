@@ -321,3 +321,18 @@ EVERYDAY = _set("""
     little look lot make maybe mean need now one probably quite really right see still sure take two
     use want wanna way yes yep alright kay cause dunno mhm wait won wouldn couldn aren haven
 """)
+
+# For checking what a model has learned.
+
+SUGGESTING = (
+    r"(?i)^(?!.*\b(?:I|we)(?:.ve| have|.ll| will)\b).*?"  # Not beside a promise or a deed.
+    r"(?:\byou (?:could|might|may want|should|ought)\b|\b(?:maybe|perhaps|consider|how about"
+    r"|why not|suggest|recommend)\b|\b(?:I|we) (?:can|could) offer\b|^try\b)"
+)
+DAYS_AWAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "day after tomorrow": 2}
+DAYS_AWAY["day before yesterday"] = -2
+RELATIVE_DAY = (
+    r"(?P<lead>\b(?:by|for|from|of|on|until|till|since|before|to) )?\b(?P<day>(?:the )?day "
+    r"(?:after tomorrow|before yesterday)|(?:^[TY]|[ty])(?:omorrow|oday|esterday))\b(?!['’])"
+)
+LEFT_OUT_OF_NOTES = _set("a an the is are has have user users s caller their his her")

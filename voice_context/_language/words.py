@@ -11,6 +11,7 @@ from voice_context._language import english
 from voice_context._language.spoken_numbers import with_digits
 
 PAUSE = ","
+_ROOT_CHARS = 6
 
 # Thai, Lao, Burmese, Khmer, kana, Han and Hangul: no spaces, or none before a word's endings.
 _UNSPACED = (
@@ -69,6 +70,16 @@ def _folded_words(text: str) -> list[str]:
         else:
             found += re.findall("[^+#]+", other)
     return found
+
+
+def roots(text: str) -> set[str]:
+    """The words that say something, cut so that most endings of any language fall away."""
+    telling = (word for word in words(text) if word not in english.STOP_WORDS)
+    return {
+        word if word.isdigit() else stem(word)[:_ROOT_CHARS]
+        for word in telling
+        if len(word) > 2 or word.isdigit() or (len(word) == 2 and is_unspaced(word))
+    }
 
 
 def is_unspaced(word: str) -> bool:

@@ -111,7 +111,7 @@ class Activity:
 
     def live_sessions(self, journal: Journal) -> set[str]:
         """This process's are known at once: the journal hears too late for a call that follows."""
-        elsewhere = filter(_is_held_elsewhere, journal.events.leases())
+        elsewhere = filter(is_held_elsewhere, journal.events.leases())
         return {lease.session for lease in elsewhere} | self._own()
 
     def _own(self) -> set[str]:
@@ -183,7 +183,7 @@ class _Leases:
 _leases = _Leases()
 
 
-def _is_held_elsewhere(lease: Lease) -> bool:
+def is_held_elsewhere(lease: Lease) -> bool:
     if lease.until < time.time():
         return False
     if lease.host != host_name():

@@ -58,8 +58,10 @@ def export(memory: Memory, replaces: Path | None = None) -> Iterator[Json]:
             known = {name: getattr(item, name) for name in ("type", "id", "version", "status")}
             details = {"ts": item.at, "source": item.source, "fields": item.fields}
             yield known | details | {"shown": shown, "text": text}
+        learned = journal.learning.marks()
         for turn in journal.turns.everything():
-            yield turn.to_json() | {"ts": turn.at}
+            mark = {"learned": learned[turn.id]} if turn.id in learned else {}
+            yield turn.to_json() | {"ts": turn.at} | mark
         for key, record in journal.write_keys():
             yield {"type": "key", "digest": key.hex(), "record": record}
         for event in journal.events.without_record():

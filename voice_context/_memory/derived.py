@@ -15,6 +15,7 @@ from voice_context._base.records import Item, Turn
 from voice_context._base.times import from_epoch
 from voice_context._journal.journal import Journal
 from voice_context._journal.search import field_text
+from voice_context._memory import learned
 from voice_context._memory.memory import Memory
 from voice_context._memory.quoting import Blanker
 from voice_context._memory.store import Store
@@ -35,6 +36,8 @@ class Doomed(NamedTuple):
     texts: Sequence[str] = ()
     """Of whatever `finish` deletes, which a log may quote too."""
     finish: Callable[[Journal], None] = lambda journal: None
+    is_expiry: bool = False
+    """Each note then expires by its own time, or is spared for its pin."""
 
     @property
     def ids(self) -> set[str]:
@@ -54,11 +57,28 @@ def delete_with_derived(memory: Memory, choose: Choose, before: datetime | None 
     doomed = _delete(store, choose)
     if store.mirror:
         store.mirror.remove_copies(doomed.items, before)
-    if doomed.turns:  # What the removed summaries covered besides is summarised anew.
+    if (
+        doomed.turns or doomed.entries
+    ):  # What the removed summaries covered besides is summarised anew.
         with store.snapshot() as journal:
             if journal.turns.last():
                 memory.talk_changed(sys.maxsize)
     return doomed.ids
+
+
+def with_learned(journal: Journal, doomed: Doomed) -> Doomed:
+    """Also the notes and the summaries of calls that the background model made of these."""
+    notes = [] if doomed.is_expiry else learned.notes_from(journal, doomed.turns, doomed.items)
+    items = [*doomed.items, *notes]
+    summaries = learned.summaries_from(journal, doomed.turns, [] if doomed.is_expiry else items)
+
+    def finish(journal: Journal) -> None:
+        doomed.finish(journal)
+        if not doomed.is_expiry:
+            learned.undo(journal, doomed.turns, items, summaries)
+
+    entries = list(dict.fromkeys([*doomed.entries, *(each.seq for each in summaries)]))
+    return doomed._replace(items=items, entries=entries, finish=finish)
 
 
 def in_replaced_journals(memory: Memory, choose: Choose, *, deletes: bool) -> set[str]:
@@ -86,18 +106,26 @@ def _delete(store: Store, choose: Choose) -> Doomed:
     """In steps, between which writers get their turn. The log is read without the lock."""
     store.catch_up()
     with store.snapshot() as journal:
-        expected, read_to = choose(journal), journal.events.last_seq()
+        expected, read_to = with_learned(journal, choose(journal)), journal.events.last_seq()
         blanker = _blanker(journal, expected)
         quoting = _quoting(journal, blanker, expected, store.clock())
     _in_steps(store, quoting, _ENTRIES_A_STEP, lambda journal, seqs: _blank(journal, blanker, seqs))
     # The newest stay for the last step, so that being cut short leaves something to ask for again.
     oldest = sorted(expected.turns, key=lambda turn: turn.at)[:-_ROWS_A_STEP]
-    _in_steps(store, oldest, _ROWS_A_STEP, lambda journal, part: _remove(journal, Doomed(part, [])))
+    early: list[Item] = []
+
+    def remove_turns(journal: Journal, turns: list[Turn]) -> None:
+        part = with_learned(journal, Doomed(turns, [], is_expiry=expected.is_expiry))
+        part.finish(journal)
+        _remove(journal, part)
+        early.extend(part.items)
+
+    _in_steps(store, oldest, _ROWS_A_STEP, remove_turns)
     entries = expected.entries[:-_ROWS_A_STEP]
     _in_steps(store, entries, _ROWS_A_STEP, lambda journal, seqs: journal.events.delete(seqs))
 
     with store.publishing() as journal:
-        doomed, known = choose(journal), expected.ids
+        doomed, known = with_learned(journal, choose(journal)), expected.ids
         _blank(journal, blanker, _quoting(journal, blanker, expected, store.clock(), read_to))
         if doomed.ids - known:  # Written meanwhile. An entry may have preceded its turn.
             blanker, since = _blanker(journal, doomed), max(read_to - _ENTRIES_A_STEP, 0)
@@ -106,8 +134,8 @@ def _delete(store: Store, choose: Choose) -> Doomed:
         _remove(journal, doomed)
         journal.drop_unused_passages()
         journal.revisions.drop_empty()
-        journal.changed |= bool(doomed.items)
-        doomed = doomed._replace(turns=[*oldest, *doomed.turns])
+        journal.changed |= bool(doomed.items or early)
+        doomed = doomed._replace(turns=[*oldest, *doomed.turns], items=[*early, *doomed.items])
         if ids := doomed.ids:
             journal.events.add("forgotten", from_epoch(journal.now), {"records": len(ids)})
     return doomed

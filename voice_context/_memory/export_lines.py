@@ -63,6 +63,7 @@ class TurnLine(BaseModel):
     speaker: Label | None = None
     source: Label | None = None
     interrupted: bool = False
+    learned: Literal["read", "noted"] | None = None
 
 
 class KeyLine(BaseModel):
@@ -159,9 +160,10 @@ def _parse(given: object, cleaner: Cleaner) -> ExportLine:
     else:
         if isinstance(type, str) and type in FIELDS and "fields" not in value:
             # As the state file and the writers have them, beside the rest.
-            names = [name for name in (*FIELDS[type], "pinned") if name in value]
+            names = [name for name in (*FIELDS[type], "pinned", "until") if name in value]
             value["fields"] = {name: value.pop(name) for name in names}
             cleaner.required(FIELDS[type][0], value["fields"].get(FIELDS[type][0]))
+            cleaner.day("until", value["fields"].get("until") or None)
         value = cleaner.record(value)
     line = _LINE.validate_python(value)
     if isinstance(line, Header) and line.format > FORMAT:

@@ -11,7 +11,13 @@ from voice_context._base.records import Item, Turn
 from voice_context._base.times import from_epoch
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import Selection, dumps, identity_of
-from voice_context._memory.derived import Choose, Doomed, delete_with_derived, in_replaced_journals
+from voice_context._memory.derived import (
+    Choose,
+    Doomed,
+    delete_with_derived,
+    in_replaced_journals,
+    with_learned,
+)
 from voice_context._memory.memory import Memory
 
 EVERYTHING = Selection(before=datetime(9999, 1, 1, tzinfo=UTC))
@@ -24,7 +30,7 @@ def count_selected(memory: Memory, selection: Selection) -> int:
     memory.store.catch_up()
     choose = partial(_selected, selection)
     with memory.store.snapshot() as journal:
-        ids = choose(journal).ids
+        ids = with_learned(journal, choose(journal)).ids
     return len(ids | in_replaced_journals(memory, choose, deletes=False))
 
 
@@ -56,7 +62,7 @@ def expire_in_copies(memory: Memory, before: datetime) -> None:
 
 
 def _expired(before: datetime) -> Choose:
-    return partial(_selected, Selection(before=before), spares_pinned=True)
+    return partial(_selected, Selection(before=before), is_expiry=True)
 
 
 def erase(memory: Memory) -> int:
@@ -91,11 +97,11 @@ def _for_good(memory: Memory, choose: Choose, before: datetime | None = None) ->
     return len(ids | in_replaced_journals(memory, choose, deletes=True))
 
 
-def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = False) -> Doomed:
+def _selected(selection: Selection, journal: Journal, *, is_expiry: bool = False) -> Doomed:
     turns, items = journal.turns.selected(selection), journal.items.selected(selection)
     if selection.id is not None:
         return _by_id(turns, [*items, *_earlier_wordings(journal, items)])
-    if spares_pinned:
+    if is_expiry:
         items = [item for item in items if not (item.is_pinned and item.status == "active")]
 
     # What has no id: log entries, talk still on its way, statuses and the file's own keys.
@@ -119,7 +125,7 @@ def _selected(selection: Selection, journal: Journal, *, spares_pinned: bool = F
         if extras_go:
             journal.state.extras, journal.changed = {}, True
 
-    return Doomed(turns, items, list(entries), texts, finish)
+    return Doomed(turns, items, list(entries), texts, finish, is_expiry=is_expiry)
 
 
 def _by_id(turns: list[Turn], items: list[Item]) -> Doomed:
@@ -157,8 +163,10 @@ def _earlier_wordings(journal: Journal, versions: list[Item]) -> Iterator[Item]:
 def _reinstate_what_they_replaced(journal: Journal, items: list[Item]) -> None:
     going = {(item.id, item.version) for item in items}
     for note in (item for item in items if item.type == "note" and item.status == "active"):
-        earlier = (e for e in journal.items.replaced_by(note) if (e.id, e.version) not in going)
-        if (last := next(earlier, None)) and all(
-            (rival.id, rival.version) in going for rival in journal.items.rivals_of(last)
-        ):
-            journal.items.reinstate(last, from_epoch(journal.now))
+        earlier = [e for e in journal.items.replaced_by(note) if (e.id, e.version) not in going]
+        # A written note may have ended both the one before it and a claim beside that.
+        facts = [each for each in earlier if not each.fields.get("claim")]
+        for last in {each.id: each for each in earlier[:1] + facts[:1]}.values():
+            rivals = (r for r in journal.items.rivals_of(last) if r.authority == last.authority)
+            if all((rival.id, rival.version) in going for rival in rivals):
+                journal.items.reinstate(last, from_epoch(journal.now))

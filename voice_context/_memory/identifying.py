@@ -10,7 +10,7 @@ from voice_context._journal.journal import Journal
 from voice_context._memory.forgetting import EVERYTHING, forget
 from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.memory import Memory
-from voice_context._memory.writer import in_place_of
+from voice_context._memory.rivals import in_place_of
 
 _ARRIVAL_SECONDS = 1.5
 

@@ -28,8 +28,10 @@ from voice_context._memory.export_lines import (
     lines_in,
 )
 from voice_context._memory.memory import Memory
+from voice_context._memory.rivals import in_place_of
 
 _BATCH = 500  # Lines in one transaction, so that other writers get their turn.
+_NOT_SAID = {"type", "id", "ts", "learned"}  # Of a turn's line.
 
 Progress = Callable[[int, int], None]
 
@@ -104,7 +106,7 @@ class _Importer:
     def _own_id(self, line: ItemLine | TurnLine) -> str:
         """For a record without an id, or whose id another record has. Someone may say "yes" twice
         in a second, so repeats are counted."""
-        left_out = {"type", "id", "ts"} if isinstance(line, TurnLine) else {"id", "ts"}
+        left_out = _NOT_SAID if isinstance(line, TurnLine) else {"id", "ts"}
         fields = line.model_dump(exclude=left_out)
         content = value_digest([fields, line.ts])
         self._unnamed[content] += 1
@@ -133,12 +135,9 @@ class _Importer:
         if item.is_approval and item.status == "active":
             item = replace(item, status="closed")  # No hook here would ever answer it.
         if item.type in ("action", "note") and item.status == "active":
-            for other in journal.items.rivals_of(item):  # Of two the later one stands.
-                if other.at > item.at:
-                    item = replace(item, status="superseded")
-                else:
-                    journal.items.retire(other, "superseded", item.at)
-        journal.items.put(item, line.text)
+            in_place_of(journal, item, line.text, is_dated=True)
+        else:
+            journal.items.put(item, line.text)
         if not line.shown:
             journal.items.hide(item)
         journal.touch(item.at)
@@ -151,7 +150,7 @@ class _Importer:
         before = self._said.get(line.session, [])
         line.text = self._memory.cleaner.turn(line.role, line.text, before.copy)
         self._said[line.session] = [*before, (line.role, line.text)][-limits.TURNS_IN_VIEW :]
-        fields: dict[str, Any] = line.model_dump(exclude={"type", "id", "ts"})
+        fields: dict[str, Any] = line.model_dump(exclude=_NOT_SAID)
         id = line.id or ""
         if line.ts is None and not OUR_ID.fullmatch(id):
             # Undated, the same "yes" with the same number is told only by what came before it.
@@ -168,6 +167,8 @@ class _Importer:
         self._last_ids[line.session] = turn.id
         if known is None and not self._stays_forgotten(turn):
             journal.turns.add(turn)
+            if line.learned:
+                journal.learning.finish([turn], noted=[turn] * (line.learned == "noted"))
             self.new += 1
 
     def _event(self, journal: Journal, line: EventLine) -> None:

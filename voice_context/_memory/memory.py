@@ -35,7 +35,7 @@ class Memory:
         size, has_file = settings.window_size, settings.database is None
         mirror = Mirror(self.directory, self.cleaner, size, clock) if has_file else None
         backend, self.commons = self._opened()
-        self.store = Store(backend, mirror, size, clock, self._last_erased)
+        self.store = Store(backend, mirror, size, clock, self._last_erased, settings.zone)
         self.activity = Activity(self.store, self.cleaner, clock)
         self.talk_listeners: list[Callable[[int], None]] = []
 

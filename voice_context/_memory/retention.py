@@ -72,7 +72,7 @@ class Retention:
 
     def _has_work(self) -> bool:
         with self._memory.store.backend.read() as tx:
-            journal, horizon = Journal(tx), self._horizon()
+            journal, horizon = Journal(tx, self._memory.store.today()), self._horizon()
             return journal.search.any_before(horizon) or journal.events.any_logged_before(horizon)
 
     def _in_background(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import tzinfo
 from typing import TYPE_CHECKING
 
 from voice_context._base import limits
@@ -31,11 +32,15 @@ class Store:
         window_size: int,
         clock: Clock,
         last_erased: Callable[[Transaction], float | None] = lambda within: None,
+        zone: tzinfo | None = None,
     ) -> None:
         self.backend, self.mirror, self.clock = backend, mirror, clock
-        self._size, self._last_erased = window_size, last_erased
+        self._size, self._last_erased, self._zone = window_size, last_erased, zone
         self._cached: tuple[object, Window] = (None, Window())
         self.retention: Retention | None = None
+
+    def today(self) -> str:
+        return self.clock().astimezone(self._zone).date().isoformat()
 
     @contextmanager
     def snapshot(self) -> Iterator[Journal]:
@@ -44,13 +49,13 @@ class Store:
         It waits for no writer, unless records have expired: those are erased first.
         """
         with self.backend.read() as tx:
-            journal, retention = Journal(tx), self.retention
+            journal, retention = Journal(tx, self.today()), self.retention
             if not (retention and retention.is_due(journal)):
                 yield journal
                 return
         retention.clear()
         with self.backend.read() as tx:
-            yield Journal(tx)
+            yield Journal(tx, self.today())
 
     def erase_expired(self) -> None:
         """As each snapshot does first. Never raises."""
@@ -62,7 +67,7 @@ class Store:
     def transaction(self, timeout: float = limits.LOCK_SECONDS) -> Iterator[Journal]:
         """For what the window does not show, such as turns."""
         with self.backend.write(timeout) as tx:
-            journal = Journal(tx, now := self.clock().timestamp())
+            journal = Journal(tx, self.today(), now := self.clock().timestamp())
             state = journal.state
             before = (state.revision, state.paused, state.erasures)
             if state.trusted_at is None:  # A new journal, perhaps in place of an erased one.
@@ -130,13 +135,13 @@ class Store:
         found = self.mirror.read() if self.mirror else None
         cached_key, window = self._cached
         try:
-            if (key := (found, self.backend.version())) != cached_key:
+            if (key := (found, self.backend.version(), self.today())) != cached_key:
                 with self.snapshot() as journal:
                     window = self._merged(journal, found)
         except StoreError as error:
-            if (key := (found, str(error))) != cached_key:
+            if (key := (found, str(error), self.today())) != cached_key:
                 with nothing_stored() as tx:
-                    window = self._merged(Journal(tx), found)
+                    window = self._merged(Journal(tx, self.today()), found)
                 window = replace(window, problem=str(error), from_journal=False, vanished=False)
         self._cached = (key, window)
         return window

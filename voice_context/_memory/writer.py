@@ -21,7 +21,9 @@ from voice_context._journal.values import digest, new_id
 from voice_context._language.speech import spoken
 from voice_context._memory.draft_files import draft_at, read_draft, remember_file
 from voice_context._memory.gate import Gate
+from voice_context._memory.learned import bar_from_learning
 from voice_context._memory.memory import Memory
+from voice_context._memory.rivals import in_place_of, predates
 
 Record = TypeVar("Record", bound=Item | Turn | None)
 
@@ -84,7 +86,7 @@ class Writer:
             draft = self.item("draft", given, at, stamp, earlier)
             if place:
                 remember_file(journal, place, draft)
-            if not (earlier and _predates(stamp.at, earlier)):
+            if not (earlier and predates(stamp.at, earlier)):
                 return journal.items.put(draft, body)
             # It arrived late: keep it, but behind the newer version.
             newer_text = journal.items.text(earlier.id, earlier.version)
@@ -119,11 +121,15 @@ class Writer:
         def write(journal: Journal, at: datetime) -> Item:
             draft = self._named(journal, name) or journal.items.get(name)
             notes = [] if draft else journal.items.namesakes("note", {"topic": name})
-            draft = draft or next((note for note in notes if note.status == "active"), None)
+            standing = (note for note in notes if note.status == "active")
+            draft = draft or max(standing, key=lambda note: note.authority, default=None)
             if draft is None or draft.type not in ("draft", "note"):
                 names = ", ".join(repr(item.title) for item in journal.items.shown("draft", 10))
                 raise InputError(f"There is no draft named {name!r}. Active: {names or 'none'}.")
-            return journal.items.retire(draft, "closed", at) if draft.status == "active" else draft
+            if draft.status != "active":
+                return draft
+            bar_from_learning(journal, [draft])
+            return journal.items.retire(draft, "closed", at)
 
         return self.once("close_draft", stamp, write)
 
@@ -149,7 +155,7 @@ class Writer:
         def write(journal: Journal, at: datetime) -> Item | None:
             actions = journal.items.active_actions()
             current = {a.id: a for a in actions}.get(wanted) if wanted else self._own(actions)
-            if current is None or (wanted is None and _predates(stamp.at, current)):
+            if current is None or (wanted is None and predates(stamp.at, current)):
                 return None
             return journal.items.retire(current, outcome, at)
 
@@ -185,6 +191,7 @@ class Writer:
         *,
         call: str | None = None,
         pinned: object = False,
+        until: object = None,
         corrects: str | None = None,
     ) -> Item:
         """One that `corrects` a note, by its id, is that note's next version."""
@@ -195,6 +202,10 @@ class Writer:
             "topic": self._clean.optional("topic", topic, limits.LABEL_CHARS) or "",
             "call": call or "",
             "pinned": pinned or None,
+            "until": self._clean.day("until", until),
+            # Whoever corrects a note vouches for it.
+            "claim": "",
+            "evidence": "",
         }
 
         def write(journal: Journal, at: datetime) -> Item:
@@ -322,21 +333,6 @@ def _count_masks(given: Iterable[object], kept: Iterable[object]) -> int:
 
 def _told_of_masks(item: Item, given: Iterable[object], kept: Iterable[object]) -> Item:
     return replace(item, masked=_count_masks(given, kept))
-
-
-def in_place_of(journal: Journal, item: Item, *, is_dated: bool) -> Item:
-    """Of two the later one stands, even if it arrived first."""
-    others = journal.items.rivals_of(item)
-    if is_dated and any(_predates(item.at, other) for other in others):
-        return journal.items.put(replace(item, status="superseded"))
-    for other in others:
-        journal.items.retire(other, "superseded", item.at)
-    return journal.items.put(item)
-
-
-def _predates(at: datetime | None, item: Item) -> bool:
-    """By whole seconds, as times often come in them."""
-    return at is not None and at < item.at.replace(microsecond=0)
 
 
 def _keyed(

@@ -42,6 +42,8 @@ class Find:
     item: Item | None = None
     quotes: tuple[Quote, ...] = ()
     is_particular: bool = True
+    overrules: bool = False
+    """Whether it is a note that stands for talk which no longer holds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,8 @@ class Bearing:
     @property
     def meant(self) -> list[Item]:
         """What a model may be told that the words mean."""
-        return [e.item for e in self.match.entries[: self.match.chosen] if not e.set_aside]
+        chosen = (e.item for e in self.match.entries[: self.match.chosen] if not e.set_aside)
+        return [item for item in chosen if item.type != "note" or item.status == "active"]
 
 
 def finds_for(
@@ -111,7 +114,16 @@ def finds_for(
         finds = _finds(
             ranked, items, talk, min(tokens, strength * _PARTICULAR * _TOKENS_A_STRENGTH)
         )
+    finds = [each for find in finds for each in _as_it_stands(find, day)]
     return finds, strength * (_PARTICULAR if any(each.is_particular for each in finds[:2]) else 1)
+
+
+def _as_it_stands(find: Find, day: Day) -> list[Find]:
+    """A model repeats what it reads last, so an old value gives way to the note in its place."""
+    turns = [quote.lines[0].turn for quote in find.quotes]
+    if not (old := [turn.id for turn in turns if turn and turn.id in day.overruled]):
+        return [find]
+    return [Find(note, overrules=True) for id in old for note in day.overruled[id]]
 
 
 def _out_of_scope(journal: Journal, scope: Scope) -> set[int]:

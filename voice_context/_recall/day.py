@@ -3,8 +3,8 @@
 import re
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from voice_context._memory.memory import Memory
 
 ITEMS = 300  # However long the journal is, this is all that a process holds of it.
 _OPEN_DRAFTS = 50  # These are held too, however much has been written since.
+_ENDED_NOTES = 500
 _REPORT = timedelta(minutes=15)  # How long after writing a draft an agent may report on it.
 _VERSIONS = 8  # A captured draft has a version for every save.
 
@@ -44,6 +45,8 @@ class Day:
     """Oldest first."""
     window: Window
     reset_at: datetime | None = None
+    overruled: Mapping[str, tuple[Item, ...]] = field(default_factory=dict)
+    """By its id, each turn whose learned note no longer holds, with any that replaced it."""
 
     @cached_property
     def is_whole_journal(self) -> bool:
@@ -85,10 +88,25 @@ class DayReader:
         # After a write that the window has not seen, it can hold what has just been forgotten.
         is_current = journal.state.revision == window.revision or not window.from_journal
         current = _with_window(entries, window) if is_current else tuple(entries)
-        day = Day(current, window, journal.events.last_break("reset"))
+        day = Day(current, window, journal.events.last_break("reset"), _overruled(journal, window))
         if last and last[0].window is window and last[0].entries == day.entries:
             day = last[0]
         return day, generation, journal.turns.last_row()
+
+
+def _overruled(journal: Journal, window: Window) -> dict[str, tuple[Item, ...]]:
+    if not window.totals.get("note"):
+        return {}
+    ended = {note.id: note for note in journal.items.learned(_ENDED_NOTES, only_ended=True)}
+    standing, found = {note.id: note for note in window.notes}, dict[str, tuple[Item, ...]]()
+    for note in (each for each in ended.values() if each.evidence):
+        id, seen = note.id, set()
+        while id in ended and id not in seen:
+            seen.add(id)
+            id = str(ended[id].evidence.get("ended_by"))
+        turn = note.evidence["turn"]
+        found[turn] = (*found.get(turn, ()), *filter(None, [standing.get(id)]))
+    return found
 
 
 def _last_chance_to_remark(day: Day) -> float:

@@ -14,9 +14,9 @@ from voice_context._base.background import shared
 from voice_context._base.masking.secrets import mask
 from voice_context._base.problems import Problem, ProblemLog
 from voice_context._base.records import Event, Injection, Json
-from voice_context._base.settings import Settings
+from voice_context._base.settings import DEFAULT_ATTEMPTS, Settings
 from voice_context._base.times import utc_now
-from voice_context._engines.turn_budget import DEFAULT_ATTEMPTS, TurnBudget
+from voice_context._engines.turn_budget import TurnBudget
 from voice_context._remote.link import Link, apology, nothing
 from voice_context._voice.tools import GUEST_REPLY, READING_TOOLS
 

@@ -13,7 +13,7 @@ from functools import partial
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
-from voice_context._api.upkeep import prepare, sweep_place
+from voice_context._api.upkeep import learn_what_waits, prepare, sweep_place
 from voice_context._api.views import on_change
 from voice_context._base.background import Workers, unhurried
 from voice_context._base.errors import StoreBusy, StoreDown, VoiceContextError
@@ -83,7 +83,8 @@ async def running(
 
         # Even with nobody listening: the watcher is also what adopts direct edits.
         stack.callback(on_change(context, lambda: None))
-        for chore in (revocations.follow(), _keep_sweeping(context)):
+        chores = [revocations.follow(), _keep_sweeping(context)]
+        for chore in chores + ([_keep_learning(context)] if parts.settings.learn_notes else []):
             stack.callback(asyncio.create_task(chore).cancel)
         stack.push_async_callback(calls.erase_ended)
         stack.push_async_callback(relay.close)
@@ -131,6 +132,17 @@ async def _keep_sweeping(context: VoiceContext) -> None:
                 unhurried.submit(partial(sweep_place, context, stop, is_forced=is_first))
             )
             is_first = False
+            await asyncio.sleep(SWEEP_SECONDS)
+    finally:
+        stop.set()
+
+
+async def _keep_learning(context: VoiceContext) -> None:
+    """Apart from the sweep, which must not wait for a slow model."""
+    stop = threading.Event()
+    try:
+        while True:
+            await asyncio.wrap_future(unhurried.submit(partial(learn_what_waits, context, stop)))
             await asyncio.sleep(SWEEP_SECONDS)
     finally:
         stop.set()

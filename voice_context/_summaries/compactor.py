@@ -5,7 +5,6 @@ loses at most some work, and two processes cannot cover a turn twice.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -16,11 +15,13 @@ from voice_context._base.errors import StoreBusy
 from voice_context._base.lazy import cached_property
 from voice_context._base.problems import Problem
 from voice_context._base.times import from_epoch, local
+from voice_context._journal.events import has_ended
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._journal.values import new_id
 from voice_context._memory.memory import Memory
-from voice_context._summaries.lines import Line, dated, heading, line_of, quoted_by
+from voice_context._memory.model import BackgroundModel
+from voice_context._summaries.lines import WORTH_A_MODEL, Line, dated, heading, line_of, quoted_by
 
 if TYPE_CHECKING:
     from voice_context._summaries.summarising import Summarising
@@ -51,15 +52,22 @@ def _tokens_of(node: Node) -> int:
     return _BRANCH_TOKENS if node.depth else _LEAF_TOKENS
 
 
-def sessions_to_cover(journal: Journal, live: set[str], now: datetime) -> list[tuple[str, bool]]:
-    """Each session with turns to summarise, and whether it is over. A short history has none."""
+def sessions_to_cover(
+    journal: Journal, live: set[str], now: datetime, *, each_call: bool
+) -> list[tuple[str, bool]]:
+    """Each session with turns to summarise, and whether it is over.
+
+    A short history has none, unless a model is there to summarise `each_call` as it ends.
+    """
     backlogs = journal.summaries.unsummarised()
-    if sum(backlog.characters for backlog in backlogs) < _CHUNK_CHARACTERS:
-        return []
+    is_long = sum(backlog.characters for backlog in backlogs) >= _CHUNK_CHARACTERS
+    ended = journal.events.ended_lately() if each_call and backlogs else {}
     due = []
-    for session, _, last_at, _ in backlogs:
+    for session, characters, last_at, _ in backlogs:
         has_lapsed = session != backlogs[-1].session or now.timestamp() - last_at > _QUIET_SECONDS
-        due.append((session, has_lapsed and session not in live))
+        is_over = (has_lapsed or has_ended(ended, session, last_at)) and session not in live
+        if is_long or (each_call and is_over and characters >= WORTH_A_MODEL):
+            due.append((session, is_over))
     return due
 
 
@@ -136,18 +144,17 @@ def _ids(lines: list[Line]) -> tuple[str, ...]:
 
 
 class Compactor:
-    def __init__(self, memory: Memory, summariser: Callable[[str, int], str] | None) -> None:
-        self._memory, self._summariser = memory, summariser
+    def __init__(self, memory: Memory, model: BackgroundModel | None) -> None:
+        self._memory, self._model = memory, model
         self._turns, self._stopped = 0, False
         self._backlog = Backlog(self._run_in_background)
         self._storing = fork_safe_lock()
 
     @cached_property
     def _summarising(self) -> "Summarising":
-        from voice_context._summaries.model import BackgroundModel
         from voice_context._summaries.summarising import Summarising
 
-        return Summarising(self._memory, BackgroundModel(self._memory, self._summariser))
+        return Summarising(self._memory, self._model)
 
     def count_turns(self, count: int) -> None:
         self._turns, self._stopped = self._turns + count, False
@@ -164,6 +171,8 @@ class Compactor:
     def _run_in_background(self, _: list[None]) -> None:
         # If another process has the lock, it is doing this work.
         with self._memory.activity.tolerating(Problem.NOT_SUMMARISED), suppress(StoreBusy):
+            if self._model:  # The end of a call may be waiting there.
+                self._memory.activity.flush()
             if not self._stopped:
                 self._run(timeout=0)
 
@@ -177,7 +186,7 @@ class Compactor:
         memory.refuse_if_overdue()
         with memory.store.snapshot() as journal:
             live = memory.activity.live_sessions(journal)
-            due = sessions_to_cover(journal, live, now)
+            due = sessions_to_cover(journal, live, now, each_call=bool(self._model))
             if not (due or journal.summaries.without_quotes() or next_branch(journal, live, now)):
                 return 0
         with memory.store.backend.lock("summarising", timeout):

@@ -6,11 +6,13 @@ from datetime import datetime
 from itertools import groupby
 
 from voice_context._base.records import Turn
-from voice_context._base.times import local
+from voice_context._base.times import local, written_day
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._language.speech import spoken
 from voice_context._memory.memory import Memory
+
+WORTH_A_MODEL = 800  # Characters.
 
 _BACKLOG_TURNS = 700  # As far back as we look while summarising is behind.
 _RECENT_TURNS = 400  # A briefing chooses among all of these, and what summaries quote of the rest.
@@ -81,7 +83,7 @@ def dated(lines: Sequence[Line]) -> list[Line]:
 
 def heading(first: datetime, last: datetime) -> Line:
     """For a summary, which may be read in any year."""
-    start, end = (f"{at:%a} {at.day} {at:%b %Y}" for at in (first, last))
+    start, end = written_day(first), written_day(last)
     return Line(None, f"On {start}:" if start == end else f"From {start} to {end}:", last)
 
 
@@ -112,6 +114,12 @@ def quoted_by(
 ) -> list[Line]:
     """The turns that are most worth quoting beneath these summaries, and `also` those."""
     return lines_among(journal, [id for node in nodes for id in node.quotes or ()], now, also)
+
+
+def unnoted(journal: Journal, lines: list[Line]) -> list[Line]:
+    """Without the turns that a note was made of: the note says it, or it no longer holds."""
+    noted = journal.learning.noted([line.turn for line in lines if line.turn])
+    return only(lines, lambda turn: turn.id not in noted) if noted else lines
 
 
 def model_lines(node: Node) -> list[Line]:
@@ -146,7 +154,7 @@ class EarlierTalk:
             nodes = [n for n in journal.summaries.tops() if n.first_row > floor]
             nodes = [node for node in nodes if node.session not in others]
             turns = journal.turns.lately(others, _RECENT_TURNS, _BACKLOG_TURNS)
-            lines = quoted_by(journal, nodes, self._memory.now(), turns)
+            lines = unnoted(journal, quoted_by(journal, nodes, self._memory.now(), turns))
         room, first = _MOST_CHARS, len(lines)
         while first and room > 0:
             first -= 1

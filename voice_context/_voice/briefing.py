@@ -15,7 +15,7 @@ from voice_context._memory.gate import Gate
 from voice_context._recall.day import Day, Entry
 from voice_context._recall.recall import Recall
 from voice_context._recall.scope import Scope
-from voice_context._summaries.lines import EarlierTalk, lines_among, only
+from voice_context._summaries.lines import EarlierTalk, lines_among, only, unnoted
 from voice_context._voice import recalled, sentences
 from voice_context._voice.notes import fitted_notes
 from voice_context._voice.quotes import sentences_in
@@ -144,7 +144,12 @@ class Briefer:
         room -= tokens_in(lead) + _CLOCK_TOKENS + least
         foremost = roster.tokens(Detail.LINE, room // 2, foremost=True)
         agents = _agents(day, now, min(room - foremost, room // 4))
-        notes, noted = fitted_notes(day.window, now, room - foremost - tokens_in(agents))
+        for_notes = room - foremost - tokens_in(agents)
+        for_learned = for_notes
+        if any(note.evidence for note in day.window.notes):  # They could fill any room.
+            for_learned -= max(roster.tokens(Detail.WHOLE, room // 2) - foremost, 0)
+            for_learned -= self._for_last_call(now) if kind != "refresh" else 0
+        notes, noted = fitted_notes(day.window, now, for_notes, for_learned)
         room -= tokens_in(notes + agents)
 
         needed = max(roster.tokens(Detail.LINE, room), roster.tokens(Detail.WHOLE, _ITEM_TOKENS))
@@ -153,8 +158,14 @@ class Briefer:
         room, spare = room - for_recall, spare - for_recall
         if kind == "refresh":  # It comes again and again, so it does not fill all the room.
             spare = min(spare, _ITEM_TOKENS) // 25 * 25
+        version = talk_version, day.window.note_count, day.window.totals.get("note")
         talk, quoted = self._earlier_talk(
-            kind, now, spare, room // 5, roster.nicknames, talk_version
+            kind,
+            now,
+            spare,
+            room // 5,
+            roster.nicknames,
+            version,
         )
         lines, named, given = roster.fitted(room - tokens_in(talk), quoted)
         if not lines and roster.tokens(Detail.NAME, 1):
@@ -165,6 +176,17 @@ class Briefer:
             lines += [sentences.MORE] * (tokens_in([*lines, sentences.MORE]) <= whole)
         shown = quoted | {item.id for item in (*day.window.waiting, *noted, *given)}
         return Composed(lines, [*day.window.waiting, *noted, *named], shown)
+
+    def _for_last_call(self, now: datetime) -> int:
+        """Tokens to keep free, if one has just ended."""
+        from voice_context._voice.handover import ENDING_TOKENS
+
+        since = min(now, self.connected_at) - timedelta(
+            seconds=self._memory.settings.handover_seconds
+        )
+        with self._memory.store.snapshot() as journal:
+            last = journal.turns.last_talk(self._others | {self._session}, since, now, 1)
+        return ENDING_TOKENS * bool(last)
 
     def _roster_of(self, day: Day, now: datetime) -> Roster:
         """The person's calls share one, unless one of them may not quote another's remarks."""
@@ -205,7 +227,7 @@ class Briefer:
                 start = min(now, self.connected_at)
             since = start - timedelta(seconds=seconds)
             turns = journal.turns.last_talk(hidden, since, now, handover.LOOKED_AT)
-            last = lines_among(journal, (), now, turns)
+            last = unnoted(journal, lines_among(journal, (), now, turns))
         past, summaries = EarlierTalk(self._memory).for_briefing(hidden)
 
         def is_earlier(turn: Turn) -> bool:

@@ -14,7 +14,7 @@ from voice_context._journal.journal import Journal
 from voice_context._memory.memory import Memory
 
 _SHORT_ID_CHARS = 7
-_UNNEEDED = ("ts", "from", "revision", "captured", "depth", "session", "call")
+_UNNEEDED = ("ts", "from", "revision", "captured", "depth", "session", "call", "evidence")
 _USUAL = {"version": 1, "status": "active", "kind": "other"}
 
 

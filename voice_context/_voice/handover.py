@@ -19,10 +19,10 @@ from voice_context._voice.quotes import worded
 from voice_context._voice.sentences import cue, tokens_in
 
 LOOKED_AT = 40  # Of a conversation's last turns, many of which may be noise.
+ENDING_TOKENS = 100  # The least, when there is also an earlier past to make room for.
 _TURNS = 12
 _TURN_CHARS = 300
 _ANSWER_WORDS = 3
-_ENDING_TOKENS = 100  # The least, when there is also an earlier past to make room for.
 _SUMMARIES = 2
 _EARLIER = cue(
     "From earlier talk; later lines and the statuses above overrule it",
@@ -77,7 +77,8 @@ def earlier_talk(
     """
     turns, in_last = last_words(last), {line.turn.id for line in last if line.turn}
     has_past = any(line.turn and line.turn.id not in in_last for line in past)
-    ending = _newest_that_fit(turns, now, max(room // 3, _ENDING_TOKENS) if has_past else room)
+    share = min(max(room // 3, ENDING_TOKENS), room) if has_past else room
+    ending = _newest_that_fit(turns, now, share)
     closing = [_ENDING, *worded(ending, now)] if ending else []
     # Neither the ending nor what it passed over as noise may come again.
     others = {runs[0].turn for runs in turns} - {line.turn for line in ending}

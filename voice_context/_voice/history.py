@@ -13,6 +13,7 @@ from voice_context._base.times import day_and_time, from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._language.words import words
+from voice_context._memory.learned import quote_of
 from voice_context._memory.memory import Memory
 from voice_context._recall.recall import Recall
 from voice_context._voice.forms import Form
@@ -144,6 +145,11 @@ def _of_item(journal: Journal, latest: Item, version: int, page: int, form: Form
     stored = journal.items.get(item.id)
     text = journal.items.text(item.id, min(item.version, stored.version) if stored else 0)
     rest = _paged(text, page, form) if text else {"note": "No further text was kept for it."}
+    if turn := item.evidence and journal.turns.get(item.evidence["turn"]):
+        quote = {"quote": quote_of(item, turn), "sources": [_turn_entry(turn, form)]}
+        rest = quote | {
+            "note": "It was learned from this turn. Expand that for the talk around it."
+        }
     return form.dated(item.to_json(), item.at) | rest
 
 

@@ -69,7 +69,8 @@ def fitted(finds: Sequence["Find"], now: datetime, room: int, known: Container[s
     """The best that fit in `room` tokens, but for the items whose ids are `known`."""
     kept, misses = Recalled(), 0
     for find in finds:
-        if find.item and (find.item.id in known or len(kept.items) == _ITEMS):
+        is_known = find.item and find.item.id in known and not find.overrules
+        if is_known or (find.item and len(kept.items) == _ITEMS):
             continue
         if sentences.tokens_in((more := kept.plus(find)).lines(now)) <= room:
             kept = more

@@ -25,7 +25,7 @@ from voice_context._summaries.lines import EarlierTalk, Line, lines_among
 from voice_context._voice import recalled
 from voice_context._voice.forms import Form, close_age, lean
 from voice_context._voice.lookup import in_a_line
-from voice_context._voice.notes import ALL_NOTES
+from voice_context._voice.notes import ALL_NOTES, foremost
 from voice_context._voice.quotes import one_a_turn
 from voice_context._voice.roster import kind_of, naming
 from voice_context._voice.sentences import IN_PART, WIDTHS, tokens_in
@@ -124,7 +124,7 @@ def as_words(given: object) -> str:
 
 def _meant(bearing: "Bearing", window: Window, now: datetime) -> _Meant:
     match = bearing.match
-    shown = {item.id for item in (*window.items, *window.actions, *window.notes[-_NOTES:])}
+    shown = {item.id for item in (*window.items, *window.actions, *_notes_in(window))}
     shown |= {entry.item.id for entry in match.entries}
     # What the search found, as by a draft's full text, goes before what is merely new.
     found = {find.item.id: Entry(find.item) for find in bearing.finds if find.item}
@@ -276,10 +276,22 @@ def _items(window: Window, form: Form) -> Json:
     if len(window.actions) > 1:
         others = [form.dated(entry_of(action), action.at) for action in window.waiting[1:]]
         reply["also_pending"] = json_copy(others)
-    if notes := window.notes[-_NOTES:]:
-        dated = [form.record(entry_of(n)) | {"when": day_and_time(n.at, form.now)} for n in notes]
-        reply["notes"] = json_copy(dated)
+    if notes := _notes_in(window):
+        reply["notes"] = json_copy([_note(note, form) for note in notes])
     return reply
+
+
+@lru_cache(maxsize=8)
+def _notes_in(window: Window) -> list[Item]:
+    """All that are pinned, and the foremost of the rest. Oldest first."""
+    ranked = foremost(window.notes)
+    ids = {note.id for n, note in enumerate(ranked) if n < _NOTES or note.is_pinned}
+    return [note for note in window.notes if note.id in ids]
+
+
+def _note(note: Item, form: Form) -> Json:
+    entry = form.record(entry_of(note)) | {"when": day_and_time(note.at, form.now)}
+    return entry | ({"said_by": note.evidence.get("role")} if note.evidence else {})
 
 
 def _freshness(window: Window, updated_at: datetime, form: Form) -> Json:
@@ -305,7 +317,7 @@ def _timeless(window: Window, is_short: bool) -> tuple[bytes, list[datetime]]:
         reply["more"] = (
             f"Not shown: {left_out}, older or finished. Pass `about`, or search_history."
         )
-        reply["more"] += f" {_ALL_NOTES}" * (window.note_count > _NOTES)
+        reply["more"] += f" {_ALL_NOTES}" * (window.note_count > len(_notes_in(window)))
     times = [item.at for type in SECTIONS for item in window.of(type)]
     return orjson.dumps(reply), times
 
@@ -323,5 +335,5 @@ def _outside(window: Window) -> str:
     """Such as "2 drafts, 1 result"; empty if the window shows everything."""
     counts = {type: window.totals.get(type, 0) - len(window.of(type)) for type in SECTIONS}
     counts["action"] -= max(len(window.waiting) - 1, 0)
-    counts["note"] = window.note_count - _NOTES
+    counts["note"] = window.note_count - len(_notes_in(window))
     return ", ".join(f"{n} {type}{'s' * (n > 1)}" for type, n in counts.items() if n > 0)

@@ -10,7 +10,7 @@ from datetime import datetime
 from voice_context._base import limits
 from voice_context._base.agent_status import AgentStatus
 from voice_context._base.frame import framed, quoted
-from voice_context._base.records import VOICE, Item
+from voice_context._base.records import Authority, Item
 from voice_context._base.text import whole_start
 from voice_context._base.times import day_and_time, local, spoken_age
 from voice_context._language.tokens import count_tokens
@@ -111,15 +111,30 @@ def agent_line(status: AgentStatus, now: datetime, width: int) -> str:
     return line + (f" Options: {' '.join(options)}" if options and all(options) else "")
 
 
+def is_the_assistants(note: Item) -> bool:
+    """Whether it was learned from the assistant's words, and so is no fact about the person."""
+    return note.evidence.get("role") == "assistant"
+
+
+def caveats(note: Item, now: datetime) -> list[str]:
+    """What a model must know of a note, however short its line is."""
+    marks = ["only a claim: written notes overrule it"] * bool(note.fields.get("claim"))
+    if until := note.until:
+        marks.append(f"until {until.day} {until:%b}" + f" {until.year}" * (until.year != now.year))
+    return marks
+
+
 def standing_note(note: Item, now: datetime, width: int) -> str:
     """It holds until it is superseded, so it has a date and is never stale."""
     topic = label(note.fields.get("topic"))
     details = [day_and_time(note.at, now)]
-    if note.source == VOICE:
+    if note.authority == Authority.HEARD:
         details.append("heard by voice")
+    elif note.authority == Authority.LEARNED:
+        details.append(f"learned from the {'assistant' if is_the_assistants(note) else 'user'}")
     elif width >= WIDTHS[1] and (source := label(note.source)):
         details.append(f"by {source}")
-    details += [note.status] if has_ended(note) else []
+    details += caveats(note, now) + [note.status] * has_ended(note)
     text = said(note.title, width * 2) or TOO_LONG
     return f"Note{topic and f' on {topic}'} ({', '.join(details)}): {text}"
 

@@ -100,7 +100,7 @@ def voice_note_tools(notes: VoiceNotes) -> dict[str, Tool]:
                 "text": {"type": "string", "description": "One whole sentence, with real dates."},
                 "topic": {
                     "type": "string",
-                    "description": "A few words. It replaces the last note on this topic.",
+                    "description": "A few words. It replaces your last note on this topic.",
                 },
             },
             required=("text",),

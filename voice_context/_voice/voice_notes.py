@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from voice_context._base.errors import InputError
 from voice_context._base.records import VOICE, Json, Role, Turn
 from voice_context._base.text import checked
+from voice_context._journal.values import wording_of
 from voice_context._language import english
 from voice_context._memory.forgetting import forget_these
 from voice_context._memory.gate import Gate
@@ -14,9 +15,10 @@ from voice_context._memory.writer import Writer
 
 _TEXT_CHARS, _TOPIC_CHARS = 400, 80
 _NOTES_AN_HOUR = 30
-_MOST_NOTES = {timedelta(minutes=1): 5, timedelta(hours=1): _NOTES_AN_HOUR}
 _LATE = timedelta(seconds=20)  # How long after the tool call its transcript may still come.
 _TURNS_LOOKED_AT = _RESULTS_LOOKED_AT = 20
+_REPLACED = "It replaced that note. If both hold, remember that one again, under another topic."
+_ONLY_A_CLAIM = "It is kept only as the user's claim. The written note stands."
 _THE_REST = "is still remembered, and you cannot erase it. If the user meant that, tell them so."
 _ERASED = (
     "Only the user's last remark in this call and your reply are erased. Do not repeat them. "
@@ -44,11 +46,19 @@ class VoiceNotes:
         writer, now = Writer(self._memory, self._gate), self._memory.clock()
         with self._memory.store.snapshot() as journal:  # Across calls: a redial is no fresh start.
             ages = [now - note.at for note in journal.items.voice_notes(_NOTES_AN_HOUR)]
-        for span, most in _MOST_NOTES.items():
-            if sum(abs(age) < span for age in ages) >= most:
-                raise InputError("That was not noted: there have been too many notes just now.")
+        if sum(abs(age) < timedelta(hours=1) for age in ages) >= _NOTES_AN_HOUR:
+            raise InputError("That was not noted: there have been too many notes just now.")
         note = writer.add_note(text, topic, writer.stamp(None, VOICE, None), call=self._session)
-        return {"noted": note.title, "id": note.id}
+        with self._memory.store.snapshot() as journal:
+            earlier = journal.items.replaced_by(note)[:1]
+            gone = [n.title for n in earlier if journal.items.last_change(n)[0] == note.at]
+            written = [n for n in journal.items.rivals_of(note) if n.authority > note.authority]
+        reply: Json = {"noted": note.title, "id": note.id}
+        if gone := [title for title in gone if wording_of(title) != wording_of(note.title)]:
+            reply |= {"replaced": gone, "note": _REPLACED}
+        if written and note.status == "active":
+            reply |= {"written": [each.title for each in written], "note": _ONLY_A_CLAIM}
+        return reply
 
     def forget_that(self) -> Json:
         """The request is itself the person's last turn, so the exchange before it goes too."""

@@ -47,7 +47,7 @@ export function itemButtons(item, afterwards) {
 }
 
 export const forgetTurnButton = (turn, afterwards) =>
-  forgetButton("turn", turn.text, "It is erased.", { id: turn.id }, afterwards);
+  forgetButton("turn", turn.text, "It is erased, with the notes that were learned from it.", { id: turn.id }, afterwards);
 
 export const forgetCallButton = (session, turns, afterwards) =>
   forgetButton("call", `${session} · ${count(turns, "turn")}`, "All that was said and told in it is erased, with the notes and results that it made.", { session }, afterwards);

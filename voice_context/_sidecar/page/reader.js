@@ -7,7 +7,7 @@ import { call, isOnline } from "./link.js";
 import { pager } from "./lists.js";
 import { flash } from "./notices.js";
 import { amend, leave, onMove, open, place } from "./place.js";
-import { openItem, problemList, statusTag, summaryLines, titleOf, turnBubble, typeName } from "./records.js";
+import { dotted, marksOf, openItem, problemList, statusTag, summaryLines, titleOf, turnBubble, typeName } from "./records.js";
 import { toldEntry } from "./timeline.js";
 
 const NOTHING_TOLD = "Nothing. The relay injects only with serve --inject; without that, the model knows only what it asks for.";
@@ -85,6 +85,7 @@ async function callView({ call: id, page, showsTold }) {
   const told = showsTold && await call("_page.listing", { name: "told", call: id, page });
   const paging = { ...turns, entries: null };
   const transcript = [
+    ["summary", turns.summary, () => (turns.summary ? [el("h3", "A model's summary"), el("p.prose", turns.summary)] : [])],
     ["heading", turns.total, () => [el("h3", turns.total ? count(turns.total, "turn") : "No transcript was recorded")]],
     ["turns", turns.entries, () => [el("ol.turns", ...turns.entries.map(turnBubble))]],
     ["pager", paging, () => [pager(turns, turnTo, ["Earlier", "Later"])]],
@@ -109,16 +110,35 @@ function toldParts(heading, { entries, ...paging }) {
 }
 
 function item(record) {
-  const facts = [...Object.entries(record.fields), ["written", dayAndTime(record.ts)], ["source", record.source], ["id", record.id]];
+  const told = record.type === "note" ? ["evidence", "claim", "pinned", "until"] : [];
+  const fields = Object.entries(record.fields).filter(([name]) => !told.includes(name));
+  const facts = [...fields, ["written", dayAndTime(record.ts)], ["source", record.source], ["id", record.id]];
   const text = record.type === "note" ? record.title : record.text;
   const version = record.version > 1 ? `, version ${record.version}` : "";
   return [
-    el("div.line", el("span.hint", typeName(record) + version), statusTag(record), record.type !== "note" && staleMark(record.ts), age(record.ts)),
+    el("div.line", el("span.hint", dotted(typeName(record) + version, ...marksOf(record))), statusTag(record), record.type !== "note" && staleMark(record.ts), age(record.ts)),
     text ? el("p.prose", ...highlight(text, marks)) : el("p.hint", "No further text was kept for it."),
+    ...(record.sources ? evidence(record) : []),
     el("dl", ...facts
       .filter(([, value]) => asText(value) && value !== record.title)
       .flatMap(([name, value]) => [el("dt", name), el("dd", asText(value))])),
     record.versions.length > 1 && versions(record),
+  ];
+}
+
+function evidence({ sources, quote, ended_by: ender, fields }) {
+  const bubble = (turn) => {
+    const node = turnBubble(turn);
+    if (turn.id !== fields.evidence.turn) return node;
+    const start = turn.text.indexOf(quote);
+    node.classList.add("sought");
+    node.querySelector("p").replaceChildren(turn.text.slice(0, start), el("mark", quote), turn.text.slice(start + quote.length));
+    return node;
+  };
+  return [
+    ender && el("p.hint", "Ended by: ", button("button.link", () => open({ id: ender.id }), ender.text)),
+    el("h3", "Learned from"),
+    sources.length ? el("ol.turns", ...sources.map(bubble)) : el("p.hint", "Those words are no longer kept."),
   ];
 }
 

@@ -25,12 +25,24 @@ export function row(onOpen, ...children) {
   return el("li", button("button.row", onOpen, ...children));
 }
 
+/** Where a note is from, and how long it holds. */
+export function marksOf({ type, source, fields: { evidence, pinned, claim, until } }) {
+  if (type !== "note") return [];
+  return [
+    source === "voice" && "noted by the voice model",
+    source === "learned" && `learned from the ${evidence?.role === "assistant" ? "assistant's" : "person's"} words`,
+    claim && "only a claim",
+    pinned && "pinned",
+    until && `until ${asText(until)}`,
+  ];
+}
+
 export function itemRow(item, { typed = false } = {}) {
   const details = [...DETAILS[item.type], "project"].map((name) => asText(item.fields[name]));
   return row(
     () => openItem(item),
     el("span.line", el("b.clamp", titleOf(item)), statusTag(item), item.type !== "note" && staleMark(item.ts), age(item.ts)),
-    el("span.hint.clamp", dotted(typed && typeName(item), ...details, item.source === "voice" && "noted by the voice model")),
+    el("span.hint.clamp", dotted(typed && typeName(item), ...details, ...marksOf(item))),
   );
 }
 
@@ -46,7 +58,7 @@ export const summaryRow = (summary) => row(() => open({ id: summary.id }), ...su
 export function callRow(call) {
   return row(
     () => open({ call: call.id }),
-    el("span.line", el("b.clamp", call.opening || "No transcript"), call.live && el("span.status.online", "Live"), age(call.ts)),
+    el("span.line", el("b.clamp", call.summary || call.opening || "No transcript"), call.live && el("span.status.online", "Live"), age(call.ts)),
     el("span.hint.clamp", dotted(dayAndTime(call.from), count(call.turns, "turn"), call.id)),
   );
 }

@@ -1,0 +1,1 @@
+"""Turns finished talk into notes, with the background model."""

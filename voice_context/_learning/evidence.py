@@ -1,0 +1,171 @@
+"""Checks a model's quote against the talk, and finds where a note's other words are from."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from voice_context._base.records import Item, Turn
+from voice_context._base.text import is_question, normalised, sentence_spans
+from voice_context._language import english
+from voice_context._language.words import roots, words
+
+_LABEL = r"(?i)\b(?:user|assistant)(?: \([^)]*\))?:"
+_GAP = r"\.{3}|…"
+_QUOTE_CHARS = 2_000
+_HOLDERS = 3  # A word that more turns have is the call's subject, and no one turn's own.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    turn: Turn
+    span: tuple[int, int]
+    """Of the quote, in the turn's text."""
+    exchange: tuple[Turn, ...]
+    """The turn with its neighbours."""
+
+    @property
+    def is_the_persons(self) -> bool:
+        return self.turn.role == "user"
+
+    @property
+    def is_a_suggestion(self) -> bool:
+        """Whether the assistant only asked or proposed this."""
+        if self.is_the_persons:
+            return False
+        (start, end), text = self.span, self.turn.text
+        said = [text[a:b] for a, b in sentence_spans(text) if a < end and start < b]
+        return all(is_question(each) or re.search(english.SUGGESTING, each) for each in said)
+
+
+def _letters(text: str) -> Iterator[tuple[int, str]]:
+    """Each with its place. Models change case, spacing and punctuation when they copy."""
+    for place, character in enumerate(text):
+        folded = normalised("NFKD", character).casefold()
+        yield from ((place, letter) for letter in folded if letter.isalnum())
+
+
+def _squashed(text: str) -> str:
+    return "".join(letter for _, letter in _letters(text))
+
+
+def _particulars(text: str) -> set[str]:
+    """Names and numbers."""
+    found = re.findall(r"(?<=[\w,] )\w+|\d+", text)
+    return roots(" ".join(word for word in found if word[0].isupper() or word[0].isdigit()))
+
+
+class Talk:
+    def __init__(self, shown: dict[Turn, str]) -> None:
+        self._turns, self._shown = list(shown), shown
+        self._texts = [_squashed(text) for text in shown.values()]
+        self._starts = [0, *accumulate(map(len, self._texts))]
+        self._whole = "".join(self._texts)
+        self._roots = {turn: roots(text) for turn, text in shown.items()}
+
+    def evidence_for(self, quote: str, about: str) -> Evidence | None:
+        """None unless those words were said. Of several places, the person's own, then the one
+        that is most `about` the note, then the last."""
+        quote = re.sub(_LABEL, "", quote[:_QUOTE_CHARS])
+        if not (parts := [*filter(None, map(_squashed, re.split(_GAP, quote)))]):
+            return None
+        is_telling, wanted = bool(roots(quote)), roots(about)
+        found = [
+            evidence
+            for evidence in self._places(parts)
+            # "It is" can be found in any call. It shows something only as a whole answer.
+            if is_telling or _is_a_sentence(evidence)
+        ]
+
+        def worth(evidence: Evidence) -> tuple[bool, int]:
+            return evidence.is_the_persons, len(wanted & self.roots_of(evidence.exchange))
+
+        return max(reversed(found), key=worth, default=None)
+
+    def _places(self, parts: list[str]) -> Iterator[Evidence]:
+        for n, text in enumerate(self._texts):
+            if (span := _span(text, parts)) and (found := self._evidence(n, text[slice(*span)])):
+                yield found
+        # A recogniser may have split the words, or the model has quoted a question and its answer.
+        if (start := self._whole.find(joined := "".join(parts))) >= 0:
+            end = start + len(joined)
+            first, last = (bisect_right(self._starts, at) - 1 for at in (start, end - 1))
+            touched = range(first, last + 1) if first < last else ()
+            for n in touched:
+                part = self._whole[max(start, self._starts[n]) : min(end, self._starts[n + 1])]
+                yield from filter(None, [self._evidence(n, part)] if part else [])
+
+    def _evidence(self, n: int, letters: str) -> Evidence | None:
+        turn = self._turns[n]
+        own = list(_letters(turn.text))
+        start, end = 0, len(turn.text)  # If the stored text has markup among these words.
+        if (at := "".join(letter for _, letter in own).find(letters)) >= 0:
+            start, end = own[at][0], own[at + len(letters) - 1][0] + 1
+            if _is_within_a_word(turn.text, start) or _is_within_a_word(turn.text, end):
+                bounded = re.search(rf"(?i)\b{re.escape(turn.text[start:end])}\b", turn.text)
+                if bounded is None:
+                    return None
+                start, end = bounded.span()
+        return Evidence(turn, (start, end), tuple(self._turns[max(n - 1, 0) : n + 2]))
+
+    def roots_of(self, turns: Iterable[Turn]) -> set[str]:
+        return {root for turn in turns for root in self._roots[turn]}
+
+    def supports(self, evidence: Evidence, text: str) -> bool:
+        """A paraphrase may share no word with its evidence, but one with a name or a number does.
+        A small model invents those, and gives them any quote."""
+        return not (_particulars(text) and roots(text).isdisjoint(self.roots_of(evidence.exchange)))
+
+    def covered_by(self, text: str, evidence: Evidence) -> list[Turn]:
+        """Its turn, and the assistant's beside it that ask for the same or read it back."""
+        first = evidence.exchange[0]
+        return [evidence.turn] + [
+            turn
+            for turn in evidence.exchange
+            if turn.role == "assistant"
+            # Shown without its answer, a question would be asked again.
+            if roots(text) & self._roots[turn] or (turn is first and is_question(turn.text))
+        ]
+
+    def turns_behind(self, text: str, evidence: Evidence) -> list[str]:
+        """The ids of the other turns that it has words from, as after "The second one"."""
+        own, ids = self._roots[evidence.turn], set[str]()
+        for root in roots(text) - own:
+            holders = [turn for turn in self._turns if root in self._roots[turn]]
+            near = [turn for turn in holders if turn in evidence.exchange]
+            if near or len(holders) <= _HOLDERS:
+                ids.update(turn.id for turn in near or holders)
+        return sorted(ids)
+
+    def notes_behind(self, text: str, notes: Sequence[Item]) -> list[str]:
+        """The ids of those that it has a name or a number from, which this talk does not have."""
+        foreign = _particulars(text) - self.roots_of(self._turns)
+        foreign = {root for root in foreign if not _is_of_a_date(root)}
+        return [note.id for note in notes if foreign & roots(note.title)]
+
+
+def _span(text: str, parts: list[str]) -> tuple[int, int] | None:
+    start = end = text.find(parts[0])
+    for part in parts:
+        if start < 0 or (at := text.find(part, end)) < 0:
+            return None
+        end = at + len(part)
+    return start, end
+
+
+def _is_within_a_word(text: str, place: int) -> bool:
+    """Only where words have spaces between them, and no small word is joined to the next."""
+    return place > 0 and re.fullmatch("[A-Za-z0-9]{2}", text[place - 1 : place + 1]) is not None
+
+
+def _is_a_sentence(evidence: Evidence) -> bool:
+    text = evidence.turn.text
+    quoted = words(text[slice(*evidence.span)])
+    return len(quoted) > 2 or any(words(text[a:b]) == quoted for a, b in sentence_spans(text))
+
+
+def _is_of_a_date(root: str) -> bool:
+    """The model works those out for itself."""
+    names = (*english.MONTHS, *english.WEEKDAYS)
+    return bool(re.fullmatch(r"\d\d?|20\d\d", root)) or any(n.startswith(root) for n in names)
