@@ -44,12 +44,12 @@ def read_people(path):
 
 
 @contextmanager
-def returning(person):
+def returning(person, **settings):
     """A context that has heard all of the person's calls."""
     now = NOW
     with (
         tempfile.TemporaryDirectory() as directory,
-        VoiceContext(directory, clock=lambda: now, timezone="UTC") as ctx,
+        VoiceContext(directory, clock=lambda: now, timezone="UTC", **settings) as ctx,
     ):
         for earlier in person["calls"]:
             now = NOW - timedelta(days=earlier["days_ago"])
@@ -85,57 +85,64 @@ def update_after(ctx, said):
     return update
 
 
-def trials(person, sizes, show):
+def trials(ctx, person, sizes, show):
     """Yields the row, whether it holds, and what it was about."""
     changed = [fact for fact in person["facts"] if fact["stale"]]
-    with returning(person) as ctx:
-        briefing = briefing_of(ctx)
-        sizes["briefing"].append(o200k(briefing))
-        show(briefing)
-        for fact in person["facts"]:
-            yield "Facts in the briefing", is_given(fact, briefing), fact["fact"]
-            if fact["core"]:
-                yield "  core ones", is_given(fact, briefing), fact["fact"]
+    briefing = briefing_of(ctx)
+    sizes["briefing"].append(o200k(briefing))
+    show(briefing)
+    for fact in person["facts"]:
+        yield "Facts in the briefing", is_given(fact, briefing), fact["fact"]
+        if fact["core"]:
+            yield "  core ones", is_given(fact, briefing), fact["fact"]
+    for fact in changed:
+        yield "  changed ones with only the old value", is_stale(fact, briefing), fact["fact"]
+    for probe in person["probes"]:
+        said = probe["said"]
+        with ctx.session() as call:
+            block = text_of(call.injector.current_block(said))
+            reply = call.tools.call("recent_context", {"about": said}, compact=True)
+        update, replied = update_after(ctx, said), strings_in(reply)
+        kind = "" if probe["needs"] else ", small talk"
+        sizes[f"block{kind}"].append(o200k(block))
+        sizes[f"reply{kind}"].append(o200k(as_sent(reply)))
+        sizes[f"update{kind}"].append(o200k(update))
+        show(f"> {said}\n{block}")
+        if not probe["needs"]:
+            yield "An update after small talk", bool(update), said
         for fact in changed:
-            yield "  changed ones with only the old value", is_stale(fact, briefing), fact["fact"]
-        for probe in person["probes"]:
-            said = probe["said"]
-            with ctx.session() as call:
-                block = text_of(call.injector.current_block(said))
-                reply = call.tools.call("recent_context", {"about": said}, compact=True)
-            update, replied = update_after(ctx, said), strings_in(reply)
-            kind = "" if probe["needs"] else ", small talk"
-            sizes[f"block{kind}"].append(o200k(block))
-            sizes[f"reply{kind}"].append(o200k(as_sent(reply)))
-            sizes[f"update{kind}"].append(o200k(update))
-            show(f"> {said}\n{block}")
-            if not probe["needs"]:
-                yield "An update after small talk", bool(update), said
-            for fact in changed:
-                yield "  the same in any block", is_stale(fact, block), said
-            for fact in needed(person, probe):
-                about = f"{said} ({fact['fact']})"
-                yield "Needed facts in the block", is_given(fact, block), about
-                yield f"  {probe['class']}", is_given(fact, block), about
-                yield "Needed facts in recent_context(about)", is_given(fact, replied), about
-                told = is_given(fact, briefing + update)
-                yield "Needed facts in the briefing or the next update", told, about
-                if fact["stale"]:
-                    row = "  changed ones with only the old value, when asked"
-                    yield row, is_stale(fact, block), about
-                    yield "  with only the old value", is_stale(fact, replied), about
+            yield "  the same in any block", is_stale(fact, block), said
+        for fact in needed(person, probe):
+            about = f"{said} ({fact['fact']})"
+            yield "Needed facts in the block", is_given(fact, block), about
+            yield f"  {probe['class']}", is_given(fact, block), about
+            yield "Needed facts in recent_context(about)", is_given(fact, replied), about
+            told = is_given(fact, briefing + update)
+            yield "Needed facts in the briefing or the next update", told, about
+            if fact["stale"]:
+                row = "  changed ones with only the old value, when asked"
+                yield row, is_stale(fact, block), about
+                yield "  with only the old value", is_stale(fact, replied), about
 
 
 def report(path, arguments):
-    people, rows, sizes = read_people(path), defaultdict(list), defaultdict(list)
+    people, results, sizes = read_people(path), [], defaultdict(list)
     for person in people:
-        for row, holds, about in trials(person, sizes, print if arguments.show else len):
-            rows[row].append((holds, f"{person['id']}: {about}"))
+        with returning(person) as ctx:
+            found = trials(ctx, person, sizes, print if arguments.show else len)
+            results += [(person, each) for each in found]
     print(f"{path.name}: {len(people)} people")
-    for row, target in TARGETS.items():
+    print_report(results, sizes, TARGETS, arguments.errors)
+
+
+def print_report(results, sizes, targets, lists_errors):
+    rows = defaultdict(list)
+    for person, (row, holds, about) in results:
+        rows[row].append((holds, f"{person['id']}: {about}"))
+    for row, target in targets.items():
         hits, count = sum(holds for holds, _ in rows[row]), len(rows[row])
         print(f"  {row:52}{hits / max(count, 1):6.1%} {f'({hits}/{count})':10} {target}")
-        for holds, about in rows[row] if arguments.errors and target else ():
+        for holds, about in rows[row] if lists_errors and target else ():
             if holds == target.startswith("at most"):
                 print(f"        {about}")
     for name, tokens in sorted(sizes.items()):
