@@ -66,7 +66,7 @@ class VoiceContext:
     With `person`, many people share that place and nothing else.
 
     Keyword arguments are settings, and outrank `VOICE_CONTEXT_*` and `voice-context.toml`.
-    `summariser` may also be your own function from a prompt and a token limit to a summary.
+    `summariser` may also be your own function from a prompt and a token limit to an answer.
 
     Every writer takes `at` (an aware datetime, default now), `source` (who wrote it) and `key`
     (a repeat with the same key records nothing and returns the first record). A writer returns

@@ -327,7 +327,7 @@ EVERYDAY = _set("""
 SUGGESTING = (
     r"(?i)^(?!.*\b(?:I|we)(?:.ve| have|.ll| will)\b).*?"  # Not beside a promise or a deed.
     r"(?:\byou (?:could|might|may want|should|ought)\b|\b(?:maybe|perhaps|consider|how about"
-    r"|why not|suggest|recommend)\b|\b(?:I|we) (?:can|could) offer\b|^try\b)"
+    r"|why not|suggest|recommend)\b|^try\b)"
 )
 DAYS_AWAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "day after tomorrow": 2}
 DAYS_AWAY["day before yesterday"] = -2

@@ -21,7 +21,7 @@ from voice_context._memory.learned import span_of
 from voice_context._memory.memory import Memory
 
 _NOTE_CHARS, _SUMMARY_CHARS = 400, 600
-_ENDED_BY_A_QUOTE = 4  # More is a model that lists every number.
+_ENDED_BLINDLY = 3
 _PINNED = 20  # They are always told, so a model that pins everything must not fill the briefing.
 _STANDING = 10_000
 
@@ -77,14 +77,17 @@ class Lesson:
             for change, evidence in self._changes
             if evidence.turn.id in fresh and not journal.forgets.is_barred(evidence.turn)
         ]
-        ended = Counter(
-            evidence for evidence, _ in {(e, n) for change, e in changes for n in change.ends}
+        # By the turn that is quoted, the notes that would end on words that are not about them.
+        blind = Counter(
+            evidence.turn
+            for change, evidence in changes
+            for n in change.ends
+            if not self._is_about(self._shown[n - 1], change, evidence)
         )
         notebook, noted = _Notebook(journal, self._memory), []
         for change, evidence in changes:
-            numbers = change.ends if ended[evidence] <= _ENDED_BY_A_QUOTE else []
-            named = (self._shown[n - 1] for n in numbers)
-            ends = [note for note in named if self._may_end(note, change, evidence)]
+            named = (self._shown[n - 1] for n in change.ends)
+            ends = [n for n in named if self._may_end(n, change, evidence, blind[evidence.turn])]
             if change.text:
                 notebook.add(self._note(change, evidence), ends)
             if change.text or notebook.retract(ends, evidence.turn):
@@ -92,14 +95,17 @@ class Lesson:
         journal.learning.finish(self._stretch.turns, noted)
         self._store_summary(journal)
 
-    def _may_end(self, note: Item, change: Change, evidence: Evidence) -> bool:
-        """A wrong number must not cost an allergy: only the person ends a pinned note, and only
-        with words that have to do with it."""
-        if not note.is_pinned or note.authority > Authority.LEARNED:
-            return True
+    def _may_end(self, note: Item, change: Change, evidence: Evidence, blind: int) -> bool:
+        """A wrong number must not cost an allergy, nor a list of all numbers everything."""
+        is_about_it = self._is_about(note, change, evidence)
+        if note.is_pinned and note.authority == Authority.LEARNED:
+            return is_about_it and evidence.is_the_persons
+        return is_about_it or blind <= _ENDED_BLINDLY
+
+    def _is_about(self, note: Item, change: Change, evidence: Evidence) -> bool:
         said = roots(change.text) | self._talk.roots_of(evidence.exchange)
         are_numbers = all(re.search(r"\d{3}", text) for text in (note.title, change.text))
-        return evidence.is_the_persons and (are_numbers or not said.isdisjoint(roots(note.title)))
+        return are_numbers or not said.isdisjoint(roots(note.title))
 
     def _note(self, change: Change, evidence: Evidence) -> Item:
         turn, text = evidence.turn, change.text

@@ -46,7 +46,7 @@ class Day:
     window: Window
     reset_at: datetime | None = None
     overruled: Mapping[str, tuple[Item, ...]] = field(default_factory=dict)
-    """By its id, each turn whose learned note no longer holds, with any that replaced it."""
+    """By its id, each turn whose learned note no longer holds, with those that do."""
 
     @cached_property
     def is_whole_journal(self) -> bool:
@@ -106,6 +106,9 @@ def _overruled(journal: Journal, window: Window) -> dict[str, tuple[Item, ...]]:
             id = str(ended[id].evidence.get("ended_by"))
         turn = note.evidence["turn"]
         found[turn] = (*found.get(turn, ()), *filter(None, [standing.get(id)]))
+    for note in window.notes:  # That turn may have said more, which still holds.
+        if (turn := note.evidence.get("turn")) in found:
+            found[turn] += (note,)
     return found
 
 

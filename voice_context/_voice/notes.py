@@ -1,7 +1,7 @@
 """The standing notes as lines, within a number of tokens. No I/O."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
 
 from voice_context._base.records import Authority, Item, Window
@@ -23,6 +23,7 @@ ALL_NOTES = "notes"
 _FULL_LINE_TOKENS = 14  # The least that a note takes with its time.
 _MISSES = 10  # Notes that may fail to fit before the rest are given up.
 _PINNED_TOKENS = 3_000  # They are told whatever the budget, but a prompt cannot grow without end.
+_PROMISE = timedelta(days=30)
 _LEARNED = {
     False: "Learned from what the user said, by the day it was said:",
     True: "What the assistant promised, booked or told them:",
@@ -33,7 +34,9 @@ def foremost(notes: Sequence[Item]) -> list[Item]:
     """Those that deserve room most come first. One with a last day is about something to come."""
 
     def worth(note: Item) -> tuple[object, ...]:
-        return note.is_pinned, note.authority, bool(note.until), not is_the_assistants(note)
+        # People seldom say that a promise was kept, so an old one is the first to go.
+        is_spent = is_the_assistants(note) and notes[-1].at - note.at > _PROMISE
+        return note.is_pinned, note.authority, bool(note.until), not is_spent
 
     return sorted(notes, key=worth)[::-1]
 

@@ -13,7 +13,7 @@ from voice_context._base.agent_status import AgentStatus, current_statuses
 from voice_context._base.problems import Problem
 from voice_context._base.records import FIELDS, SECTIONS, Item, Json, Turn, Window, entry_of
 from voice_context._base.text import json_copy, printable, whole_start
-from voice_context._base.times import day_and_time, from_epoch, iso, spoken_age
+from voice_context._base.times import day_and_time, day_of, from_epoch, iso, spoken_age
 from voice_context._language.tokens import count_tokens
 from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
@@ -291,7 +291,12 @@ def _notes_in(window: Window) -> list[Item]:
 
 def _note(note: Item, form: Form) -> Json:
     entry = form.record(entry_of(note)) | {"when": day_and_time(note.at, form.now)}
-    return entry | ({"said_by": note.evidence.get("role")} if note.evidence else {})
+    if not note.evidence:
+        return entry
+    if form.is_short:  # There are many, and expand_history finds one by its text.
+        entry = {name: entry[name] for name in ("text", "until", "claim") if name in entry}
+        entry["when"] = day_of(note.at, form.now)
+    return entry | {"said_by": note.evidence.get("role")}
 
 
 def _freshness(window: Window, updated_at: datetime, form: Form) -> Json:
