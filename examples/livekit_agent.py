@@ -43,6 +43,7 @@ async def entrypoint(job: JobContext) -> None:
 
     async def close() -> None:
         await session.aclose()  # First, so that the last words are recorded.
+        await context.aio.compact()  # With learn_notes: this process ends with the call.
         context.close()
 
     job.add_shutdown_callback(close)

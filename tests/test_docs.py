@@ -50,7 +50,7 @@ def test_every_command_is_documented():
     assert set(get_command(app).commands) <= documented
 
 
-@pytest.mark.parametrize("name", ["docs/python.md", "docs/fleet.md"])
+@pytest.mark.parametrize("name", ["docs/python.md", "docs/fleet.md", "docs/learning.md"])
 def test_the_manuals_whole_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)
