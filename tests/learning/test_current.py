@@ -50,7 +50,7 @@ def test_a_retraction_closes_one_of_several_promises(ctx, clock, model):
     ],
 )
 def test_a_relative_day_becomes_the_date_that_was_meant(ctx, clock, model, given, stored):
-    ctx.add_turn("user", "It's about the physio.")
+    ctx.add_turn("user", "It's about the physio, from the USA.")
     clock.advance(days=9)
     model.will(add(given, "about the physio"))
     ctx.compact()
@@ -149,11 +149,13 @@ def test_many_learned_notes_fit_and_the_rest_are_recalled(ctx, clock, model):
 
 def test_talk_that_no_note_covers_is_still_quoted(ctx, clock, model):
     model.will(add("Allergic to penicillin", "Penicillin"))
-    talk(ctx, clock, "Allergies?", "Penicillin, since Oslo.", "Insurer?", "I am with Cigna, 4471.")
+    talk(
+        ctx, clock, "Allergies?", "Penicillin, since a rash.", "Insurer?", "I am with Cigna, 4471."
+    )
     for text in (told(ctx), told(ctx, "hello")):  # As a redial.
-        assert "Oslo" not in text and "Cigna" in text
+        assert "rash" not in text and "Cigna" in text
     clock.advance(days=3)
-    assert "Oslo" not in told(ctx) and "Cigna" in told(ctx)
+    assert "rash" not in told(ctx) and "Cigna" in told(ctx)
 
 
 def test_a_coding_agent_that_is_told_no_talk_is_told_nothing_learned(ctx, state, clock, model):
@@ -164,3 +166,47 @@ def test_a_coding_agent_that_is_told_no_talk_is_told_nothing_learned(ctx, state,
         text, _ = agent.briefing()
         agent.close()
         assert "Friday" in text and ("Lisbon" in text) == shares
+
+
+def test_no_turn_tells_of_a_booking_that_was_cancelled(ctx, clock, model):
+    model.will(add("Dentist on 20 December", "booked the dentist"))
+    booking = "Book the dentist on 20 December.", "I've booked the dentist.", "So, on 20 December."
+    talk(ctx, clock, "Hello", *booking)
+    model.will(retract(1, "Cancel it"))
+    talk(ctx, clock, "Hello", "Cancel it, please.")
+    assert "December" not in told(ctx) and "dentist" not in told(ctx)
+
+
+def test_a_turn_that_says_more_than_its_note_is_not_lost(ctx, clock, model):
+    model.will(add("Lives in Lisbon", "live in Lisbon"), add("Wants to fly to Rome", "to Rome"))
+    said = "I live in Lisbon. My locker word is walrus.", "Yes?", "To Rome, on claim 48213."
+    talk(ctx, clock, "Hello", *said, "Flights to Rome are early or late. Which would you like?")
+    assert "48213" in told(ctx) and "Which would you like?" in told(ctx)
+    moves(ctx, clock, model)
+    recalled = told(ctx, "What is my locker word?").partition("May bear on")[2]
+    assert recalled.index("walrus") < recalled.index("Porto")
+
+
+@pytest.mark.parametrize(("old", "new"), [("A+", "A-"), ("-50", "50"), ("C++", "C#")])
+def test_a_sign_is_a_change_and_no_repeat(ctx, clock, model, old, new):
+    for value in (old, new):
+        model.will(add(f"Code is {value}", "my code", replaces=[1]))
+        talk(ctx, clock, "Hello", f"{value} is my code.")
+    assert standing(ctx) == [f"Code is {new}"]
+
+
+def test_the_same_words_for_two_days_are_two_bookings(ctx, clock, model):
+    model.will(*(add("Physio at ten", "physio", until=f"2026-05-{day}") for day in (20, 27)))
+    talk(ctx, clock, "Hello", "Book the physio for the next two Wednesdays.")
+    assert [note["until"] for note in ctx.recent_context()["notes"]] == ["2026-05-20", "2026-05-27"]
+
+
+def test_the_assistant_changes_a_fact_only_on_the_persons_word(ctx, clock, model):
+    model.will(add("Phone 555 0100", "555 0100"))
+    talk(ctx, clock, "Your phone?", "555 0100.")
+    model.will(add("Phone 555 0999", "as 555 0999", replaces=[1]))
+    talk(ctx, clock, "I have your phone as 555 0999.", "Sorry, I must go.")
+    assert standing(ctx) == ["Phone 555 0100", "Phone 555 0999"]
+    model.will(add("Phone 555 0777", "I've changed it", replaces=[1, 2]))
+    talk(ctx, clock, "Hello", "It is 555 0777 now.", "I've changed it.")
+    assert standing(ctx) == ["Phone 555 0777"]

@@ -69,12 +69,23 @@ def test_a_quote_may_be_copied_loosely(ctx, clock, model, quote):
         add("Penicillin " * 50, "Penicillin"),
         add("Penicillin key is sk-proj-4f9Xk2LmQ8rT1vYz7NbC3dHs6JwE0aPu", "Penicillin"),
         add(["Penicillin"], "Penicillin"),
+        add("Came up in hives in Leeds", "I came up in hives"),
+        add("Takes 500 of penicillin", "Penicillin"),
     ],
 )
 def test_a_bad_note_is_dropped_and_the_rest_kept(ctx, clock, model, bad):
     model.will(bad, add("Wants the check-up booked", "Yes", until="soon", replaces=["x", 99, -1]))
     talk(ctx, clock, *INTAKE)
     assert standing(ctx) == ["Wants the check-up booked"]
+
+
+@pytest.mark.parametrize(
+    "promise", ["You should receive the refund in a week.", "I will send the refund, okay?"]
+)
+def test_a_promise_is_not_taken_for_a_suggestion(ctx, clock, model, promise):
+    model.will(add("A refund is due", "the refund"))
+    talk(ctx, clock, promise, "Good.")
+    assert standing(ctx) == ["A refund is due"]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +101,12 @@ def test_quotes_are_checked_in_any_script(ctx, clock, model, said, text, quote):
     model.will(add(text, quote), add("其他", "别的东西"))
     talk(ctx, clock, "?", said)
     assert standing(ctx) == [text]
+
+
+def test_a_quote_of_the_question_stands_for_its_answer(ctx, clock, model):
+    model.will(add("Allergic to penicillin", "Any allergies?", pinned=True))
+    talk(ctx, clock, "Any allergies?", "Penicillin.")
+    assert [(n["said_by"], n["pinned"]) for n in ctx.recent_context()["notes"]] == [("user", True)]
 
 
 def test_the_model_is_shown_only_talk(ctx, clock, model):
@@ -130,6 +147,7 @@ def test_a_note_or_an_earlier_call_is_no_evidence(ctx, clock, model):
         "```json\n{}\n```",
         'The shape is {{"add": [{{"text": "", "quote": ""}}]}}, so:\n{}\nHope that helps {{:',
         '<think>Perhaps {{"add": []}}?</think>{}',
+        '{} {{"summary": "Done."}}',
         "So I should answer.</think>\n{}",
     ],
 )

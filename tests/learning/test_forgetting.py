@@ -167,3 +167,27 @@ def test_any_order_of_forgetting_leaves_no_word_and_loses_no_other(ctx, place, c
         assert sorted(standing(ctx)) == sorted(f"Owns {word}" for word in said.values())
         assert all(word in str(summaries(ctx)) for word in said.values())
         assert gone not in place.raw()
+
+
+def test_a_forgotten_note_leaves_its_calls_summary(ctx, clock, model):
+    model.will(add("Has shingles", "shingles"), summary="Booked, for shingles.")
+    talk(ctx, clock, "Hello", "I have shingles.")
+    ctx.forget(ctx.recent_context()["notes"][0]["id"])
+    assert (ctx.compact(), summaries(ctx)) == (0, [None])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stays"),
+    [
+        ("Has shingles", "Shingles have cleared up", False),
+        ("Suffers from shingles", "Suffers from shingles and gout", False),
+        ("Suffers from shingles", "Suffers from gout", True),
+    ],
+)
+def test_a_later_note_goes_only_if_it_carries_the_old_value(ctx, clock, model, old, new, stays):
+    model.will(add(old, "shingles"))
+    turn = talk(ctx, clock, "Hello", "I have shingles.")[1]
+    model.will(add(new, "gout", replaces=[1]), summary="No more about shingles.")
+    talk(ctx, clock, "Hello", "Now it's gout.")
+    ctx.forget(turn.id)
+    assert standing(ctx) == [new] * stays and "shingles" not in str(summaries(ctx))

@@ -124,7 +124,19 @@ async def test_a_call_that_is_identified_is_learned_for_its_person(ctx, state, c
 
 @pytest.mark.parametrize(
     "bad",
-    ["", "Sure!", "[1]", '{"notes": []}', '{"add": "tea"}', TEA[:40], "<think>Hm", None, OSError()],
+    [
+        "",
+        "Sure!",
+        "[1]",
+        '{"notes": []}',
+        '{"add": "tea"}',
+        TEA[:40],
+        "<think>Hm",
+        None,
+        OSError(),
+        '{"add": [{"fact": "Tea"}]}',
+        '{"notes": ["Tea"], "summary": "Tea."}',
+    ],
 )
 def test_a_failure_leaves_the_talk_due(ctx, clock, model, bad, caplog):
     ctx.add_note("Has a cat")
@@ -164,11 +176,21 @@ def test_tries_keep_to_the_cap_and_begin_again_after_a_rest(place, clock, model,
         assert standing(ctx) == ["Likes tea"]
 
 
-def test_a_call_that_the_model_cannot_read_holds_up_no_other(ctx, clock, model):
-    ctx.add_turn("user", "Something odd.", "one")
-    ctx.add_turn("user", "I like tea.", "two")
-    model.answers.extend(["No.", TEA])
-    assert (ctx.compact(), standing(ctx)) == (1, ["Likes tea"])
+@pytest.mark.parametrize("refusal", ["No.", OSError()])
+@pytest.mark.parametrize("calls", [1, 5])
+def test_calls_that_the_model_cannot_read_hold_up_no_other(ctx, clock, model, refusal, calls):
+    def picky(prompt):
+        if "odd" in prompt and isinstance(refusal, Exception):
+            raise refusal
+        return refusal if "odd" in prompt else TEA
+
+    model.answers.extend([picky] * 30)
+    for n in range(calls):
+        ctx.add_turn("user", "Something odd.", f"odd-{n}")
+    ctx.add_turn("user", "I like tea.", "last")
+    for _ in range(calls):
+        ctx.compact()
+    assert standing(ctx) == ["Likes tea"]
 
 
 def test_of_many_workers_one_asks(place, clock, model, learning):
@@ -227,6 +249,14 @@ def test_a_server_is_asked_for_json_unless_it_has_refused_that(chat_server, stat
         assert (ctx.compact(), standing(ctx)) == (2, ["Likes tea"])
     formats = [body.get("response_format") for *_, body in chat_server.requests]
     assert formats == [{"type": "json_object"}, None, None]
+
+
+def test_a_server_may_refuse_so_high_a_limit(chat_server, state):
+    chat_server.replies = [(400, "max_tokens is too large", None), (200, TEA, "stop")]
+    with through(chat_server, state) as ctx:
+        ctx.add_turn("user", "I like tea.")
+        assert ctx.compact() == 1
+    assert chat_server.requests[1][2].keys() == {"model", "messages", "response_format"}
 
 
 def test_a_server_may_answer_in_parts_but_not_cut_off(chat_server, state):

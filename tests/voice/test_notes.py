@@ -313,3 +313,8 @@ def test_pinned_notes_are_told_whatever_else_wants_the_room(state, clock):
         with ctx.session() as call:
             texts = [briefing(ctx), call.injector.current_block("hello").text, str(standing(ctx))]
     assert all(note in text for note in pinned for text in texts)
+
+
+def test_a_repeat_keeps_the_pin(ctx):
+    ctx.add_note("Nut allergy", pinned=True)
+    assert ctx.add_note("nut allergy").is_pinned

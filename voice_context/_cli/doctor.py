@@ -183,7 +183,7 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
             "ok", "learning", f"On, with {counted(found.calls_to_learn, 'call')} to read."
         )
     elif found.has_talk:
-        yield Finding("ok", "learning", f"Off in the settings. {HOW_TO_LEARN}")
+        yield Finding("ok", "learning", f"Off, unless serve has --learn. {HOW_TO_LEARN}")
     fix = "If it goes on, remove that cause. `voice-context watch` shows each as it happens."
     yield from _recent("problems", "problem", found.problems, fix)
     if found.last_anonymous and utc_now() - found.last_anonymous < _RECENT and not settings.solo:

@@ -47,11 +47,14 @@ def reset(directory: DirOption = None) -> None:
     print_line("The window is empty. History is kept; `forget` erases.")
 
 
-def compact(directory: DirOption = None) -> None:
+def compact(
+    learn: Annotated[bool, typer.Option("--learn", help="As if learn_notes were set.")] = False,
+    directory: DirOption = None,
+) -> None:
     """Summarise the talk that is due, and with learn_notes learn from it, however old it is."""
     from voice_context._api.upkeep import calls_to_learn
 
-    with open_context(directory) as ctx:
+    with open_context(directory, learn_notes=learn or None) as ctx:
         done, left = ctx.compact(), calls_to_learn(ctx)
     print_line(f"Read {counted(done, 'piece')} of talk.")
     if left:

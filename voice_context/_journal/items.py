@@ -116,6 +116,7 @@ class Items:
                 for note in found
                 if note.status == "active"
                 if note.source == LEARNED or identity_of("note", note.fields) == identity
+                if not (note.evidence and item.evidence and note.until != item.until)
             ]
         project = item.fields.get("project")
         return [

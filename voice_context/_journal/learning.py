@@ -1,7 +1,7 @@
 """How far the learning model has read.
 
 A turn's `learned` is 0 while it is due, 1 if only its call's summary must be made again, and 2 once
-it has been read. It is `noted` if a note was made of it, even one that has since gone. `tries`
+it has been read. It is `noted` if a note says what it does, or one made of it has ended. `tries`
 counts the requests that it has been in, the last of them at `tried_at`.
 """
 
@@ -56,11 +56,13 @@ class Learning:
     def forget_tries(self, turns: Sequence[Turn]) -> None:
         self._tx.run("UPDATE turns SET tries = 0, tried_at = 0 WHERE id IN ?", _ids(turns))
 
-    def finish(self, turns: Sequence[Turn], noted: Sequence[Turn] = ()) -> None:
+    def finish(self, turns: Sequence[Turn]) -> None:
         query = "UPDATE turns SET learned = 2, tries = 0, tried_at = 0 WHERE id IN ?"
         self._tx.run(query, _ids(turns))
-        if noted:
-            self._tx.run("UPDATE turns SET noted = TRUE WHERE id IN ?", _ids(noted))
+
+    def cover(self, ids: list[str]) -> None:
+        if ids:
+            self._tx.run("UPDATE turns SET noted = TRUE WHERE id IN ?", ids)
 
     def want_summary(self, session: str, first: datetime, last: datetime, now: float) -> None:
         self._tx.run(

@@ -324,10 +324,10 @@ EVERYDAY = _set("""
 
 # For checking what a model has learned.
 
+PROMISING = r"\b(?:I|[Ww]e)(?:.ve| have|.ll| will)\b"
 SUGGESTING = (
-    r"(?i)^(?!.*\b(?:I|we)(?:.ve| have|.ll| will)\b).*?"  # Not beside a promise or a deed.
-    r"(?:\byou (?:could|might|may want|should|ought)\b|\b(?:maybe|perhaps|consider|how about"
-    r"|why not|suggest|recommend)\b|^try\b)"
+    r"(?i)\byou (?:could|might|may want|ought|should(?! (?:receive|hear|have|get|see|be)\b))\b"
+    r"|\b(?:maybe|perhaps|consider|how about|why not|suggest|recommend)\b|^try\b"
 )
 DAYS_AWAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "day after tomorrow": 2}
 DAYS_AWAY["day before yesterday"] = -2
@@ -335,4 +335,4 @@ RELATIVE_DAY = (
     r"(?P<lead>\b(?:by|for|from|of|on|until|till|since|before|to) )?\b(?P<day>(?:the )?day "
     r"(?:after tomorrow|before yesterday)|(?:^[TY]|[ty])(?:omorrow|oday|esterday))\b(?!['’])"
 )
-LEFT_OUT_OF_NOTES = _set("a an the is are has have user users s caller their his her")
+LEFT_OUT_OF_NOTES = _set("a an the is are has have user caller their his her")

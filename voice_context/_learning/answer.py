@@ -42,7 +42,7 @@ def parse_answer(text: str) -> Answer:
     found = _object_in(text[:_MOST_CHARS])
     additions = [
         Change(
-            _text(each.get("quote")),
+            _quote(each),
             _numbers(each.get("replaces")),
             _text(each.get("text")),
             each.get("pinned") in (True, "true"),
@@ -51,9 +51,12 @@ def parse_answer(text: str) -> Answer:
         for each in _entries(found, "add")
         if _text(each.get("text"))
     ]
+    others = [value for name, value in found.items() if name not in _KEYS]
+    has_strays = "add" not in found and any(isinstance(each, list) and each for each in others)
+    if has_strays or (found.get("add") and not additions):
+        raise Nonsense("its notes were not in the shape that it was asked for")
     retractions = [
-        Change(_text(each.get("quote")), _numbers(each.get("note")))
-        for each in _entries(found, "retract")
+        Change(_quote(each), _numbers(each.get("note"))) for each in _entries(found, "retract")
     ]
     return Answer(additions, retractions, _text(found.get("summary")))
 
@@ -68,11 +71,21 @@ def _object_in(text: str) -> Json:
             if start >= end:
                 value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
                 is_empty = not value and not re.sub(r"json|[\s`{}]", "", text)
-                found = value if is_empty or _KEYS & value.keys() else found
+                is_no_less = _has_changes(value) or not _has_changes(found or {})
+                found = value if (is_empty or _KEYS & value.keys()) and is_no_less else found
     if found is None:
         cause = "was not the JSON object that it was asked for" if text else "was empty or cut off"
         raise Nonsense(f"its answer {cause}")
     return found
+
+
+def _has_changes(answer: Json) -> bool:
+    return bool(answer.get("add") or answer.get("retract"))
+
+
+def _quote(entry: Json) -> str:
+    given = entry.get("quote")
+    return _text(given[0] if isinstance(given, list) and given else given)
 
 
 def _entries(answer: Json, name: str) -> list[Json]:

@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, compress
 
 from voice_context._base.records import Item, Turn
 from voice_context._base.text import is_question, normalised, sentence_spans
@@ -36,7 +36,11 @@ class Evidence:
             return False
         (start, end), text = self.span, self.turn.text
         said = [text[a:b] for a, b in sentence_spans(text) if a < end and start < b]
-        return all(is_question(each) or re.search(english.SUGGESTING, each) for each in said)
+        return all(
+            (is_question(each) or re.search(english.SUGGESTING, each))
+            and not re.search(english.PROMISING, each)
+            for each in said
+        )
 
 
 def _letters(text: str) -> Iterator[tuple[int, str]]:
@@ -112,21 +116,48 @@ class Talk:
     def roots_of(self, turns: Iterable[Turn]) -> set[str]:
         return {root for turn in turns for root in self._roots[turn]}
 
-    def supports(self, evidence: Evidence, text: str) -> bool:
-        """A paraphrase may share no word with its evidence, but one with a name or a number does.
-        A small model invents those, and gives them any quote."""
-        return not (_particulars(text) and roots(text).isdisjoint(self.roots_of(evidence.exchange)))
+    def answer_to(self, asked: Evidence, text: str) -> Evidence | None:
+        """For a model that quotes the question: the person's reply, if the note has words of it."""
+        reply = asked.exchange[-1]
+        is_an_answer = reply.role == "user" and is_question(asked.turn.text)
+        if not (is_an_answer and (self._roots[reply] - self._roots[asked.turn]) & roots(text)):
+            return None
+        n = self._turns.index(reply)
+        return self._evidence(n, self._texts[n])
 
-    def covered_by(self, text: str, evidence: Evidence) -> list[Turn]:
-        """Its turn, and the assistant's beside it that ask for the same or read it back."""
-        first = evidence.exchange[0]
-        return [evidence.turn] + [
-            turn
-            for turn in evidence.exchange
-            if turn.role == "assistant"
-            # Shown without its answer, a question would be asked again.
-            if roots(text) & self._roots[turn] or (turn is first and is_question(turn.text))
-        ]
+    def is_invented(self, text: str, evidence: Evidence, notes: Sequence[Item]) -> bool:
+        """Whether it has names or numbers, and none is from the talk or a note."""
+        said = words(" ".join(self._shown[turn] for turn in evidence.exchange))
+        has_numbers = not english.NUMERALS.isdisjoint(said)
+        known = self._whole + _squashed(" ".join(note.title for note in notes))
+        claimed = [root for root in _particulars(text) if not _is_of_a_date(root)]
+        if not claimed or any(r[:4] in known or (r.isdigit() and has_numbers) for r in claimed):
+            return False
+        # Only in English can we tell a name from a noun, and a spoken number from other words.
+        is_english = 3 * sum(word in english.STOP_WORDS for word in said) > len(said)
+        return is_english or roots(text).isdisjoint(self.roots_of(evidence.exchange))
+
+    def said_by_the_person(self) -> set[str]:
+        return self.roots_of(turn for turn in self._turns if turn.role == "user")
+
+    def covered_by(self, notes: Sequence[str], quoted: Collection[Turn]) -> list[Turn]:
+        """The turns that are quoted for these notes or speak of them, and have no further name or
+        number."""
+        held = [(roots(text), _particulars(text)) for text in notes]
+        carried = {root for each, _ in held for root in each}
+
+        def is_covered(turn: Turn) -> bool:
+            said = self._roots[turn]
+            speaks_of_one = (len(own & said) >= 2 or named & said for own, named in held)
+            has_more = not carried.issuperset(_particulars(self._shown[turn]))
+            return not has_more and (turn in quoted or any(speaks_of_one))
+
+        covered = [*map(is_covered, self._turns)]
+        for n, turn in enumerate(self._turns):
+            # A question goes with its answer, or it would be asked again. An open one stays.
+            if turn.role == "assistant" and is_question(turn.text):
+                covered[n] = any(covered[n + 1 : n + 2]) or (covered[n] and n + 1 < len(covered))
+        return list(compress(self._turns, covered))
 
     def turns_behind(self, text: str, evidence: Evidence) -> list[str]:
         """The ids of the other turns that it has words from, as after "The second one"."""
@@ -138,11 +169,31 @@ class Talk:
                 ids.update(turn.id for turn in near or holders)
         return sorted(ids)
 
-    def notes_behind(self, text: str, notes: Sequence[Item]) -> list[str]:
-        """The ids of those that it has a name or a number from, which this talk does not have."""
-        foreign = _particulars(text) - self.roots_of(self._turns)
-        foreign = {root for root in foreign if not _is_of_a_date(root)}
+    def notes_behind(self, text: str, notes: Sequence[Item], replaced: Sequence[Item]) -> list[str]:
+        """The ids of those that a note has something from, which this talk does not have: a name or
+        a number, or any word of one that it replaces, beyond an opening such as "Lives in"."""
+        foreign = self._foreign(text)
+        return [
+            note.id
+            for note in notes
+            if foreign & roots(note.title) & _particulars(text)
+            or (note in replaced and foreign & roots(_after_shared_start(note.title, text)))
+        ]
+
+    def notes_behind_summary(self, text: str, notes: Sequence[Item]) -> list[str]:
+        """Any word counts, since a summary can be made again."""
+        foreign = self._foreign(text)
         return [note.id for note in notes if foreign & roots(note.title)]
+
+    def _foreign(self, text: str) -> set[str]:
+        foreign = roots(text) - self.roots_of(self._turns)
+        return {root for root in foreign if not _is_of_a_date(root)}
+
+
+def _after_shared_start(old: str, new: str) -> str:
+    """All of `old`, if `new` only adds to it."""
+    pairs = enumerate(zip(words(old), words(new), strict=False))
+    return " ".join(words(old)[next((n for n, (a, b) in pairs if a != b), 0) :])
 
 
 def _span(text: str, parts: list[str]) -> tuple[int, int] | None:

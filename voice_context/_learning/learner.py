@@ -6,8 +6,7 @@ failure or a crash loses nothing, and cannot cost without bound.
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from voice_context._base.background import Backlog
@@ -98,26 +97,20 @@ class Learner:
         if not self._model.exists:
             memory.activity.report(Problem.NOT_LEARNED, NO_MODEL)
             return 0
-        with worker.leased(_WAIT_SECONDS * is_asked):
-            while len(failed) < self._cap and (stretch := self._next(failed, is_asked)):
-                if not (is_asked or self._model.is_ready()):
-                    break
-                with self._reporting(stretch, failed):
-                    count += self._read(stretch, worker)
-        return count
-
-    @contextmanager
-    def _reporting(self, stretch: "Stretch", failed: set[str]) -> Iterator[None]:
         from voice_context._learning.answer import Nonsense
 
-        try:
-            yield
-        except (ModelError, Nonsense) as error:
-            failed.add(stretch.turns[0].session)
-            self._memory.activity.report(Problem.NOT_LEARNED, f"{error}.")
-            if isinstance(error, ModelError):  # The next call would fare no better.
-                with self._memory.store.snapshot() as journal:
-                    failed.update(each.session for each in journal.learning.unread())
+        in_a_row = 0
+        with worker.leased(_WAIT_SECONDS * is_asked):
+            while in_a_row < self._cap and (stretch := self._next(failed, is_asked)):
+                if not (is_asked or self._model.is_ready()):
+                    break
+                try:
+                    count, in_a_row = count + self._read(stretch, worker), 0
+                except (ModelError, Nonsense) as error:
+                    in_a_row += 1
+                    failed.add(stretch.turns[0].session)
+                    memory.activity.report(Problem.NOT_LEARNED, f"{error}.")
+        return count
 
     def _next(self, failed: set[str], is_asked: bool) -> "Stretch | None":
         from voice_context._learning.stretch import (
@@ -134,7 +127,8 @@ class Learner:
                 return None
             live = self._memory.activity.live_sessions(journal)
             ended = journal.events.ended_lately()
-            for each in due:
+            # Talk that the model keeps failing on must not hold up the rest.
+            for each in sorted(due, key=lambda each: each.tries >= self._cap):
                 quiet = now - each.last_at
                 if each.session in live:
                     is_over = quiet > PAUSE_SECONDS

@@ -168,7 +168,8 @@ class _Importer:
         if known is None and not self._stays_forgotten(turn):
             journal.turns.add(turn)
             if line.learned:
-                journal.learning.finish([turn], noted=[turn] * (line.learned == "noted"))
+                journal.learning.finish([turn])
+                journal.learning.cover([turn.id] * (line.learned == "noted"))
             self.new += 1
 
     def _event(self, journal: Journal, line: EventLine) -> None:

@@ -7,6 +7,7 @@ from datetime import datetime
 from voice_context._base.records import Authority, Event, Item, Json, Turn
 from voice_context._base.times import from_epoch, parse_time
 from voice_context._journal.journal import Journal
+from voice_context._language.words import roots
 
 _TURNS_BEFORE = 3  # Of a heard note: the remark that it came from is among these.
 
@@ -41,9 +42,18 @@ def summaries_from(journal: Journal, turns: Sequence[Turn], items: Sequence[Item
     def is_reached(summary: Event) -> bool:
         session, first, last = span_of(summary)
         has_a_turn = any(first <= at <= last for at in times.get(session, ()))
-        return has_a_turn or not notes.isdisjoint(_drawn_on(summary.data))
+        is_drawn = not notes.isdisjoint(_drawn_on(summary.data))
+        return has_a_turn or is_drawn or _tells(summary, items)
 
     return [*filter(is_reached, journal.events.call_summaries())] if turns or notes else []
+
+
+def _tells(summary: Event, items: Sequence[Item]) -> bool:
+    """Whether it has words of a note that was learned along with it."""
+    session, first, last = span_of(summary)
+    own = (n for n in items if n.evidence and n.fields.get("call") == session)
+    said = " ".join(note.title for note in own if first <= note.at <= last)
+    return bool(said) and not roots(said).isdisjoint(roots(str(summary.data.get("text"))))
 
 
 def span_of(summary: Event) -> tuple[str, datetime, datetime]:
@@ -56,15 +66,18 @@ def undo(
     journal: Journal, turns: Sequence[Turn], items: Sequence[Item], summaries: Sequence[Event]
 ) -> None:
     """Before these are deleted: what they ended stands again, and their calls get new summaries."""
+    said, reset_at = {turn.id for turn in turns}, journal.events.last_break("reset")
+    # The talk of these stays, so a new summary would only tell them again.
+    on_their_own = [] if turns else items
     for summary in summaries:
-        journal.learning.want_summary(*span_of(summary), journal.now)
+        if not _tells(summary, on_their_own):
+            journal.learning.want_summary(*span_of(summary), journal.now)
     notes = {item.id: item for item in items if item.type == "note"}
     if not (turns or notes):
         return
     bar_from_learning(journal, items)
     for note in (each for each in notes.values() if each.evidence):
         journal.forgets.add(1e12 if note.is_pinned else note.at.timestamp(), id=note.id)
-    said, reset_at = {turn.id for turn in turns}, journal.events.last_break("reset")
     for note in journal.items.learned(only_ended=True):
         ender, seen = str(note.evidence.get("ended_by")), {note.id}
         while ender in notes.keys() - seen and (later := notes[ender].evidence.get("ended_by")):
@@ -84,6 +97,7 @@ def bar_from_learning(journal: Journal, notes: Sequence[Item]) -> None:
         said: list[Turn] = []
         if note.evidence:
             said += journal.turns.these([note.evidence["turn"]]).values()
+            journal.learning.cover([note.evidence["turn"]])
         elif note.authority == Authority.HEARD and (call := note.fields.get("call")):
             before = journal.turns.leading_to(str(call), note.at, _TURNS_BEFORE)
             said += [turn for turn in before if turn.role == "user"][-1:]

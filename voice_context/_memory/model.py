@@ -93,11 +93,7 @@ def _from_server(settings: Summariser, prompt: str, max_tokens: int, *, as_json:
     names = _spellings.get(server, ["max_tokens", *["response_format"] * as_json])
     try:
         while not (reply := _post(settings, body | {n: optional[n] for n in names})).is_success:
-            if (names := _respelt(names, reply)) == []:
-                raise ModelError(
-                    f"the server answered {reply.status_code}; check summariser.url, model and "
-                    "api_key"
-                )
+            names = _respelt(names, reply)
     except httpx.TimeoutException:
         raise ModelError(_TOO_SLOW) from None
     except (httpx.HTTPError, httpx.InvalidURL):
@@ -129,11 +125,16 @@ def _post(settings: Summariser, body: Json) -> "httpx.Response":
 
 
 def _respelt(names: list[str], refusal: "httpx.Response") -> list[str]:
-    """The optional parameters to try next, if any."""
-    is_invalid = refusal.status_code in (400, 422)
+    """The optional parameters to try next. Raises `ModelError` if they were not the cause."""
+    is_invalid, why = refusal.status_code in (400, 422), refusal.text
     # Local servers know the old name; some hosted models accept only the new one.
-    if is_invalid and "max_tokens" in names and "max_completion_tokens" in refusal.text:
+    if is_invalid and "max_tokens" in names and "max_completion_tokens" in why:
         return ["max_completion_tokens", *names[1:]]
-    if "response_format" in names and (is_invalid or "response_format" in refusal.text):
-        return names[:1]
-    return []
+    limits = [name for name in names if name != "response_format"]
+    if is_invalid and limits and "token" in why:  # More than this model gives.
+        return names[1:]
+    if limits != names and (is_invalid or "response_format" in why):
+        return limits
+    causes = "it may refuse this talk, or " * is_invalid
+    advice = f"{causes}check summariser.url, model and api_key"
+    raise ModelError(f"the server answered {refusal.status_code}; {advice}")

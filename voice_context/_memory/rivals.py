@@ -19,7 +19,7 @@ def in_place_of(journal: Journal, item: Item, text: str | None = None, *, is_dat
     if is_known or any(each.authority == item.authority for each in later):
         return journal.items.put(replace(item, status="superseded"), text)
     for other in (each for each in rivals if each not in above + later):
-        if other.is_pinned and other.authority < item.authority:  # Confirming must not unpin it.
+        if other.is_pinned and wording_of(other.title) == wording_of(item.title):  # Only a repeat.
             item = replace(item, fields=item.fields | {"pinned": True})
         journal.items.retire(other, "superseded", item.at, by=item.id)
     return journal.items.put(item, text)

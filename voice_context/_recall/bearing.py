@@ -10,6 +10,7 @@ from voice_context._journal.journal import Journal
 from voice_context._journal.search import Filters, is_talk
 from voice_context._language import english
 from voice_context._language.words import is_abjad, is_unspaced, stem
+from voice_context._memory.learned import quote_of
 from voice_context._memory.memory import Memory
 from voice_context._recall.day import Day
 from voice_context._recall.exchanges import Exchanges, Quote
@@ -120,10 +121,17 @@ def finds_for(
 
 def _as_it_stands(find: Find, day: Day) -> list[Find]:
     """A model repeats what it reads last, so an old value gives way to the note in its place."""
-    turns = [quote.lines[0].turn for quote in find.quotes]
-    if not (old := [turn.id for turn in turns if turn and turn.id in day.overruled]):
-        return [find]
-    return [Find(note, overrules=True) for id in old for note in day.overruled[id]]
+    current, is_of_old_words = list[Find](), False
+    for quote in find.quotes:
+        turn = quote.lines[0].turn
+        for note in day.overruled.get(turn.id, ()) if turn else ():
+            if note.status == "active":
+                current.append(Find(note, overrules=True))
+            elif turn:  # It may have been found for something else that it says.
+                old = quote_of(note, turn)
+                found_for = quote.asked_about or [old]
+                is_of_old_words |= any(old in each or each in old for each in found_for)
+    return current if is_of_old_words else [find, *current]
 
 
 def _out_of_scope(journal: Journal, scope: Scope) -> set[int]:

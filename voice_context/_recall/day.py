@@ -46,7 +46,7 @@ class Day:
     window: Window
     reset_at: datetime | None = None
     overruled: Mapping[str, tuple[Item, ...]] = field(default_factory=dict)
-    """By its id, each turn whose learned note no longer holds, with those that do."""
+    """By a turn's id, the notes learned from it that have ended, and those in their place."""
 
     @cached_property
     def is_whole_journal(self) -> bool:
@@ -105,10 +105,7 @@ def _overruled(journal: Journal, window: Window) -> dict[str, tuple[Item, ...]]:
             seen.add(id)
             id = str(ended[id].evidence.get("ended_by"))
         turn = note.evidence["turn"]
-        found[turn] = (*found.get(turn, ()), *filter(None, [standing.get(id)]))
-    for note in window.notes:  # That turn may have said more, which still holds.
-        if (turn := note.evidence.get("turn")) in found:
-            found[turn] += (note,)
+        found[turn] = (*found.get(turn, ()), note, *filter(None, [standing.get(id)]))
     return found
 
 

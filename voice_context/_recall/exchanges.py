@@ -41,6 +41,8 @@ class Quote:
     """One turn's sentences, a line for each unbroken run."""
     gist: frozenset[str]
     """The sentences that it was found for."""
+    asked_about: frozenset[str]
+    """Those that have a word of the question."""
 
 
 class Exchanges:
@@ -166,7 +168,8 @@ class Exchanges:
             spans = [(each.start, each.end) for each in gist]
             line = replace(line, is_part=line.is_part or len(gist) < len(said))
         texts = frozenset(line.text[each.start : each.end] for each in gist)
-        return Quote(self._rows[key], tuple(line.runs(spans)), texts) if spans else None
+        asked = frozenset(line.text[s.start : s.end] for s in gist if self._has_sought(s))
+        return Quote(self._rows[key], tuple(line.runs(spans)), texts, asked) if spans else None
 
     def _has_sought(self, said: Reading) -> bool:
         return not self._sought.isdisjoint(said.subjects)

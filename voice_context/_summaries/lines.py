@@ -117,7 +117,7 @@ def quoted_by(
 
 
 def unnoted(journal: Journal, lines: list[Line]) -> list[Line]:
-    """Without the turns that a note was made of: the note says it, or it no longer holds."""
+    """Without the turns that a learned note says, or that no longer hold."""
     noted = journal.learning.noted([line.turn for line in lines if line.turn])
     return only(lines, lambda turn: turn.id not in noted) if noted else lines
 

@@ -228,6 +228,8 @@ class Briefer:
             since = start - timedelta(seconds=seconds)
             turns = journal.turns.last_talk(hidden, since, now, handover.LOOKED_AT)
             last = unnoted(journal, lines_among(journal, (), now, turns))
+        if last and last[-1].turn != turns[-1] and not any(line.is_persons for line in last):
+            last = []  # Notes have all that it ended with.
         past, summaries = EarlierTalk(self._memory).for_briefing(hidden)
 
         def is_earlier(turn: Turn) -> bool:
