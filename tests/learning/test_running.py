@@ -193,6 +193,17 @@ def test_calls_that_the_model_cannot_read_hold_up_no_other(ctx, clock, model, re
     assert standing(ctx) == ["Likes tea"]
 
 
+def test_nor_later_talk_under_the_same_id(place, clock, model, learning):
+    model.answers.extend([lambda prompt: "No." if "odd" in prompt else TEA] * 10)
+    with place.open(**learning) as ctx:
+        ctx.add_turn("user", "Something odd.")
+        clock.advance(days=1)
+        ctx.add_turn("user", "I like tea.")
+        for _ in range(6):
+            ctx.compact()
+        assert (standing(ctx), len(model.prompts)) == (["Likes tea"], 4)
+
+
 def test_of_many_workers_one_asks(place, clock, model, learning):
     model.answers.append(lambda prompt: time.sleep(0.2) or TEA)
     with place.open() as ctx:

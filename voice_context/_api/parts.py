@@ -44,7 +44,7 @@ class Parts:
         # A model that learns has read the talk, and is not paid to read it again.
         summarises = model.exists and not self.settings.learn_notes
         self.compactor = Compactor(memory, model if summarises else None)
-        self.learner = Learner(memory, model)
+        self.learner = Learner(memory, model, lambda: self.is_served)
         memory.talk_listeners += [self.compactor.count_turns, self.learner.count_turns]
         self.lane: Hashable = memory.store.backend.name
         """One person's writes wait for each other, and so take one thread between them."""

@@ -123,7 +123,7 @@ def correct_note(context: VoiceContext, id: str, text: str, topic: str | None, s
 def calls_to_learn(context: VoiceContext) -> int:
     memory = parts_of(context).memory
     with memory.store.snapshot() as journal:
-        return len(journal.learning.unread()) * memory.settings.learn_notes
+        return len(journal.learning.unread()) if memory.settings.learn_notes else 0
 
 
 def has_talk(context: VoiceContext) -> bool:

@@ -31,12 +31,16 @@ class Learning:
     _tx: Transaction
     _state: State
 
-    def unread(self, since: float = 0) -> list[Unread]:
-        """Since the last reset and that time, the oldest first."""
+    def unread(self, since: float = 0, cap: int = 2**30) -> list[Unread]:
+        """Since the last reset and that time, the oldest first.
+
+        Turns that have had `cap` tries come last and apart, so that they hold up no others.
+        """
+        is_stuck = f"tries >= {cap:d}"
         rows = self._tx.rows(
             "SELECT session, sum(length(text)), min(at), max(at), max(tries), max(tried_at) "
             "FROM turns WHERE learned < 2 AND row + 0 > ? AND at + 0 >= ? "
-            "GROUP BY session ORDER BY min(at), min(row)",
+            f"GROUP BY session, {is_stuck} ORDER BY {is_stuck}, min(at), min(row)",
             *(self._state.talk_floor, since),
         )
         return list(map(Unread._make, rows))

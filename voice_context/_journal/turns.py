@@ -188,12 +188,11 @@ class Turns:
         turns = self._where(f"summary IS NULL AND session = ? {order} LIMIT ?", session, count)
         return turns[::-1] if newest else turns
 
-    def unlearned(self, session: str, since: float, count: int) -> list[Turn]:
+    def unlearned(self, session: str, since: float, most_tries: int, count: int) -> list[Turn]:
         """The oldest since a reset that the learning model has yet to read, in spoken order."""
-        condition = (
-            "learned < 2 AND session = ? AND at >= ? AND row + 0 > ? ORDER BY at, row LIMIT ?"
-        )
-        return self._where(condition, session, since, self._state.talk_floor, count)
+        due = "learned < 2 AND session = ? AND at >= ? AND tries <= ? AND row + 0 > ?"
+        values = (session, since, most_tries, self._state.talk_floor, count)
+        return self._where(f"{due} ORDER BY at, row LIMIT ?", *values)
 
     def lately(self, others: Collection[str], count: int, uncovered: int) -> list[Turn]:
         """The last turns since a reset that are not of the `others`: `count` of them, and beyond

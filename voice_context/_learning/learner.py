@@ -6,6 +6,7 @@ failure or a crash loses nothing, and cannot cost without bound.
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -46,13 +47,15 @@ def waiting(memory: Memory) -> list[tuple[PersonKey, str]]:
 
 
 class Learner:
-    def __init__(self, memory: Memory, model: BackgroundModel) -> None:
-        self._memory, self._model = memory, model
+    def __init__(
+        self, memory: Memory, model: BackgroundModel, is_served: Callable[[], bool]
+    ) -> None:
+        self._memory, self._model, self._is_served = memory, model, is_served
         self._is_on = memory.settings.learn_notes and not memory.person.is_anonymous
         self._cap = attempt_cap(memory.settings, lambda warning: None)
         self._backlog = Backlog[None](lambda _: self.look())
         self._turns_to_a_look = 0
-        self._asked: set[str] = set()
+        self._failed: set[str] = set()
         """The sessions that this context has tried in vain."""
         self._timer: threading.Timer | None = None
         self._is_closed = False
@@ -109,6 +112,7 @@ class Learner:
                 except (ModelError, Nonsense) as error:
                     in_a_row += 1
                     failed.add(stretch.turns[0].session)
+                    self._failed |= failed
                     memory.activity.report(Problem.NOT_LEARNED, f"{error}.")
         return count
 
@@ -122,13 +126,13 @@ class Learner:
         now = self._memory.clock().timestamp()
         since = 0 if is_asked else now - _UNASKED_SECONDS
         with self._memory.store.snapshot() as journal:
-            due = [each for each in journal.learning.unread(since) if each.session not in failed]
+            unread = journal.learning.unread(since, self._cap)
+            due = [each for each in unread if each.session not in failed]
             if not due or journal.state.paused:
                 return None
             live = self._memory.activity.live_sessions(journal)
             ended = journal.events.ended_lately()
-            # Talk that the model keeps failing on must not hold up the rest.
-            for each in sorted(due, key=lambda each: each.tries >= self._cap):
+            for each in due:
                 quiet = now - each.last_at
                 if each.session in live:
                     is_over = quiet > PAUSE_SECONDS
@@ -139,7 +143,7 @@ class Learner:
                 may_be_due = is_over or has_paused or each.characters >= LEAST_OF_A_LIVE_CALL
                 if not (may_be_due and self._may_try(each, now, is_asked)):
                     continue
-                if stretch := next_stretch(journal, each.session, is_over=is_over, since=since):
+                if stretch := next_stretch(journal, each, is_over=is_over):
                     return stretch
         return None
 
@@ -147,7 +151,7 @@ class Learner:
         """Each round of tries ends in a rest. Whoever has mended a setting need not wait for it."""
         tries = talk.tries % self._cap
         if talk.tries and not tries:
-            is_afresh = is_asked and talk.session not in self._asked
+            is_afresh = is_asked and talk.session not in self._failed
             return is_afresh or abs(now - talk.tried_at) >= _REST_SECONDS
         wait = min(_FIRST_WAIT_SECONDS * 5 ** max(tries - 1, 0), _REST_SECONDS)
         return is_asked or abs(now - talk.tried_at) >= wait
@@ -157,14 +161,13 @@ class Learner:
         from voice_context._learning.lesson import Lesson
         from voice_context._learning.prompt import prompt_for
 
-        memory, session = self._memory, stretch.turns[0].session
+        memory = self._memory
         answer, shown = Answer([], [], ""), list[Item]()
         has_said_something = any(turn.role == "user" for turn in stretch.talk)
         if is_worth_asking := has_said_something or bool(stretch.prior and stretch.talk):
             prompt, shown = prompt_for(stretch, memory.now())
             with worker.transaction() as journal:
                 journal.learning.count_try(stretch.turns, journal.now)
-            self._asked.add(session)
             answer = parse_answer(self._model.ask(prompt, _ANSWER_TOKENS, as_json=True))
         lesson = Lesson(memory, stretch, shown, answer)
         with worker.transaction(publishing=True) as journal:
@@ -172,11 +175,10 @@ class Learner:
                 journal.learning.forget_tries(stretch.turns)
                 return False
             lesson.store(journal)
-        self._asked.discard(session)
         return is_worth_asking
 
     def _come_back(self) -> None:
-        """While talk is left: here by a timer, and after a restart by any sidecar."""
+        """While talk is left: any sidecar comes by the mark, and a program by its own timer."""
         memory = self._memory
         with memory.store.snapshot() as journal:
             is_left = journal.learning.unread(memory.clock().timestamp() - _UNASKED_SECONDS)
@@ -186,7 +188,7 @@ class Learner:
             self._turns_to_a_look = 0
             return
         memory.commons.mark(_WAITING, person, time.time() + _UNASKED_SECONDS)
-        if not (self._is_closed or (self._timer and self._timer.is_alive())):
+        if not (self._is_closed or self._is_served() or (self._timer and self._timer.is_alive())):
             self._timer = threading.Timer(_LOOK_SECONDS, self._backlog.add, [None])
             self._timer.name, self._timer.daemon = "voice-context-learning", True
             with suppress(RuntimeError):  # Python is shutting down.

@@ -22,7 +22,7 @@ from voice_context._memory.learned import span_of
 from voice_context._memory.memory import Memory
 
 _NOTE_CHARS, _SUMMARY_CHARS = 400, 600
-_ENDED_BLINDLY = 2
+_ENDED_BLINDLY = 2  # On one turn that shares no word with them. More is a model that guesses.
 _LONG_NUMBER = r"(?:\d[ -]?){7}"  # Such as a phone number.
 
 
@@ -36,7 +36,6 @@ class Lesson:
         self._in_most_notes = {root for root, n in uses.items() if n > max(2, len(shown) / 2)}
         changes = [*answer.additions, *answer.retractions]
         checked = [pair for change in changes if (pair := self._checked(change))]
-        # In spoken order, so that of two changes to one note the later stands.
         self._changes = sorted(checked, key=lambda pair: stretch.turns.index(pair[1].turn))
         texts = [note.title for note in shown] + [change.text for change, _ in checked]
         quoted = {evidence.turn for change, evidence in checked if change.text}

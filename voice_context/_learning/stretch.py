@@ -6,6 +6,7 @@ from itertools import pairwise
 from voice_context._base.frame import is_an_instruction, without_frames
 from voice_context._base.records import MESSAGE_LIST, Event, Item, Turn
 from voice_context._journal.journal import Journal
+from voice_context._journal.learning import Unread
 from voice_context._language.speech import spoken
 from voice_context._language.tokens import count_tokens
 from voice_context._memory.learned import span_of
@@ -31,9 +32,10 @@ class Stretch:
     ends_the_call: bool
 
 
-def next_stretch(journal: Journal, session: str, *, is_over: bool, since: float) -> Stretch | None:
+def next_stretch(journal: Journal, unread: Unread, *, is_over: bool) -> Stretch | None:
     """None while a call that goes on has less than a full one."""
-    due = journal.turns.unlearned(session, since, _TURNS + _FRESH_TURNS + 1)
+    session = unread.session
+    due = journal.turns.unlearned(session, unread.first_at, unread.tries, _TURNS + _FRESH_TURNS + 1)
     pauses = (n for n, (a, b) in enumerate(pairwise(due), 1) if _apart(a.at.timestamp(), b))
     if end := next(pauses, 0):
         due, is_over = due[:end], True
