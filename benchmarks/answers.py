@@ -17,6 +17,7 @@ import httpx
 
 from benchmarks.callers import is_given, needed, read_people, returning
 from benchmarks.days import text_of
+from benchmarks.learning import Model
 
 INSTRUCTIONS = (
     "You are a voice assistant, on a call with someone who has called before. Answer in one or two "
@@ -33,7 +34,7 @@ def ask(server, arguments, block, said):
     return reply.raise_for_status().json()["choices"][0]["message"]["content"] or ""
 
 
-def questions(person):
+def questions(person, returning):
     """Each with its block and the facts that it needs. In a row, they suit a prompt cache."""
     with returning(person) as ctx, ctx.session() as call:
         return [
@@ -55,16 +56,24 @@ def main():
     parser.add_argument("--system", help="starts the system message, such as /no_think")
     parser.add_argument("--max-tokens", type=int, default=80)
     parser.add_argument("--show", action="store_true", help="print each question and reply")
+    parser.add_argument(
+        "--learned", type=Path, metavar="ANSWERS", help="with learning, from benchmarks.learning"
+    )
     arguments = parser.parse_args()
     people = [person for path in arguments.files for person in read_people(path)]
     people = [each for each in people if arguments.lang in (None, each["lang"])][: arguments.people]
     if not people:
         parser.error(f"nobody in those files has the language {arguments.lang!r}")
+    learner = arguments.learned and Model(arguments.learned)
+    played = learner.returning if learner else returning
+    trials = [each for person in people for each in questions(person, played)]
+    if learner and learner.unanswered:
+        parser.error(f"{arguments.learned} lacks answers for these people")
     key = os.environ.get("ANSWERS_API_KEY")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     asked, given, answered = Counter(), Counter(), Counter()
     with httpx.Client(base_url=arguments.url, headers=headers, timeout=600) as server:
-        for probe, block, facts in (each for person in people for each in questions(person)):
+        for probe, block, facts in trials:
             try:
                 reply = ask(server, arguments, block, probe["said"])
             except httpx.HTTPError as error:

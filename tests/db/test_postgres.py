@@ -134,11 +134,16 @@ def test_the_released_schema_is_migrated_in_one_step_and_keeps_its_summaries(pos
             ctx.add_turn("user", "Okay, right.", "later")
         ctx.compact()
         outline = ctx.tools.call("describe_history")["summaries"]
+        ctx.add_note("Prefers mornings.")
     released = """
         SET search_path = voice_context;
         ALTER TABLE summaries DROP COLUMN quotes;
         ALTER TABLE state DROP COLUMN erased_at, DROP COLUMN heir, DROP COLUMN retention_days,
-            DROP COLUMN held_since, ADD COLUMN swept_at float8 DEFAULT 0;
+            DROP COLUMN held_since, DROP COLUMN learner, ADD COLUMN swept_at float8 DEFAULT 0;
+        ALTER TABLE items DROP COLUMN until;
+        UPDATE items SET identity = 'prefers mornings.';
+        ALTER TABLE turns DROP COLUMN learned, DROP COLUMN noted, DROP COLUMN tries,
+            DROP COLUMN tried_at;
         DROP TABLE forgets, marks, people;
         DROP FUNCTION list_person CASCADE
     """
@@ -155,6 +160,8 @@ def test_the_released_schema_is_migrated_in_one_step_and_keeps_its_summaries(pos
         ]
         with ctx.session() as call:
             assert "March 3" in call.injector.next_injection().text
+        ctx.add_note("prefers mornings")
+        assert len(ctx.recent_context()["notes"]) == 1
 
 
 def test_a_newer_schema_is_refused(postgres):

@@ -127,7 +127,7 @@ def lines_in(file: TextIO, path: Path, cleaner: Cleaner) -> Iterator[ExportLine]
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     except ValueError as error:
-        reason = str(error)
+        reason = str(error).removesuffix(".")
         if isinstance(error, ValidationError):
             first = error.errors()[0]
             reason = f"{first['loc'][-1] if first['loc'] else 'type'}: {first['msg']}"
