@@ -93,6 +93,9 @@ def test_a_promise_is_not_taken_for_a_suggestion(ctx, clock, model, promise):
     [
         ("我对花生过敏，很严重。", "对花生过敏", "我对花生过敏"),
         ("عندي حساسية من البنسلين.", "حساسية من البنسلين", "حساسية من البنسلين"),
+        ("It is in July, and it is with my Amy.", "Goes with Amy in July", "with my Amy"),
+        ("It is K, O, W, A, L, and that is it.", "Is called Kowal", "K, O, W, A, L"),
+        ("It is on the way, for two hundred.", "Paid 200", "two hundred"),
         ("Je m'appelle Héloïse.", "S'appelle Héloïse", "je m’appelle Heloise"),
         ("मुझे मूंगफली से एलर्जी है।", "मूंगफली से एलर्जी", "मूंगफली से एलर्जी"),
     ],

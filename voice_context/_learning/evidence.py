@@ -129,7 +129,9 @@ class Talk:
         """Whether it has names or numbers, and none is from the talk or a note."""
         said = words(" ".join(self._shown[turn] for turn in evidence.exchange))
         has_numbers = not english.NUMERALS.isdisjoint(said)
-        known = self._whole + _squashed(" ".join(note.title for note in notes))
+        # A name may have been spelt out, or have another ending.
+        held = self.roots_of(self._turns) | roots(" ".join(note.title for note in notes))
+        known = " ".join([self._whole, *held])
         claimed = [root for root in _particulars(text) if not _is_of_a_date(root)]
         if not claimed or any(r[:4] in known or (r.isdigit() and has_numbers) for r in claimed):
             return False
@@ -218,5 +220,5 @@ def _is_a_sentence(evidence: Evidence) -> bool:
 
 def _is_of_a_date(root: str) -> bool:
     """The model works those out for itself."""
-    names = (*english.MONTHS, *english.WEEKDAYS)
+    names = roots(" ".join([*english.MONTHS, *english.WEEKDAYS]))
     return bool(re.fullmatch(r"\d\d?|20\d\d", root)) or any(n.startswith(root) for n in names)

@@ -44,7 +44,7 @@ class Find:
     quotes: tuple[Quote, ...] = ()
     is_particular: bool = True
     overrules: bool = False
-    """Whether it is a note that stands for talk which no longer holds."""
+    """Whether it is a note that is worth telling again, as it ends talk that was found."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,23 +115,24 @@ def finds_for(
         finds = _finds(
             ranked, items, talk, min(tokens, strength * _PARTICULAR * _TOKENS_A_STRENGTH)
         )
-    finds = [each for find in finds for each in _as_it_stands(find, day)]
+    finds = [each for n, f in enumerate(finds) for each in _as_it_stands(f, day, is_best=n == 0)]
     return finds, strength * (_PARTICULAR if any(each.is_particular for each in finds[:2]) else 1)
 
 
-def _as_it_stands(find: Find, day: Day) -> list[Find]:
+def _as_it_stands(find: Find, day: Day, *, is_best: bool) -> list[Find]:
     """A model repeats what it reads last, so an old value gives way to the note in its place."""
-    current, is_of_old_words = list[Find](), False
+    current, is_of_old_words = list[Item](), False
     for quote in find.quotes:
         turn = quote.lines[0].turn
         for note in day.overruled.get(turn.id, ()) if turn else ():
             if note.status == "active":
-                current.append(Find(note, overrules=True))
+                current.append(note)
             elif turn:  # It may have been found for something else that it says.
                 old = quote_of(note, turn)
                 found_for = quote.asked_about or [old]
                 is_of_old_words |= any(old in each or each in old for each in found_for)
-    return current if is_of_old_words else [find, *current]
+    notes = [Find(note, overrules=is_best or not is_of_old_words) for note in current]
+    return notes if is_of_old_words else [find, *notes]
 
 
 def _out_of_scope(journal: Journal, scope: Scope) -> set[int]:
