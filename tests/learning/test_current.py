@@ -210,3 +210,9 @@ def test_the_assistant_changes_a_fact_only_on_the_persons_word(ctx, clock, model
     model.will(add("Phone 555 0777", "I've changed it", replaces=[1, 2]))
     talk(ctx, clock, "Hello", "It is 555 0777 now.", "I've changed it.")
     assert standing(ctx) == ["Phone 555 0777"]
+
+
+def test_a_note_that_misses_the_point_does_not_hide_its_turn(ctx, clock, model):
+    model.will(add("Answered a question", "I take apixaban"))
+    talk(ctx, clock, "Any medicines?", "I take apixaban.")
+    assert "apixaban" in told(ctx)

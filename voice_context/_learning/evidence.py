@@ -12,7 +12,7 @@ from voice_context._language import english
 from voice_context._language.words import roots, words
 
 _LABEL = r"(?i)\b(?:user|assistant)(?: \([^)]*\))?:"
-_GAP = r"\.{3}|…"
+GAP = r"\.{3}|…"
 _QUOTE_CHARS = 2_000
 _HOLDERS = 3  # A word that more turns have is the call's subject, and no one turn's own.
 
@@ -72,7 +72,7 @@ class Talk:
         """None unless those words were said. Of several places, the person's own, then the one
         that is most `about` the note, then the last."""
         quote = re.sub(_LABEL, "", quote[:_QUOTE_CHARS])
-        if not (parts := [*filter(None, map(_squashed, re.split(_GAP, quote)))]):
+        if not (parts := [*filter(None, map(_squashed, re.split(GAP, quote)))]):
             return None
         is_telling, wanted = bool(roots(quote)), roots(about)
         found = [
@@ -152,7 +152,8 @@ class Talk:
             said = self._roots[turn]
             speaks_of_one = (len(own & said) >= 2 or named & said for own, named in held)
             has_more = not carried.issuperset(_particulars(self._shown[turn]))
-            return not has_more and (turn in quoted or any(speaks_of_one))
+            is_quoted = turn in quoted and not said.isdisjoint(carried)  # Not for a junk note.
+            return not has_more and (is_quoted or any(speaks_of_one))
 
         covered = [*map(is_covered, self._turns)]
         for n, turn in enumerate(self._turns):

@@ -15,7 +15,7 @@ from voice_context._journal.values import new_id
 from voice_context._language import english
 from voice_context._language.words import roots, words
 from voice_context._learning.answer import Answer, Change
-from voice_context._learning.evidence import Evidence, Talk
+from voice_context._learning.evidence import GAP, Evidence, Talk
 from voice_context._learning.notebook import Notebook, without_blanks
 from voice_context._learning.stretch import Stretch
 from voice_context._memory.learned import span_of
@@ -46,7 +46,8 @@ class Lesson:
     def _checked(self, change: Change) -> tuple[Change, Evidence] | None:
         ends = [n for n in change.ends if 1 <= n <= len(self._shown)]
         text = self._memory.cleaner.cleaned(change.text)
-        if (change.text and not words(text)) or MASK in text or len(text) > _NOTE_CHARS:
+        is_whole = MASK not in text and not re.search(GAP, text) and len(text) <= _NOTE_CHARS
+        if change.text and not (words(text) and is_whole):
             return None
         about = " ".join([text, *(self._shown[n - 1].title for n in ends)])
         evidence = self._talk.evidence_for(change.quote, about)
