@@ -29,17 +29,18 @@ class Evidence:
     def is_the_persons(self) -> bool:
         return self.turn.role == "user"
 
-    @property
-    def is_a_suggestion(self) -> bool:
-        """Whether the assistant only asked or proposed this."""
+    def only_suggests(self, note: str) -> bool:
+        """Whether the assistant only asked or proposed this, in the sentences most like it."""
         if self.is_the_persons:
             return False
         (start, end), text = self.span, self.turn.text
         said = [text[a:b] for a, b in sentence_spans(text) if a < end and start < b]
+        shared = {each: len(roots(each) & roots(note)) for each in said}
         return all(
             (is_question(each) or re.search(english.SUGGESTING, each))
             and not re.search(english.PROMISING, each)
             for each in said
+            if shared[each] == max(shared.values())
         )
 
 

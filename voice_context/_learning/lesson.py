@@ -51,7 +51,7 @@ class Lesson:
             return None
         about = " ".join([text, *(self._shown[n - 1].title for n in ends)])
         evidence = self._talk.evidence_for(change.quote, about)
-        if evidence and evidence.is_a_suggestion:
+        if evidence and evidence.only_suggests(text):
             evidence = self._talk.answer_to(evidence, text)
         if not evidence or self._talk.is_invented(text, evidence, self._shown):
             return None
