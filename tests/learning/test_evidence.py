@@ -109,10 +109,10 @@ def test_quotes_are_checked_in_any_script(ctx, clock, model, said, text, quote):
 
 def test_a_question_is_no_evidence_beside_a_statement_either(ctx, clock, model):
     asked = "I have a few medical questions. Any allergies to medicines?"
-    booked = "The check-up is booked. Anything else?"
-    model.will(add("No medicine allergies", asked), add("Check-up booked", booked))
-    talk(ctx, clock, asked, "Penicillin.", booked, "No.")
-    assert standing(ctx) == ["Check-up booked"]
+    booked = "The check-up is booked. Shall I text you when the check-up is near?"
+    model.will(add("No medicine allergies", asked), add("Check-up booked, text when near", booked))
+    talk(ctx, clock, asked, "Penicillin.", booked, "Yes.")
+    assert standing(ctx) == ["Check-up booked, text when near"]
 
 
 def test_a_quote_of_the_question_stands_for_its_answer(ctx, clock, model):

@@ -30,7 +30,7 @@ class Evidence:
         return self.turn.role == "user"
 
     def only_suggests(self, note: str) -> bool:
-        """Whether the assistant only asked or proposed this, in the sentences most like it."""
+        """Whether the assistant only asked or proposed this, in each sentence that is about it."""
         if self.is_the_persons:
             return False
         (start, end), text = self.span, self.turn.text
@@ -40,7 +40,7 @@ class Evidence:
             (is_question(each) or re.search(english.SUGGESTING, each))
             and not re.search(english.PROMISING, each)
             for each in said
-            if shared[each] == max(shared.values())
+            if shared[each] >= min(max(shared.values()), 2)
         )
 
 
