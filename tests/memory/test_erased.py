@@ -12,6 +12,8 @@ import pytest
 
 from tests.helpers.cli import run
 from tests.helpers.files import events, everything_on_disk
+from tests.helpers.injections import delivered
+from tests.helpers.learning import standing
 from tests.helpers.place import Place
 from tests.helpers.relay import eventually
 from tests.helpers.sidecar import in_process
@@ -28,13 +30,7 @@ WORD = "zanzibar"
 
 def brief(call):
     call.injector.reset()
-    if injection := call.injector.next_injection():
-        call.injector.confirm(injection)
-    return injection.text if injection else ""
-
-
-def standing(ctx):
-    return [note["text"] for note in ctx.recent_context().get("notes", [])]
+    return delivered(call)
 
 
 # No trace.

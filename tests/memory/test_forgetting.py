@@ -10,6 +10,7 @@ from openai import AsyncOpenAI
 
 from tests.helpers.cli import run
 from tests.helpers.files import events, everything_on_disk, load, names, save
+from tests.helpers.injections import delivered
 from tests.helpers.relay import eventually, relay
 from tests.helpers.standins.openai import KEY, script, serve_openai
 from voice_context import VoiceContext
@@ -25,9 +26,7 @@ def assert_gone(ctx, word=WORD):
 
 def inject(call):
     call.injector.note_speech()
-    if injection := call.injector.next_injection():
-        call.injector.confirm(injection)
-    return injection.text if injection else ""
+    return delivered(call)
 
 
 def size(ctx):

@@ -24,8 +24,8 @@ from voice_context._journal.journal import Journal
 from voice_context._memory.capture import Capture
 from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.handles import is_anothers, keep_handle
+from voice_context._memory.memory import TURNS_BETWEEN_LOOKS
 from voice_context._memory.writer import Writer
-from voice_context._summaries.compactor import TURNS_BETWEEN_LOOKS
 from voice_context._voice.injector import Teller
 from voice_context._voice.toolbox import Toolbox, ToolSource
 from voice_context._voice.voice_notes import VoiceNotes

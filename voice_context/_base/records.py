@@ -96,7 +96,8 @@ class Item:
     @property
     def until(self) -> date | None:
         """The last day on which a note is current."""
-        return parse_day(self.fields.get("until")) if self.type == "note" else None
+        given = self.fields.get("until")
+        return parse_day(given) if given and self.type == "note" else None
 
     @property
     def authority(self) -> Authority:

@@ -6,12 +6,12 @@ from functools import cache
 from voice_context._base.text import sentence_spans
 from voice_context._language import english
 
-_THOUGHT = "(?:think|thinking|thought|reasoning)"
+THOUGHT = "(?:think|thinking|thought|reasoning)"
 # A reply may also talk about these tags. An interrupted one has no closing tag, and some chat
 # templates write the opening one themselves.
 _THINKING = (
-    rf"(?s)<{_THOUGHT}>(?=[^<\w]{{0,20}}\w)(?:(?!<{_THOUGHT}>).)*?</{_THOUGHT}>|\A\s*<{_THOUGHT}>.*?(?:</{_THOUGHT}>|\Z)"
-    rf"|\A(?:(?!<{_THOUGHT}>).)*?</{_THOUGHT}>(?![`.,]| [a-z])"
+    rf"(?s)<{THOUGHT}>(?=[^<\w]{{0,20}}\w)(?:(?!<{THOUGHT}>).)*?</{THOUGHT}>|\A\s*<{THOUGHT}>.*?(?:</{THOUGHT}>|\Z)"
+    rf"|\A(?:(?!<{THOUGHT}>).)*?</{THOUGHT}>(?![`.,]| [a-z])"
 )
 # SSML, and what speech engines add to it. Any other tag may be what the talk is about.
 _DIRECTIONS = (

@@ -13,6 +13,7 @@ from voice_context._language.words import roots, words
 
 _LABEL = r"(?i)\b(?:user|assistant)(?: \([^)]*\))?:"
 GAP = r"\.{3}|…"
+_CALENDAR = roots(" ".join([*english.MONTHS, *english.WEEKDAYS]))
 _QUOTE_CHARS = 2_000
 _HOLDERS = 3  # A word that more turns have is the call's subject, and no one turn's own.
 
@@ -177,10 +178,11 @@ class Talk:
         """The ids of those that a note has something from, which this talk does not have: a name or
         a number, or any word of one that it replaces, beyond an opening such as "Lives in"."""
         foreign = self._foreign(text)
+        named = foreign & _particulars(text)
         return [
             note.id
             for note in notes
-            if foreign & roots(note.title) & _particulars(text)
+            if named & roots(note.title)
             or (note in replaced and foreign & roots(_after_shared_start(note.title, text)))
         ]
 
@@ -222,5 +224,4 @@ def _is_a_sentence(evidence: Evidence) -> bool:
 
 def _is_of_a_date(root: str) -> bool:
     """The model works those out for itself."""
-    names = roots(" ".join([*english.MONTHS, *english.WEEKDAYS]))
-    return bool(re.fullmatch(r"\d\d?|20\d\d", root)) or any(n.startswith(root) for n in names)
+    return bool(re.fullmatch(r"\d\d?|20\d\d", root)) or any(n.startswith(root) for n in _CALENDAR)

@@ -19,7 +19,7 @@ from voice_context._base.settings import attempt_cap
 from voice_context._journal.events import has_ended
 from voice_context._journal.learning import Unread
 from voice_context._learning.worker import Worker
-from voice_context._memory.memory import Memory
+from voice_context._memory.memory import TURNS_BETWEEN_LOOKS, Memory
 from voice_context._memory.model import BackgroundModel, ModelError
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ NO_MODEL = (
 
 _WAITING = "learning"  # The key in the commons for the people with talk still to be read.
 _ANSWER_TOKENS = 2_000
-_TURNS_BETWEEN_LOOKS = 10
 _LOOK_SECONDS = 60
 _QUIET_SECONDS = 300  # Talk that is in no open call has ended after this.
 _UNASKED_SECONDS = 30 * 86_400  # Turning learning on must not send, and bill, years of history.
@@ -63,7 +62,7 @@ class Learner:
     def count_turns(self, count: int) -> None:
         self._turns_to_a_look, self._is_closed = self._turns_to_a_look - count, False
         if self._is_on and self._turns_to_a_look <= 0:
-            self._turns_to_a_look = _TURNS_BETWEEN_LOOKS
+            self._turns_to_a_look = TURNS_BETWEEN_LOOKS
             self._backlog.add(None)
 
     def close(self) -> None:

@@ -36,7 +36,8 @@ def next_stretch(journal: Journal, unread: Unread, *, is_over: bool) -> Stretch 
     """None while a call that goes on has less than a full one."""
     session = unread.session
     due = journal.turns.unlearned(session, unread.first_at, unread.tries, _TURNS + _FRESH_TURNS + 1)
-    pauses = (n for n, (a, b) in enumerate(pairwise(due), 1) if _apart(a.at.timestamp(), b))
+    gaps = ((b.at - a.at).total_seconds() for a, b in pairwise(due))
+    pauses = (n for n, gap in enumerate(gaps, 1) if gap > PAUSE_SECONDS)
     if end := next(pauses, 0):
         due, is_over = due[:end], True
     count = _fitting(due[:_TURNS])
@@ -53,10 +54,6 @@ def next_stretch(journal: Journal, unread: Unread, *, is_over: bool) -> Stretch 
         prior=leading[-1] if leading else None,
         ends_the_call=is_over and count == len(due),
     )
-
-
-def _apart(at: float, turn: Turn) -> bool:
-    return turn.at.timestamp() - at > PAUSE_SECONDS
 
 
 def _fitting(turns: list[Turn]) -> int:

@@ -57,9 +57,8 @@ def delete_with_derived(memory: Memory, choose: Choose, before: datetime | None 
     doomed = _delete(store, choose)
     if store.mirror:
         store.mirror.remove_copies(doomed.items, before)
-    if (
-        doomed.turns or doomed.entries
-    ):  # What the removed summaries covered besides is summarised anew.
+    # What the removed summaries covered besides is summarised anew.
+    if doomed.turns or doomed.entries:
         with store.snapshot() as journal:
             if journal.turns.last():
                 memory.talk_changed(sys.maxsize)

@@ -25,6 +25,9 @@ from voice_context._statefile.mirror import Mirror
 if TYPE_CHECKING:
     from voice_context._memory.gate import Gate
 
+TURNS_BETWEEN_LOOKS = 10
+"""After so many, whatever is made of talk looks whether anything is due."""
+
 
 class Memory:
     def __init__(self, root: Path, settings: Settings, clock: Clock) -> None:

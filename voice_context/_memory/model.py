@@ -12,6 +12,7 @@ from voice_context._base.background import on_own_thread
 from voice_context._base.records import Json
 from voice_context._base.settings import Summariser
 from voice_context._base.text import printable, storable
+from voice_context._language.speech import THOUGHT
 from voice_context._memory.memory import Memory
 
 if TYPE_CHECKING:
@@ -22,9 +23,8 @@ Complete = Callable[[str, int], str]
 
 _REST = timedelta(minutes=1)
 _THINKING_TOKENS = 4_000  # Only those that are used are billed.
-_THOUGHT = "(?:think|thinking|thought|reasoning)>"
 # Some chat templates write the opening tag themselves, and a model that is cut off never closes it.
-_THINKING = re.compile(rf"\A.*</{_THOUGHT}|\A\s*<{_THOUGHT}.*", re.DOTALL)
+_THINKING = re.compile(rf"\A.*</{THOUGHT}>|\A\s*<{THOUGHT}>.*", re.DOTALL)
 _NO_TAGS = str.maketrans("<>", "‹›")
 _TOO_SLOW = "no answer within summariser.timeout_seconds"
 

@@ -88,9 +88,11 @@ class DayReader:
         # After a write that the window has not seen, it can hold what has just been forgotten.
         is_current = journal.state.revision == window.revision or not window.from_journal
         current = _with_window(entries, window) if is_current else tuple(entries)
-        day = Day(current, window, journal.events.last_break("reset"), _overruled(journal, window))
-        if last and last[0].window is window and last[0].entries == day.entries:
+        if last and last[0].window is window and last[0].entries == current:
             day = last[0]
+        else:
+            reset_at = journal.events.last_break("reset")
+            day = Day(current, window, reset_at, _overruled(journal, window))
         return day, generation, journal.turns.last_row()
 
 

@@ -83,8 +83,11 @@ async def running(
 
         # Even with nobody listening: the watcher is also what adopts direct edits.
         stack.callback(on_change(context, lambda: None))
-        chores = [revocations.follow(), _keep_sweeping(context)]
-        for chore in chores + ([_keep_learning(context)] if parts.settings.learn_notes else []):
+        sweeping = _keep_doing(lambda stop, first: sweep_place(context, stop, is_forced=first))
+        chores = [revocations.follow(), sweeping]
+        if parts.settings.learn_notes:  # Apart, as the sweep must not wait for a slow model.
+            chores.append(_keep_doing(lambda stop, _: learn_what_waits(context, stop)))
+        for chore in chores:
             stack.callback(asyncio.create_task(chore).cancel)
         stack.push_async_callback(calls.erase_ended)
         stack.push_async_callback(relay.close)
@@ -124,25 +127,13 @@ async def _workers() -> AsyncIterator[Workers]:
         await asyncio.to_thread(workers.writes.drain)
 
 
-async def _keep_sweeping(context: VoiceContext) -> None:
+async def _keep_doing(work: Callable[[threading.Event, bool], None]) -> None:
+    """`work` is told when to stop, and whether this is its first run."""
     stop, is_first = threading.Event(), True
     try:
         while True:
-            await asyncio.wrap_future(
-                unhurried.submit(partial(sweep_place, context, stop, is_forced=is_first))
-            )
+            await asyncio.wrap_future(unhurried.submit(partial(work, stop, is_first)))
             is_first = False
-            await asyncio.sleep(SWEEP_SECONDS)
-    finally:
-        stop.set()
-
-
-async def _keep_learning(context: VoiceContext) -> None:
-    """Apart from the sweep, which must not wait for a slow model."""
-    stop = threading.Event()
-    try:
-        while True:
-            await asyncio.wrap_future(unhurried.submit(partial(learn_what_waits, context, stop)))
             await asyncio.sleep(SWEEP_SECONDS)
     finally:
         stop.set()

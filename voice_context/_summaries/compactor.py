@@ -19,14 +19,13 @@ from voice_context._journal.events import has_ended
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
 from voice_context._journal.values import new_id
-from voice_context._memory.memory import Memory
+from voice_context._memory.memory import TURNS_BETWEEN_LOOKS, Memory
 from voice_context._memory.model import BackgroundModel
 from voice_context._summaries.lines import WORTH_A_MODEL, Line, dated, heading, line_of, quoted_by
 
 if TYPE_CHECKING:
     from voice_context._summaries.summarising import Summarising
 
-TURNS_BETWEEN_LOOKS = 10
 _WAIT_SECONDS = 600
 FRESH_TURNS = 12  # The end of a conversation that is still going stays as it was said.
 _CHUNK_CHARACTERS = 4_000  # Some minutes of talk.
