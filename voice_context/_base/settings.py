@@ -76,6 +76,7 @@ class Settings(_Checked):
     handover_seconds: float = _within(1800, ge=0, le=1e9)
     tools: list[ToolName] | None = None
     voice_notes: bool = False
+    announce: bool = False
     learn_notes: bool = False
     capture_tools: list[str] = field(default_factory=list)
     timezone: str | None = None
