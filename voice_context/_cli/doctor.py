@@ -71,8 +71,8 @@ def _check_model(model: str, upstream: str | None, quiet_seconds: float) -> bool
     from voice_context._sidecar.relay.probe import probe
 
     protocol = protocol_of(model)
-    script = protocol.probe(model, protocol.provider.key())
-    verdict = asyncio.run(probe(script, upstream or protocol.provider.upstream, quiet_seconds))
+    url = upstream or protocol.provider.upstream
+    verdict = asyncio.run(probe(protocol, model, url, quiet_seconds))
     takes = "takes" if verdict.works else "does not take"
     print_line(f"{model} {takes} silent injection: {verdict.reason}.")
     if advice := protocol.advice(model, verdict.works):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from voice_context._base.errors import InputError
 from voice_context._base.frame import framed
@@ -17,8 +16,6 @@ _INJECTION = framed([f'Draft "{DRAFT_NAME}" (just now)'])
 
 @dataclass(frozen=True)
 class Script:
-    target: str
-    key_header: tuple[str, str]
     opening: list[Json]
     is_ready: Callable[[Json], bool]
     say: Callable[[str], list[Json]]
@@ -28,11 +25,11 @@ class Script:
     is_done: Callable[[Json], bool]
 
 
-def unknown(model: str, key: str) -> Script:
+def unknown(model: str) -> Script:
     raise InputError(f"There is no check for the protocol of {model!r:.80}.")
 
 
-def gemini_live(model: str, key: str) -> Script:
+def gemini_live(model: str) -> Script:
     def words(message: Json) -> str:
         return dig(message, "serverContent", "outputTranscription").get("text") or ""
 
@@ -47,8 +44,6 @@ def gemini_live(model: str, key: str) -> Script:
         "outputAudioTranscription": {},
     }
     return Script(
-        target="/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent",
-        key_header=("x-goog-api-key", key),
         opening=[{"setup": setup}],
         is_ready=lambda message: "setupComplete" in message,
         say=lambda text: [{"realtimeInput": {"text": text}}],
@@ -60,7 +55,7 @@ def gemini_live(model: str, key: str) -> Script:
     )
 
 
-def openai_realtime(model: str, key: str) -> Script:
+def openai_realtime(model: str) -> Script:
     def say(text: str) -> list[Json]:
         content = [{"type": "input_text", "text": text}]
         item = {"type": "message", "role": "user", "content": content}
@@ -71,8 +66,6 @@ def openai_realtime(model: str, key: str) -> Script:
         return str(event.get("delta")) if has_words else ""
 
     return Script(
-        target=f"/v1/realtime?model={quote(model)}",
-        key_header=("Authorization", f"Bearer {key}"),
         opening=[],
         is_ready=lambda event: event.get("type") == "session.created",
         say=say,

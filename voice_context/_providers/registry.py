@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 from voice_context._base.errors import InputError
 from voice_context._base.settings import Settings
@@ -41,13 +42,28 @@ class Provider:
     """As in the relay's path, and in `--upstream-NAME`."""
     upstream: str
     key_variables: tuple[str, ...]
+    key_header: Callable[[str], tuple[str, str]]
     addresses: Mapping[str, Address]
     """By their keys in `sidecar.json`."""
 
+    @property
+    def key_variable(self) -> str:
+        """The one that is set, or else the usual one."""
+        given = (name for name in self.key_variables if os.environ.get(name, "").strip())
+        return next(given, self.key_variables[0])
+
+    @property
+    def has_key(self) -> bool:
+        return bool(os.environ.get(self.key_variable, "").strip())
+
     def key(self) -> str:
-        if key := next(filter(None, map(os.environ.get, self.key_variables)), None):
-            return key.strip()
-        raise InputError(f"Set {self.key_variables[0]} to your key first.")
+        if not self.has_key:
+            raise InputError(f"Set {self.key_variable} to your key first.")
+        if not re.fullmatch("[!-~]+", key := os.environ[self.key_variable].strip()):
+            raise InputError(
+                f"{self.key_variable} has a space or other odd character. Set it anew."
+            )
+        return key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +73,11 @@ class WireProtocol:
     machines: Mapping[str, type[Machine]]
     """By a pattern for the socket's path. The first that fits decides."""
     sideband: Sideband | None = None
-    probe: Callable[[str, str], probes.Script] = probes.unknown
-    """From a model and a key."""
+    default_model: str = ""
+    """For `talk`. Without one, the page cannot speak this protocol."""
+    target: Callable[[str], str] = lambda model: ""
+    """The path and query of a call that we make ourselves."""
+    probe: Callable[[str], probes.Script] = probes.unknown
     in_model_names: str = ""
     takes_content: Callable[[str, Settings], bool] = lambda model, settings: True
     """Whether this model can be sent an injection mid-call."""
@@ -72,12 +91,14 @@ OPENAI = Provider(
     "openai",
     "https://api.openai.com",
     ("OPENAI_API_KEY",),
+    lambda key: ("Authorization", f"Bearer {key}"),
     {"openai_url": Address("ws", "/v1"), "openai_base_url": Address("http", "/v1")},
 )
 GEMINI = Provider(
     "gemini",
     "https://generativelanguage.googleapis.com",
     ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    lambda key: ("x-goog-api-key", key),
     {"gemini_url": Address("http", needs_tls=True), "gemini_js_url": Address("http")},
 )
 PROVIDERS = {each.name: each for each in (OPENAI, GEMINI)}
@@ -87,6 +108,8 @@ OPENAI_REALTIME = WireProtocol(
     provider=OPENAI,
     machines={r"/realtime/*$": OpenAIRealtime},
     sideband=Sideband("realtime", "/realtime?call_id={}", OpenAIRealtime),
+    default_model="gpt-realtime-2.1",
+    target=lambda model: f"/v1/realtime?model={quote(model)}",
     probe=probes.openai_realtime,
 )
 OPENAI_LIVE = WireProtocol(
@@ -105,6 +128,10 @@ GEMINI_LIVE = WireProtocol(
         r"BidiGenerateContent.*Constrained": GeminiLiveConstrained,
         r"BidiGenerateContent|^/$": GeminiLive,
     },
+    default_model="gemini-3.8-live",
+    target=lambda model: (
+        "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
+    ),
     probe=probes.gemini_live,
     in_model_names="gemini",
     takes_content=lambda model, settings: (

@@ -13,6 +13,7 @@ from voice_context._base.errors import VoiceContextError
 from voice_context._base.records import Json
 from voice_context._providers.machine import dig, encode, parse
 from voice_context._providers.probes import DRAFT_NAME, Script
+from voice_context._providers.registry import WireProtocol
 from voice_context._sidecar.relay.upstream import Upstream, raw
 
 _REPLY_SECONDS = 30
@@ -24,9 +25,11 @@ class Verdict:
     reason: str
 
 
-async def probe(script: Script, url: str, quiet_seconds: float) -> Verdict:
+async def probe(protocol: WireProtocol, model: str, url: str, quiet_seconds: float) -> Verdict:
     """One exchange, an injection, a wait for silence, then a question that only it answers."""
-    socket = await Upstream("--upstream", url).open_socket(script.target, raw([script.key_header]))
+    script, provider = protocol.probe(model), protocol.provider
+    headers = raw([provider.key_header(provider.key())])
+    socket = await Upstream("--upstream", url).open_socket(protocol.target(model), headers)
     if isinstance(socket, Response):
         raise VoiceContextError(
             f"Could not connect (HTTP {socket.status_code}). Check the key and the network."
