@@ -6,7 +6,6 @@ import logging
 import os
 import queue
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from tests.helpers.browser import MARKUP, REPORT_VIOLATIONS, chromium, collect_errors
 from tests.helpers.cli import run
 from tests.helpers.files import everything_on_disk
 from tests.helpers.learning import Scripted, add, talk
@@ -33,27 +33,12 @@ from voice_context._memory.gate import Gate
 from voice_context._recall.semantic import Semantic
 from voice_context._sidecar.relay.door import RelayOptions
 
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-MARKUP = "<img class=planted src=x><script class=planted>document.title=1</script>"
-REPORT_VIOLATIONS = """
-addEventListener("securitypolicyviolation", (e) => console.error("CSP", e.violatedDirective))
-"""
-
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        browser = playwright.chromium.launch(**chromium())
         yield browser.new_context()
         browser.close()
 
@@ -61,10 +46,9 @@ def browser():
 @pytest.fixture
 def tab(browser):
     """Fails the test on any script error, console error or violation of the policy."""
-    tab, errors = browser.new_page(), []
+    tab = browser.new_page()
+    errors = collect_errors(tab)
     tab.add_init_script(REPORT_VIOLATIONS)
-    tab.on("pageerror", lambda error: errors.append(str(error)))
-    tab.on("console", lambda line: line.type == "error" and errors.append(line.text))
     tab.expected_errors = ()
     yield tab
     tab.close()

@@ -69,6 +69,7 @@ def init(
             print_line("Commands that you type need --dir or VOICE_CONTEXT_DIR to find it.")
         for agent in agents:
             print_line(f"Next, for {agent.title}: {agent.next_step}.")
+        print_line("Then run `voice-context talk` to speak with a model that follows the work.")
         if plan.changes and not local:
             print_line("These files name paths of this machine. --local keeps them out of git.")
     elif target.directory.is_dir():

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from voice_context._cli import agents, demo, doctor, records, serve, tokens, upkeep
+from voice_context._cli import agents, demo, doctor, records, serve, talk, tokens, upkeep
 from voice_context._cli.common import (
     DatabaseOption,
     DirOption,
@@ -18,7 +18,7 @@ from voice_context._cli.common import (
 )
 
 _COMMANDS: dict[str, list[Callable[..., object]]] = {
-    "Start here": [demo.demo, agents.init, serve.serve],
+    "Start here": [demo.demo, agents.init, talk.talk, serve.serve],
     "Write": [
         records.draft,
         records.close,

@@ -71,6 +71,14 @@ def read_time(text: str) -> datetime:
     )
 
 
+def open_browser(url: str) -> None:
+    import webbrowser
+    from threading import Thread
+
+    # On a thread, as some ways of opening a browser return only when it closes.
+    Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
 def print_line(text: str, *, err: bool = False) -> None:
     """Print one flushed line, in which stored text cannot act on the terminal."""
     typer.echo(printable(text), err=err)

@@ -10,7 +10,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import cycle
 from pathlib import Path
-from threading import Thread
 from typing import Annotated, Literal, NamedTuple
 
 import orjson
@@ -19,6 +18,7 @@ import typer
 from voice_context._base.frame import CLOCK
 from voice_context._base.records import Role
 from voice_context._base.times import utc_now
+from voice_context._cli.common import open_browser
 
 Actor = Literal["narrator", "user", "assistant", "agent", "injection", "tool", "silence"]
 
@@ -293,7 +293,6 @@ def _print_story(steps: list[Step]) -> None:
 
 def _play_into_page(pace: float) -> None:
     import asyncio
-    import webbrowser
 
     from voice_context._base.background import is_set_within
     from voice_context._sidecar.server import run_until_stopped, running
@@ -304,8 +303,7 @@ def _play_into_page(pace: float) -> None:
             async with running(story.ctx, port=0) as sidecar:
                 typer.echo(_PLAYING.format(url=sidecar.url))
                 if sys.stdout.isatty():
-                    # On a thread, as some ways of opening a browser return only when it closes.
-                    Thread(target=webbrowser.open, args=[sidecar.url], daemon=True).start()
+                    open_browser(sidecar.url)
                 captions = _captions(story)
                 while not await is_set_within(stop, pace):
                     if caption := await asyncio.to_thread(next, captions):

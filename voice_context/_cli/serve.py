@@ -3,8 +3,9 @@
 import gc
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -27,13 +28,23 @@ _NOT_SOLO = f"""
 A call on these URLs names nobody, so it remembers only its own talk.
 If every call is yours, add --solo.
 If not, {_NAMING}"""
+LEARNING = "\nEach call is sent to the summariser model, which turns it into notes."
+
+PortOption = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, help="0 picks a free one. Default: the same as last time."),
+]
+GeminiOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="Another host for Gemini, such as Vertex's.")
+]
+LearnOption = Annotated[
+    bool,
+    typer.Option("--learn", help="Have the summariser model turn calls into notes. May be billed."),
+]
 
 
 def serve(
-    port: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, help="0 picks a free one. Default: the same as last time."),
-    ] = None,
+    port: PortOption = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     tls_cert: Annotated[Path | None, typer.Option(help="Use TLS with this PEM file.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="The certificate's PEM key.")] = None,
@@ -50,9 +61,7 @@ def serve(
     upstream_openai: Annotated[
         str | None, typer.Option(metavar="URL", help="Another host for OpenAI, such as Azure's.")
     ] = None,
-    upstream_gemini: Annotated[
-        str | None, typer.Option(metavar="URL", help="Another host for Gemini, such as Vertex's.")
-    ] = None,
+    upstream_gemini: GeminiOption = None,
     upstream_chat: Annotated[
         str | None,
         typer.Option(metavar="BASE_URL", help="The chat proxy's model server, up to its /v1."),
@@ -71,48 +80,60 @@ def serve(
     solo: Annotated[
         bool, typer.Option("--solo", help="Every call on the sidecar's own URL is yours.")
     ] = False,
-    learn: Annotated[
+    learn: LearnOption = False,
+    announce: Annotated[
         bool,
-        typer.Option(
-            "--learn", help="Have the summariser model turn calls into notes. May be billed."
-        ),
+        typer.Option("--announce", help="Have the model say when an agent needs you or finishes."),
     ] = False,
 ) -> None:
     """Run the sidecar: the live page, the relay and chat proxy for voice apps, JSON-RPC and MCP."""
     # Else httpx loads its own command line, with rich and pygments: 3.5 MB that we never use.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    from asyncio import Event
-
     from voice_context._sidecar.listener import load_tls
     from voice_context._sidecar.relay.door import RelayOptions
-    from voice_context._sidecar.server import run_until_stopped, running
 
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert too.")
-    tls = load_tls(tls_cert, tls_key) if tls_cert else None
     relaying = RelayOptions(
         upstreams={"openai": upstream_openai, "gemini": upstream_gemini, "chat": upstream_chat},
         inject=inject,
         transcribe=transcribe,
     )
+    flags = {"voice_notes": voice_notes, "solo": solo, "learn_notes": learn, "announce": announce}
+    run_sidecar(
+        directory,
+        {name: on or None for name, on in flags.items()},
+        lambda context, announcement: _banner(context, announcement, relaying),
+        host=host,
+        port=port,
+        tls=load_tls(tls_cert, tls_key) if tls_cert else None,
+        tls_port=tls_port,
+        rotate_tokens=rotate_tokens,
+        origins=allow_origin or (),
+        relaying=relaying,
+    )
+
+
+def run_sidecar(
+    directory: Path | None,
+    settings: dict[str, bool | None],
+    greet: "Callable[[VoiceContext, Announcement], str]",
+    **options: Any,
+) -> None:
+    """Until it is stopped. `greet` gives what to print once it listens."""
+    from asyncio import Event, to_thread
+
+    from voice_context._api.parts import parts_of
+    from voice_context._api.upkeep import NO_MODEL
+    from voice_context._sidecar.server import run_until_stopped, running
 
     async def run(stop: Event) -> None:
-        flags = {"voice_notes": voice_notes, "solo": solo, "learn_notes": learn}
-        with open_context(directory, **{name: on or None for name, on in flags.items()}) as context:
-            learning = _of_learning(context)
-            sidecar = running(
-                context,
-                host=host,
-                port=port,
-                tls=tls,
-                tls_port=tls_port,
-                rotate_tokens=rotate_tokens,
-                origins=allow_origin or (),
-                relaying=relaying,
-            )
-            async with sidecar as announcement:
+        with open_context(directory, **settings) as context:
+            if (parts := parts_of(context)).settings.learn_notes and not parts.model.exists:
+                raise InputError(NO_MODEL)
+            async with running(context, **options) as announcement:
                 gc.freeze()  # So that no collection holds up the audio to look at all our modules.
-                print(_banner(context, announcement, relaying, learning), flush=True)
+                print(await to_thread(greet, context, announcement), flush=True)
                 await stop.wait()
 
     log_as_a_service()
@@ -121,21 +142,9 @@ def serve(
     run_until_stopped(run)
 
 
-def _of_learning(context: "VoiceContext") -> str:
+def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions") -> str:
     from voice_context._api.parts import parts_of
-    from voice_context._api.upkeep import NO_MODEL, has_talk
-
-    if not (parts := parts_of(context)).settings.learn_notes:
-        return f"\nNothing is learned from talk. {HOW_TO_LEARN}" * has_talk(context)
-    if not parts.model.exists:
-        raise InputError(NO_MODEL)
-    return "\nEach call is sent to the summariser model, which turns it into notes."
-
-
-def _banner(
-    context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions", learning: str
-) -> str:
-    from voice_context._api.parts import parts_of
+    from voice_context._api.upkeep import has_talk
 
     directory, addresses = parts_of(context).root, announcement.model_dump()
     store = (
@@ -164,6 +173,11 @@ def _banner(
         f"  base_url = {value('chat_url')}"
         if relaying.upstreams.get("chat")
         else "# For a platform's custom LLM, or any chat client, add --upstream-chat."
+    )
+    learning = (
+        LEARNING
+        if parts_of(context).settings.learn_notes
+        else f"\nNothing is learned from talk. {HOW_TO_LEARN}" * has_talk(context)
     )
     whose = _SOLO if parts_of(context).is_solo else _NOT_SOLO
     return f"""\

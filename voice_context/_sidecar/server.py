@@ -28,6 +28,7 @@ from voice_context._sidecar.listener import Listener
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import CHAT, Relay, RelayOptions, relay_path
 from voice_context._sidecar.revocations import Revocations
+from voice_context._sidecar.talk import Talk, TalkOptions
 from voice_context._sidecar.web import MCP_PATH, RPC_PATH, Routes
 
 SWEEP_SECONDS = 60
@@ -46,6 +47,7 @@ async def running(
     rotate_tokens: bool = False,
     origins: Collection[str] = (),
     relaying: RelayOptions = RelayOptions(),  # noqa: B008
+    talking: TalkOptions | None = None,
 ) -> AsyncIterator[files.Announcement]:
     """Serve `context`, and every person in the same place, until the block ends.
 
@@ -69,7 +71,8 @@ async def running(
         chat_calls = ChatCalls(context, people, calls)
         chat = ChatProxy(context, chat_calls, access, relaying.upstreams.get(CHAT))
         relay = Relay(people, calls, access, relaying, chat.serve)
-        routes = Routes(people, calls, access, relaying)
+        talk = Talk(talking, context, calls, access, relay, identity.tokens.write)
+        routes = Routes(people, calls, access, relaying, talk)
         listener = Listener(host, identity.port if port is None else port, tls)
         stack.enter_context(closing(listener))
         own_tls = files.loopback_tls(directory, utc_now(), rotate=rotate_tokens)

@@ -71,7 +71,7 @@ $("find").addEventListener("submit", (event) => {
 
 document.addEventListener("keydown", (event) => {
   if (document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey) return;
-  if (event.key === "/" && event.target !== box) {
+  if (event.key === "/" && !event.target.matches("input")) {
     event.preventDefault();
     box.focus();
     box.select();

@@ -2,6 +2,7 @@
 
 import { setClock } from "./ages.js";
 import { allowChanges, once } from "./changes.js";
+import { notifyOf } from "./desktop.js";
 import { $, setText } from "./dom.js";
 import { find } from "./find.js";
 import { showItems } from "./items.js";
@@ -11,6 +12,7 @@ import { flash, notify } from "./notices.js";
 import { moved } from "./place.js";
 import { refreshReader } from "./reader.js";
 import { showSessions } from "./sessions.js";
+import { canTalk, noteAgents, offerTalk } from "./talk.js";
 import { showTimeline } from "./timeline.js";
 
 const SHORTEST_GAP_MS = 100;
@@ -18,8 +20,8 @@ const FOLLOW_MS = 500;
 const RECHECK_MS = 5000; // A new summary, or a call whose process was killed, makes no event.
 const STATUSES = {
   online: ["Connected"],
-  offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting… If it was started again on another port, open the new address: voice-context serve prints it."],
-  refused: ["No access", "This tab has no valid token. Open the URL that voice-context serve prints, or the url in sidecar.json."],
+  offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting… If it was started again on another port, open the new address: voice-context talk or serve prints it."],
+  refused: ["No access", "This tab has no valid token. Open the URL that voice-context talk or serve prints, or the url in sidecar.json."],
 };
 const NO_CALL = "No call is live. Its transcript will appear here.";
 const NO_OWNERS_CALL = "No call of yours is live. A call that names nobody is not shown, unless you run serve --solo.";
@@ -69,6 +71,8 @@ function show(state) {
   $("board").hidden = isEmpty;
   $("whose").hidden = !state.person;
   setText($("whose"), state.person ? `Memory of ${state.person}` : "");
+  setText($("how-to-call"), canTalk() ? "Press Talk below, and speak or type." : "Or point your own voice app at the relay.");
+  $("call-command").hidden = canTalk();
   $("sessions").dataset.empty = state.solo ? NO_CALL : NO_OWNERS_CALL;
   $("read-only").hidden = state.may_write;
   $("pause").hidden = !state.may_write;
@@ -79,6 +83,8 @@ function show(state) {
   showItems(state);
   showSessions(state);
   showTimeline(state);
+  noteAgents(state.agents);
+  notifyOf(state.agents);
   following ??= setTimeout(follow, FOLLOW_MS);
 }
 
@@ -98,7 +104,7 @@ function onStatus(status) {
   notify("link", notice);
   if (status === "online") {
     after = null; // The journal may be another one by now.
-    call("subscribe").then(refresh, (error) => flash(error.message));
+    Promise.all([call("subscribe"), offerTalk()]).then(refresh, (error) => flash(error.message));
   }
 }
 

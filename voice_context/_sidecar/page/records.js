@@ -11,6 +11,7 @@ const AGENTS = new Map([["claude", "Claude Code"], ["codex", "Codex"], ["gemini"
 export const typeName = (record) => TYPES[record.type] ?? "Turn";
 export const titleOf = (item) => item.title || `Untitled ${item.type}`;
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+export const agentName = ({ agent, project }) => dotted(AGENTS.get(agent) ?? agent, project);
 const speakerOf = (turn) => turn.speaker || (turn.role === "user" ? "You" : "Assistant");
 
 export function statusTag({ type, status }) {
@@ -67,7 +68,7 @@ export function agentRow({ agent, project, state, question, options, reason, req
   const tone = state.startsWith("waiting") ? ".waiting" : { working: ".working", stopped: ".stopped" }[state] ?? "";
   return el(
     "li.agent",
-    el("div.line", el("b", dotted(AGENTS.get(agent) ?? agent, project)), age(ts)),
+    el("div.line", el("b", agentName({ agent, project })), age(ts)),
     el("p", el(`span.tag${tone}`, state), " ", question ?? reason),
     options && el("p.hint", `Options: ${options.join(" / ")}`),
     request && el("p.hint", `Asked to: ${request}`),

@@ -3,6 +3,9 @@
 import { $, button, count, el, setText, sync } from "./dom.js";
 import { open } from "./place.js";
 import { problemList, turnBubble } from "./records.js";
+import { canTalk } from "./talk.js";
+
+const NO_TRANSCRIPT = "No transcript yet. It needs transcription on, in your app or with serve --transcribe.";
 
 export function showSessions({ sessions, totals }) {
   // A card depends only on the id, so that it outlives changes to what is in it.
@@ -23,7 +26,7 @@ function card({ id }) {
   const turns = el("ol.turns");
   turns.tabIndex = 0;
   turns.ariaLabel = `Transcript of ${id}`;
-  turns.dataset.empty = "No transcript yet. It needs transcription on, in your app or with serve --transcribe.";
+  turns.dataset.empty = canTalk() ? "Nothing has been said yet." : NO_TRANSCRIPT;
   const whole = button("button.link.whole", () => open({ call: id }));
   return el("article.card.session", el("div.line", el("h3.clamp", id), el("span.status"), whole), el("div.lacks"), el("div.tail", turns));
 }

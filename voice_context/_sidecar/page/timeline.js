@@ -7,7 +7,7 @@ import { dotted } from "./records.js";
 
 const KEPT = 100;
 const UNFOLDED_LINES = 4;
-const INJECTIONS = { briefing: "Briefing", update: "Update", refresh: "Refresh", block: "Context block" };
+const INJECTIONS = { announcement: "Announcement", briefing: "Briefing", update: "Update", refresh: "Refresh", block: "Context block" };
 const MARKS = { paused: "Paused", resumed: "Resumed", reset: "Context reset", problem: "Problem", compaction: "Messages compacted" };
 
 let entries = [];

@@ -2,8 +2,9 @@
 
 const KEY = "voice-context-token";
 
+const given = new URLSearchParams(location.search);
+
 function take() {
-  const given = new URLSearchParams(location.search);
   const kept = new URLSearchParams([...given].filter(([name]) => ["token", "person"].includes(name)));
   history.replaceState(history.state, "", "/page/");
   try {
@@ -17,3 +18,5 @@ function take() {
 /** With a token for anyone, also whose memory to open. */
 export const access = take();
 export const token = access.get("token");
+/** Only for the tab that `talk` opens, and not after a reload. */
+export const startsCall = given.has("talk");

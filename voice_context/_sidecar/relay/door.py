@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
-from starlette.websockets import WebSocket
+from starlette.websockets import WebSocket, WebSocketState
 
 from voice_context._base.problems import Problem
 from voice_context._live.provider_call import ProviderCall
@@ -115,22 +115,24 @@ class Relay:
                 calls, anonymous = self._calls, caller.is_nobody
                 with calls.admitted(caller, "relay", caller.call, anonymous=anonymous) as place:
                     app = WebSocket(scope, receive, send)
-                    refusal = await self._call(place, app, provider, path, target)
+                    refusal = await self.carry(place, app, provider, target)
         except TurnedAway as why:
             refusal = why.response
         if refusal:
             await refusal(scope, receive, send)
 
-    async def _call(
-        self, place: Place, app: WebSocket, provider: str, path: str, target: str
+    async def carry(
+        self, place: Place, app: WebSocket, provider: str, target: str
     ) -> Response | None:
-        upstream = self._upstreams[provider]
+        """One call, to its end. Returns the provider's refusal, if it does not take the call."""
+        upstream, path = self._upstreams[provider], target.partition("?")[0]
         socket = await upstream.open_socket(target, app.scope["headers"], app.scope["subprotocols"])
         if isinstance(socket, Response):
             return socket
         async with socket:
             headers = raw(socket.response.headers.raw_items()) if socket.response else []
-            await app.accept(socket.subprotocol, passed_on(headers))
+            if app.application_state is WebSocketState.CONNECTING:
+                await app.accept(socket.subprotocol, passed_on(headers))
             machine, options = machine_for(PROVIDERS[provider], path) or _Unknown, self._options
             call = ProviderCall(
                 place.context,

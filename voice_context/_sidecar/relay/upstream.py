@@ -69,6 +69,11 @@ class Upstream:
         with suppress(ValueError):
             self._is_local = ipaddress.ip_address(parts.hostname or "").is_loopback
 
+    @property
+    def is_exposed(self) -> bool:
+        """Whether traffic may cross a network unencrypted."""
+        return not (self._secure or self._is_local)
+
     def _url(self, scheme: str, target: str) -> str:
         return f"{scheme}{'s' * self._secure}://{self.host}{self._path}/{target.lstrip('/')}"
 

@@ -1,0 +1,98 @@
+// The bar at the foot of the page, from which a person calls the model. Only `talk` offers it.
+
+import { Call } from "./call.js";
+import { $, setText } from "./dom.js";
+import { startsCall, token } from "./token.js";
+
+const TICK_MS = 100;
+const STATES = {
+  over: "Not in a call",
+  asking: "Allow the microphone",
+  connecting: "Connecting…",
+  reconnecting: "Reconnecting…",
+  listening: "Listening",
+  muted: "Muted",
+  hearing: "Hearing you",
+  thinking: "Thinking…",
+  speaking: "Speaking",
+};
+const STOPPED = { isFault: true, text: "The sidecar has stopped. Run voice-context talk again." };
+
+let settings = null;
+let call = null;
+let ticking = null;
+let isAgentAtWork = false;
+let isToStart = startsCall;
+
+export const canTalk = () => Boolean(settings);
+
+/** Each time that the page connects: the sidecar may have been started anew, in another way. */
+export async function offerTalk() {
+  const response = await fetch("/talk", { headers: { Authorization: `Bearer ${token}` } });
+  const [before, now] = [settings, await response.json()];
+  settings = now;
+  if (JSON.stringify(before) !== JSON.stringify(now)) call?.hangUp();
+  $("talk").hidden = !settings;
+  setText($("talk-model"), settings?.model ?? "");
+  if (settings && isToStart) current().unmute();
+  isToStart = false;
+  draw();
+}
+
+/** One that waits for the person is not at work, and could wait all night. */
+export function noteAgents(agents) {
+  isAgentAtWork = agents.some(({ state }) => state === "working");
+}
+
+function current() {
+  if (call && !call.isOver) return call;
+  ticking = setInterval(tick, TICK_MS);
+  return (call = new Call(settings));
+}
+
+function tick() {
+  call.tick(isAgentAtWork);
+  draw();
+}
+
+function draw() {
+  const state = call?.state ?? "over";
+  const [isOver, hadFocus] = [state === "over", $("talk-buttons").contains(document.activeElement)];
+  if (isOver) {
+    clearInterval(ticking);
+    // What never reached the model goes back into the box.
+    if (call?.typed.length) $("say").value = [...call.typed.splice(0), $("say").value].join(" ").trim();
+  }
+  const isCutOff = call?.notice?.isProviders && document.body.classList.contains("cut-off");
+  const notice = isCutOff ? STOPPED : call?.notice;
+  $("talk").dataset.state = state;
+  $("talk").style.setProperty("--level", Math.sqrt(call?.level ?? 0).toFixed(2));
+  setText($("talk-state"), STATES[state]);
+  setText($("talk-notice"), notice?.text ?? "");
+  $("talk-notice").classList.toggle("quiet", !notice?.isFault);
+  const isMuted = !isOver && state !== "asking" && call.isMuted;
+  setText($("mute"), isMuted ? "Unmute" : "Mute");
+  $("mute").classList.toggle("on", isMuted);
+  if ($("start").hidden !== isOver) return;
+  $("start").hidden = !isOver;
+  $("mute").hidden = $("hang-up").hidden = isOver;
+  if (hadFocus) $(isOver ? "start" : "mute").focus();
+}
+
+/** The second click of a double click would land on the button that took this one's place. */
+function onPress(id, act) {
+  $(id).addEventListener("click", (click) => {
+    if (click.detail < 2) act();
+    draw();
+  });
+}
+
+onPress("start", () => current().unmute());
+onPress("mute", () => (call.isMuted ? call.unmute() : call.mute()));
+onPress("hang-up", () => call.hangUp());
+$("typing").addEventListener("submit", (event) => {
+  event.preventDefault();
+  if ($("say").value.trim()) current().type($("say").value.trim());
+  $("say").value = "";
+  draw();
+});
