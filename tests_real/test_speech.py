@@ -5,10 +5,21 @@ We stand before it as the relay, or behind it as the chat proxy.
 
 import base64
 import json
+import wave
 
 from openai import OpenAI
+from playwright.sync_api import expect, sync_playwright
 
-from tests_real.machine import HERE, Machine, free_port, is_listening, wait_until
+from tests.helpers.browser import WATCH_SPEAKER, chromium
+from tests_real.machine import (
+    HERE,
+    PATIENCE,
+    VOICE_CONTEXT,
+    Machine,
+    free_port,
+    is_listening,
+    wait_until,
+)
 from tests_real.model import Model
 from voice_context import VoiceContext
 
@@ -94,6 +105,61 @@ def test_a_spoken_call_and_the_next(machine: Machine, model: Model) -> None:
 
     for expected in ("pay for the repair", "It cost ninety euros."):
         assert expected in model.requests[-1]
+
+
+def test_talk_from_a_browser(machine: Machine, model: Model) -> None:
+    client, port = speech_server(machine, f"{model.url}/v1")
+    question = "Could you tell me what it has written so far?"
+    speech = client.audio.speech.create(model="piper", voice="ljspeech", input=question).content
+    with wave.open(str(microphone := machine.folder / "microphone.wav"), "wb") as file:
+        file.setparams((1, 2, 24_000, 0, "NONE", ""))
+        file.writeframes(bytes(20 * TENTH_OF_A_SECOND) + speech + bytes(3000 * TENTH_OF_A_SECOND))
+
+    def hook(name: str, **fields: object) -> None:
+        event = {"hook_event_name": name, "session_id": "s", "cwd": str(machine.project), **fields}
+        machine.run(
+            VOICE_CONTEXT, "hook", "claude", "--dir", machine.state, typed=json.dumps(event)
+        )
+
+    (draft := machine.project / "launch.md").write_text("# Spring launch\n\nWe ship in April.\n")
+    hook("UserPromptSubmit", prompt="Write a post")
+    hook("PostToolUse", tool_name="Write", tool_input={"file_path": str(draft)})
+    del machine.env["OPENAI_API_KEY"]
+    talk = ["talk", "--port=0", "--no-browser", f"--upstream-openai=ws://127.0.0.1:{port}"]
+    announcement = machine.state / "sidecar.json"
+    machine.serve(VOICE_CONTEXT, "--dir", machine.state, *talk, ready=announcement.exists)
+    model.steps = ["It wrote the post.", "I am still here.", "It wants to push."]
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(**chromium(microphone), env=machine.env)
+        tab = browser.new_context(permissions=["microphone"]).new_page()
+        tab.add_init_script(WATCH_SPEAKER)
+        tab.goto(json.loads(announcement.read_text())["url"])
+
+        def hears(reply: str) -> None:
+            expect(tab.locator(".session")).to_contain_text(reply, timeout=PATIENCE * 1000)
+            expect(tab.locator("#talk-state")).to_have_text("Listening", timeout=PATIENCE * 1000)
+            played = tab.evaluate("played")
+            assert played["seconds"] > 0.5
+            assert played["peak"] > 0.1
+            tab.evaluate("played.seconds = played.peak = 0")
+
+        tab.get_by_role("button", name="Talk").click()
+        hears("It wrote the post.")
+        for expected in ("voice assistant", "Spring launch", "what it has written"):
+            assert expected in model.requests[0]
+        expect(tab.locator(".turn.user")).to_contain_text("what it has written")
+
+        tab.get_by_label("Type a message").fill("Are you there?")
+        tab.keyboard.press("Enter")
+        hears("I am still here.")
+        assert "Are you there?" in model.requests[1]
+
+        hook("PermissionRequest", tool_name="Bash", tool_input={"command": "git push"})
+        hears("It wants to push.")
+        assert "git push" in model.requests[2]
+        expect(tab.locator("#talk-notice")).to_be_hidden()
+    assert len(model.requests) == 3
 
 
 def test_the_chat_proxy_as_its_model(machine: Machine, model: Model) -> None:

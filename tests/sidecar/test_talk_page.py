@@ -198,7 +198,7 @@ async def shows(tab, state):
 
 
 async def tells(tab, pattern):
-    await expect(tab.locator("#talk-notice")).to_contain_text(re.compile(pattern))
+    await expect(tab.locator("#talk-notice")).to_contain_text(re.compile(pattern, re.DOTALL))
 
 
 async def types(tab, text):

@@ -24,9 +24,9 @@ export function withMicrophone(error) {
 
 /** `status` is that of a refused connection, and `words` are the server's own. */
 export function withProvider(settings, { words, status }) {
-  const said = words.length > WORDS_CHARS ? `${words.slice(0, WORDS_CHARS)}…` : words;
+  const said = words.slice(0, WORDS_CHARS).replace(/\s+/g, " ") + (words.length > WORDS_CHARS ? "…" : "");
   const what = status ? `The connection was refused (HTTP ${status})` : words ? "The model's server reported a problem" : "The connection was lost";
-  return { isFault: true, isProviders: true, text: `${what}${said ? `: “${said}”` : "."} ${advice(settings, words, status)}` };
+  return { isFault: true, isProviders: true, text: `${what}${said ? `: “${said}”` : "."}\n${advice(settings, words, status)}` };
 }
 
 /** Providers share no codes, so this goes by their words. */
