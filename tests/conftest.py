@@ -93,6 +93,7 @@ def clock():
 def brisk(monkeypatch):
     """A call looks for news and deadlines ten times as often, so there is less to wait for."""
     monkeypatch.setattr("voice_context._live.call._BETWEEN_UPDATES_SECONDS", 0.02)
+    monkeypatch.setattr("voice_context._live.call._BETWEEN_LOOKS_SECONDS", 0.02)
     monkeypatch.setattr("voice_context._sidecar.relay.bridge._TICK_SECONDS", 0.02)
 
 

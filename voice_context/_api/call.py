@@ -26,6 +26,7 @@ from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.handles import is_anothers, keep_handle
 from voice_context._memory.memory import TURNS_BETWEEN_LOOKS
 from voice_context._memory.writer import Writer
+from voice_context._voice.announcer import Announcer
 from voice_context._voice.injector import Teller
 from voice_context._voice.toolbox import Toolbox, ToolSource
 from voice_context._voice.voice_notes import VoiceNotes
@@ -79,6 +80,7 @@ class Call:
             gate, parts.engine, self._transcript if self._is_open else None
         )
         self._teller = teller = Teller(parts.recall, gate, lambda: self._is_open)
+        self._announcer = Announcer(gate, lambda: self._is_open, parts.announced)
         self._notes = VoiceNotes(gate, lambda: teller.awaits_transcript)
         self._turn: tuple[str, TurnBudget] | None = None
         notes = self._notes if may_write else None
@@ -192,9 +194,22 @@ class Call:
     ) -> Injection | None:
         return self._teller.current_block(about, prompt)
 
+    @request("asked", is_public=True)
+    def next_announcement(self) -> Injection | None:
+        return self._announcer.next_announcement()
+
+    @request("asked")
+    def announces(self) -> bool | None:
+        """None from a sidecar that is out of reach."""
+        return self._announcer.is_on
+
+    @request("asked")
+    def awaits_agents(self) -> bool | None:
+        return self._announcer.awaits_agents()
+
     @request("told", is_public=True)
     def confirm_injection(self, id: int) -> None:
-        self._teller.confirm(id)
+        (self._announcer if self._announcer.has_offered(id) else self._teller).confirm(id)
 
     @request("told", is_public=True)
     def reset_injector(self) -> None:
@@ -218,12 +233,14 @@ class Call:
     @request("told")
     def leave_resumable(self, handle: str) -> None:
         self._parts.resumable[handle] = self._teller
+        self._announcer.leave_as(f"handle {handle}")
 
     @request("told")
     def resume(self, handle: str) -> None:
         """The provider has restored the model's context, so it needs no briefing."""
         earlier = self._parts.resumable.get(handle)
         self._teller.carry_on(earlier.knowledge() if earlier else None)
+        self._announcer.carry_on(f"handle {handle}")
 
     def keep_handle(self, handle: str) -> None:
         """The provider has given this call a handle, by which another connection can resume it."""

@@ -20,6 +20,7 @@ from voice_context._memory.watching import Watcher
 from voice_context._memory.writer import Writer
 from voice_context._recall.recall import Recall
 from voice_context._summaries.compactor import Compactor
+from voice_context._voice.announcer import Announced
 from voice_context._voice.injector import Teller
 
 
@@ -50,6 +51,7 @@ class Parts:
         """One person's writes wait for each other, and so take one thread between them."""
         self.resumable: Recent[str, Teller] = Recent(100)
         """What each call had been told, by the provider's handle for resuming it."""
+        self.announced: Recent[str, Announced] = Recent(200)
 
     @property
     def is_solo(self) -> bool:

@@ -50,8 +50,8 @@ class Tools:
 class Injector:
     """What to tell the model, and when. Its methods never raise, and wait only for retention.
 
-    It gives nothing for a guest, after the session has closed, while the context is paused, or
-    when the person has been silent for `idle_seconds`.
+    It gives nothing for a guest, after the session has closed, while the context is paused, or,
+    but for an announcement, when the person has been silent for `idle_seconds`.
     """
 
     def __init__(self, call: Call) -> None:
@@ -70,6 +70,11 @@ class Injector:
         `prompt` has the texts of the turns that the model is sent anyway, which are left out.
         """
         return self._call.current_block(about, None if prompt is None else [*prompt])
+
+    def next_announcement(self) -> Injection | None:
+        """With `announce`, news of coding agents that the model should say aloud, however long the
+        person has been silent. Ask about once a second. It is offered until you `confirm` it."""
+        return self._call.next_announcement()
 
     def confirm(self, injection: Injection) -> None:
         """The host has sent this. Only now does it count as delivered."""

@@ -15,7 +15,7 @@ ItemType = Literal["draft", "action", "result", "note"]
 Status = Literal["active", "done", "cancelled", "superseded", "closed", "expired"]
 HitType = Literal["turn", "draft", "action", "result", "summary", "note"]
 Role = Literal["user", "assistant"]
-InjectionKind = Literal["briefing", "update", "refresh", "block"]
+InjectionKind = Literal["briefing", "update", "refresh", "block", "announcement"]
 ListName = Literal[
     "drafts", "notes", "results", "actions", "calls", "agents", "summaries", "turns", "told"
 ]
@@ -178,7 +178,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Injection:
-    """Text to put into the model's context without asking for a reply."""
+    """Text to put into the model's context. Only for an announcement is a reply asked for."""
 
     id: int = field(compare=False)
     kind: InjectionKind

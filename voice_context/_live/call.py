@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -41,6 +41,7 @@ _HANDOVER_SECONDS = 1
 _BETWEEN_UPDATES_SECONDS = 0.2  # A busy writer's changes go out together.
 _LONGEST_PAUSE_SECONDS = 3.2  # Between updates, while a writer never rests.
 _BETWEEN_CALLS_SECONDS = 0.02  # Under a busy writer, so that audio catches up between two updates.
+_BETWEEN_LOOKS_SECONDS = 0.5  # For an announcement: nothing is written when an agent is killed.
 _TRIES = 3  # To compose an injection between two changes.
 _REMEMBERED = 100
 _PROMPT_TURNS = 400  # So that a turn does not take longer as the call goes on.
@@ -304,6 +305,32 @@ class LiveCall:
             if self._keeping is task:  # After a handoff, its successor has begun already.
                 self._keeping = None
             stop_listening()
+
+    async def keep_announcing(self, speak: Callable[[str], Awaitable[bool]]) -> None:
+        """With `announce`, have the model say each announcement, until the call is closed.
+
+        `speak` sends the text and asks for a reply, or returns False if anyone is speaking.
+        """
+        async for announcement in self._announcements():
+            if await self._within(None, speak(announcement.text)):
+                self.confirm(announcement)
+
+    async def _announcements(self) -> AsyncIterator[Injection]:
+        """What is due, read anew each time, so that what is no longer so is never said."""
+        is_on = None
+        while self._call.owner and not self._is_over and is_on is not False:
+            if is_on is None:
+                is_on = await self._look(self._call.announces)
+            changes = self._changes  # One may be the confirmation of what is being read.
+            due = await self._look(self._call.next_announcement) if is_on else None
+            if due and changes == self._changes and not self._is_over:
+                yield due
+            await asyncio.sleep(_BETWEEN_LOOKS_SECONDS)
+
+    async def _look(self, question: Callable[[], T]) -> T | None:
+        """Without a deadline, as no turn waits for it."""
+        answer = asyncio.wrap_future(self._workers.reads.submit(question, self))
+        return await self._within(None, answer)
 
     def takes_content(self, model: str) -> bool:
         """Whether this Gemini model can be sent an injection mid-call."""

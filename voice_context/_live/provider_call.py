@@ -1,7 +1,7 @@
 """What our own hosts may ask of a `LiveCall` besides: they see the provider's connection."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from functools import partial
 
@@ -69,6 +69,14 @@ class ProviderCall(LiveCall):
     def compose_only_when(self, is_receptive: Callable[[], bool]) -> None:
         """For a host that can tell whether an injection could be sent, without having one."""
         self._is_receptive = is_receptive
+
+    def announcements(self) -> AsyncIterator[Injection]:
+        """For a host that learns only later whether one was spoken, and confirms it then."""
+        return self._announcements()
+
+    async def awaits_agents(self) -> bool:
+        """Whether there may yet be something to announce."""
+        return bool(await self._within(_CHECK_SECONDS, self._look(self._call.awaits_agents)))
 
     def port(self, dialect: Dialect) -> MemoryPort:
         """This call, as a protocol's machine sees it."""

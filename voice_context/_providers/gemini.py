@@ -7,8 +7,10 @@ from voice_context._base.records import Injection, Json
 from voice_context._providers import gemini_messages as messages
 from voice_context._providers.gemini_messages import get, is_media_input, is_only_audio, members
 from voice_context._providers.gemini_tool_calls import ToolCalls, TurnEnds
+from voice_context._providers.lull import Lull
 from voice_context._providers.machine import (
     CallTools,
+    Delivered,
     Effect,
     Frame,
     Machine,
@@ -52,6 +54,7 @@ class GeminiLive(Machine):
         # The provider has input from us or the app, and has not begun to reply to it.
         self._owes_reply = False
         self._is_streaming = False
+        self._lull = Lull(memory.now)  # Gemini ends a turn only once it will have been played.
 
     # From the app.
 
@@ -195,6 +198,7 @@ class GeminiLive(Machine):
             return [ToApp(frame)]
         if "setupComplete" in message:
             self._set_up = True
+            self._lull.sound()
             if self._resumes or self.may_be_locked:
                 # It may have kept another instruction, so our briefing does not count as told.
                 self.memory.brief_again()
@@ -215,6 +219,7 @@ class GeminiLive(Machine):
 
     def _content(self, content: Json) -> list[Effect]:
         self._turn_ends.see(content)
+        self._lull.sound()
         if "modelTurn" in content or "outputTranscription" in content:
             self._prompted()  # Without transcripts, a reply is our only sign of speech.
             # A transcript can trail its turn's end, so it must not leave us waiting for another.
@@ -317,10 +322,22 @@ class GeminiLive(Machine):
             ending = self._release_ending()
         return [*ending, *self._respond(), *self._transcript.ready(), *self._inject()]
 
-    def _inject(self) -> list[Effect]:
-        """Content may interrupt speech or cancel a call, so it waits until nothing is going on."""
+    @property
+    def _is_quiet(self) -> bool:
+        """Any input may interrupt speech or cancel a call, so ours waits for this."""
         busy = self._seeding or self._generating or self._speaking or self._tool_calls.any_open
-        if busy or not self._set_up or self._prompted_at is not None or self._is_cautious:
+        return self._set_up and not busy and self._prompted_at is None
+
+    def announce(self, announcement: Injection) -> list[Effect]:
+        """As realtime text, which every model answers, also on the cautious channel."""
+        if not (self._may_add and self._is_quiet and self._lull.has_come):
+            return []
+        self._prompted_at, self._owes_reply = self.memory.now(), True
+        sent = self._send({"realtimeInput": {"text": announcement.text}}, None)
+        return [*sent, Delivered(announcement)]
+
+    def _inject(self) -> list[Effect]:
+        if not self._is_quiet or self._is_cautious:
             return []
         if (injection := self._injection(self._has_tools)) is None:
             return []

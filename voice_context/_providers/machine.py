@@ -55,7 +55,14 @@ class CutOff:
     key: str
 
 
-Effect = ToApp | ToProvider | CallTools | Said | CutOff
+@dataclass(slots=True)
+class Delivered:
+    """The provider has taken up an announcement, so it is to be confirmed."""
+
+    announcement: Injection
+
+
+Effect = ToApp | ToProvider | CallTools | Said | CutOff | Delivered
 
 
 @dataclass(kw_only=True)
@@ -173,6 +180,10 @@ class Machine:
 
     def tick(self) -> list[Effect]:
         """Time has passed: inject if the moment is safe, and give up on what is overdue."""
+        return []
+
+    def announce(self, announcement: Injection) -> list[Effect]:
+        """Have the model say this, if nobody is speaking. It is offered until it is `Delivered`."""
         return []
 
     def release(self) -> list[Effect]:

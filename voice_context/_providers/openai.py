@@ -4,7 +4,7 @@ import re
 
 from voice_context._base.problems import Problem
 from voice_context._base.recent import Recent
-from voice_context._base.records import Json
+from voice_context._base.records import Injection, Json
 from voice_context._providers.machine import (
     APP_ANSWERED_BECAUSE,
     Effect,
@@ -22,6 +22,8 @@ from voice_context._providers.machine import (
     own_event,
     parse,
 )
+from voice_context._providers.openai_announcing import Announcing, message_item
+from voice_context._providers.openai_floor import Floor
 from voice_context._providers.openai_responses import Responses
 from voice_context._providers.openai_session import SessionConfig
 from voice_context._providers.transcripts import RealtimeTranscript
@@ -39,6 +41,8 @@ class OpenAIRealtime(Machine):
         self._session = SessionConfig(memory, self._ids)
         self._responses = Responses(memory, self._session, self._ids)
         self._transcript = RealtimeTranscript(memory)
+        self._floor = Floor(memory)
+        self._announcing = Announcing(memory, self._ids, self._floor)
         self._hidden: Recent[str, str | None] = Recent(2_000)
         """Each item of ours, and the visible one before it."""
         self._open_calls: Recent[str, Json] = Recent()  # By call id, until they are answered.
@@ -57,7 +61,12 @@ class OpenAIRealtime(Machine):
         return self._session.withdraw()
 
     def from_app(self, frame: Frame) -> list[Effect]:
-        event = ({} if has_type(frame, _AUDIO) else parse(frame)) or {}
+        if has_type(frame, _AUDIO):
+            self._floor.audio_in()
+            return [ToProvider(frame)]
+        self._floor.app_sends(event := parse(frame) or {})
+        if self._announcing.holds(event, frame):
+            return []
         match event:
             case {"type": "session.update"}:
                 return self._session.app_updates(event, frame)
@@ -70,27 +79,47 @@ class OpenAIRealtime(Machine):
         return [ToProvider(frame)]
 
     def from_provider(self, frame: Frame) -> list[Effect]:
-        if has_type(frame, _AUDIO) and not self._responses.is_rewriting:
-            return [ToApp(frame)]
+        if isinstance(frame, str) and has_type(frame, _AUDIO):
+            self._floor.audio_out(frame)
+            if not self._responses.is_rewriting:
+                return [ToApp(frame)]
         if (event := parse(frame)) is None:
             return [ToApp(frame)]
+        return self._event(event, frame) + self._held_requests()
+
+    def _held_requests(self) -> list[Effect]:
+        return [effect for frame in self._announcing.released() for effect in self.from_app(frame)]
+
+    def _event(self, event: Json, frame: Frame) -> list[Effect]:
         type = str(event.get("type"))
         if type == "error":
             return self._error(event, frame)
         if type in ("session.created", "session.updated"):
+            self._floor.provider_sends(event)
             return self._session_event(event, frame)
 
         if self._responses.is_aside(event):
             return [ToApp(frame)]
         self._responses.notice(event)
-        effects = self._transcript.hear(event, transcribing=self._session.is_transcribing)
+        self._floor.provider_sends(event)
+        effects = self._announcing.hear(event)
+        if dig(event, "item").get("id") not in self._ids:
+            effects += self._transcript.hear(
+                event,
+                transcribing=self._session.is_transcribing,
+                is_unprompted=self._announcing.is_responding,
+            )
         if "input_audio_transcription" in type and self._session.hides_transcripts:
             return effects
         is_hidden = self._hides(event)
         effects += self._follow_calls(type, event)
         if is_hidden:
             return effects
-        if self._relink(event) | self._session.strip_transcript(event):
+        if (
+            self._relink(event)
+            | self._session.strip_transcript(event)
+            | self._announcing.untag(event)
+        ):
             frame = encode(event, frame)
         effects += self._responses.provider_event(event, frame, self._hidden)
         if type == "response.done" or "speech_started" in type:
@@ -135,6 +164,8 @@ class OpenAIRealtime(Machine):
         error = dig(event, "error")
         if id := self._session.refused(error):
             error = {**error, "event_id": id}
+        if (ours := self._announcing.refused(error)) is not None:
+            return ours
         claimed, effects = self._responses.refused(error)
         if claimed:
             return effects
@@ -174,12 +205,23 @@ class OpenAIRealtime(Machine):
 
     def tick(self) -> list[Effect]:
         due = [*self._session.ask(), *self._responses.tick(), *self._transcript.ready()]
-        return due + self._inject()
+        return due + self._announcing.tick() + self._held_requests() + self._inject()
+
+    @property
+    def _is_between_responses(self) -> bool:
+        return self._responses.is_quiet and not self._announcing.is_under_way
+
+    def announce(self, announcement: Injection) -> list[Effect]:
+        is_quiet = self._is_between_responses and self._floor.is_free
+        if not (is_quiet and self._session.is_conversation) or self._is_suspect():
+            return []
+        self.injected_at = self.memory.now()
+        return self._announcing.begin(announcement, is_openai=self._session.is_openai)
 
     def _inject(self) -> list[Effect]:
         """A system item starts no reply. While the user speaks it lands just before their turn."""
         is_open = self._session.is_conversation and not self._injection_refused
-        if not (is_open and self._responses.is_quiet) or self._is_suspect():
+        if not (is_open and self._is_between_responses) or self._is_suspect():
             return []
         if self._session.is_full_of_updates and not self._is_rebriefing:
             self._is_rebriefing = True
@@ -195,12 +237,11 @@ class OpenAIRealtime(Machine):
         return [sent]
 
     def release(self) -> list[Effect]:
-        return self._responses.release()
+        return self._announcing.end() + self._responses.release() + self._held_requests()
 
     def finish(self) -> list[Effect]:
         return self._transcript.finish()
 
 
 def system_item(id: str, text: str) -> Json:
-    content = [{"type": "input_text", "text": text}]
-    return {"id": id, "type": "message", "role": "system", "content": content}
+    return message_item(id, "system", text)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from voice_context._base.problems import Problem
 from voice_context._base.recent import Recent
-from voice_context._base.records import Json, Role
+from voice_context._base.records import Injection, Json, Role
 from voice_context._providers.machine import (
     APP_ANSWERED_BECAUSE,
     CallTools,
@@ -25,6 +25,7 @@ from voice_context._providers.machine import (
     parse,
     remove_tools,
 )
+from voice_context._providers.openai_live_commentary import Commentary
 from voice_context._providers.openai_live_thinking import Thinking
 from voice_context._providers.openai_live_tools import BackendTools
 from voice_context._providers.transcripts import LiveTranscript
@@ -62,6 +63,7 @@ class OpenAILive(Machine):
         self.is_beside_call |= self.attaches
         self._ids, self._transcript = OwnIds(), LiveTranscript(memory)
         self._tools, self._thinking = BackendTools(memory), Thinking(memory)
+        self._commentary = Commentary(memory)
         self._is_running = self._must_ask = self.is_beside_call
         self._knows_session = False
         self._hidden: Recent[str, None] = Recent()  # The item ids of our calls.
@@ -119,6 +121,9 @@ class OpenAILive(Machine):
     def _hear(self, event: Json, frame: Frame) -> list[Effect]:
         type, error = str(event.get("type")), dig(event, "error")
         cause = str(error.get("client_event_id") or event.get("client_event_id"))
+        delivered = self._commentary.hear(event)
+        if self._commentary.sent(cause):
+            return delivered
         is_ours = cause in self._ids or self._thinking.sent(cause)
         shown: list[Effect] = [] if is_ours else [ToApp(frame)]
         match type:
@@ -255,6 +260,13 @@ class OpenAILive(Machine):
         *first, last = map(encode, self._thinking.events(injection.text))
         self.injected_at = self.memory.now()
         return [*map(ToProvider, first), ToProvider(last, injection)]
+
+    def announce(self, announcement: Injection) -> list[Effect]:
+        is_working = self._responding or self._running or self._stopped
+        if is_working or not (self._is_running and self._commentary.is_free) or self._is_suspect():
+            return []
+        self.injected_at = self.memory.now()
+        return [ToProvider(encode(self._commentary.event(announcement)))]
 
     def release(self) -> list[Effect]:
         held, self._held, self._running = self._held, [], None

@@ -31,7 +31,7 @@ _ROUNDS = 4  # Of our calls in one reply; after them the model is offered only t
 _PATIENCE_SECONDS = 5  # For a response that has been asked for, or should follow speech.
 _FOLLOW_UP_SECONDS = 30  # Some servers announce a response only once its audio is ready.
 _IN_RESPONSE = ("response.output_item.added", "response.output_item.done", "response.done")
-_BUSY = "conversation_already_has_active_response"
+BUSY = "conversation_already_has_active_response"
 
 
 @dataclass
@@ -266,7 +266,7 @@ class Responses:
     def refused(self, error: Json) -> tuple[bool, list[Effect]]:
         """Whether this error is an expected one of ours, and what follows from it."""
         id, reply = error.get("event_id"), self._reply
-        busy = error.get("code") == _BUSY  # This one can come without the id of its event.
+        busy = error.get("code") == BUSY  # This one can come without the id of its event.
         if busy and not id and self._own_creates:
             id = self._own_creates[0]
         if id in self._own_creates:

@@ -115,7 +115,8 @@ class RealtimeTranscript:
         self._detected = False
         self._untranscribed_at: float | None = None  # Some servers transcribe without being asked.
 
-    def hear(self, event: Json, *, transcribing: bool) -> list[Effect]:
+    def hear(self, event: Json, *, transcribing: bool, is_unprompted: bool) -> list[Effect]:
+        """While the model speaks unprompted, what is typed still waits for its own reply."""
         type, id, now = event.get("type"), str(event.get("item_id")), self._memory.now()
         match type:
             case "input_audio_buffer.speech_started":
@@ -139,12 +140,13 @@ class RealtimeTranscript:
                 cause = error.get("code") or error.get("type") or "no reason given"
                 self._unheard(f"the provider's transcription failed ({cause}).")
             case "conversation.item.added" | "conversation.item.created":
-                self._added(dig(event, "item"), now)
+                if not is_unprompted or dig(event, "item").get("role") == "user":
+                    self._added(dig(event, "item"), now)
             case "conversation.item.truncated":
                 if id not in self._slots:
                     return [CutOff(id)]  # Generation outruns playback.
                 self._slots[id].interrupted = True
-            case "response.created" if self._typed:
+            case "response.created" if self._typed and not is_unprompted:
                 # Only text that prompts a reply is new: apps also upload their old history.
                 self._slots, self._typed = self._slots | self._typed, {}
                 self._memory.note_speech()

@@ -33,6 +33,7 @@ class Live:
     def __init__(self):
         self.sockets, self.received, self.errors = [], [], []
         self.session, self.injections, self.outputs = None, [], {}
+        self.commentary = []
         self.refuses_injections, self.shares_errors, self.continued = False, True, 0
         self._open, self._ms, self._ids = set(), 0, itertools.count()
 
@@ -113,6 +114,12 @@ class Live:
                 assert tokens(event["content"]) <= 500, "Over 500 tokens"
                 self.injections.append(event["content"])
                 self.emit("session.thinking.appended", start_ms=0, end_ms=0, **cause)
+            case "session.commentary.append":
+                assert not self.refuses_injections, "An audio fixture is active"
+                assert "delegation_id" in event, "delegation_id is required"
+                assert tokens(event["content"]) <= 500, "Over 500 tokens"
+                self.commentary.append(event["content"])
+                self.emit("session.commentary.appended", start_ms=0, end_ms=0, **cause)
             case "response.item.create":
                 id = event["item"]["call_id"]
                 assert id in self._open, "No such call"

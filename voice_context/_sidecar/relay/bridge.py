@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from starlette.websockets import WebSocket
@@ -21,6 +22,7 @@ from voice_context._base.times import from_epoch
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import (
     CallTools,
+    Delivered,
     Effect,
     Frame,
     Machine,
@@ -108,6 +110,11 @@ class Bridge:
         await self._perform(self._safely(self._machine.tick))
         return False
 
+    async def _announce(self) -> None:
+        async for announcement in self._call.announcements():
+            if not self._is_leaving:
+                await self._perform(self._safely(partial(self._machine.announce, announcement)))
+
     async def run(self) -> None:
         """Until either side closes; then closes the other in the same way."""
         if self._machine.memory.sideband:  # Here we are the first to speak.
@@ -115,6 +122,7 @@ class Bridge:
         from_app = asyncio.create_task(self._read_app(self._app) if self._app else self._idle())
         from_provider = asyncio.create_task(self._read_provider())
         tasks = [from_app, from_provider, asyncio.create_task(self._tick())]
+        tasks.append(asyncio.create_task(self._announce()))
         if self._injects:
             tasks.append(asyncio.create_task(self._call.keep_informed(self._offer)))
         try:
@@ -185,12 +193,16 @@ class Bridge:
         """When a browser is closed, the provider may never say so."""
         now = self._machine.memory.now
         active_at = now()
-        while now() - active_at < self._idle_seconds:
+        while True:
             await asyncio.sleep(_TICK_SECONDS)
             if self._machine.is_over:
                 return 1000, ""
-            if self._is_active:
+            is_overdue = now() - active_at >= self._idle_seconds
+            # Someone who waits to be told about an agent has no reason to speak.
+            if self._is_active or (is_overdue and await self._call.awaits_agents()):
                 active_at, self._is_active = now(), False
+            elif is_overdue:
+                break
         cause = f"its sideband left, as it was silent for {self._idle_seconds:g} seconds."
         self._call.has_problem(Problem.SIDEBAND_LOST, cause)
         return 1000, ""
@@ -267,6 +279,8 @@ class Bridge:
                 self._to_app.waiting.append(effect)
             elif isinstance(effect, CallTools):
                 calls = effect
+            elif isinstance(effect, Delivered):
+                self._call.confirm(effect.announcement)
             elif isinstance(effect, Said):
                 self._is_active, at = True, from_epoch(effect.at)
                 key = effect.key and f"{self._connection} {effect.key}"
