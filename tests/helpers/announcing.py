@@ -38,6 +38,11 @@ def agent(state, clock, tmp_path, monkeypatch):
     return TimedAgent(state, clock)
 
 
+def confirmed(ctx):
+    told = (event.data for event in ctx._memory.store.events(0, 10_000))
+    return [each for each in told if each.get("kind") == "announcement"]
+
+
 async def waited(clock, check):
     """The first true value of `check()`, while the clock runs on in steps of a pause."""
     async with asyncio.timeout(20):

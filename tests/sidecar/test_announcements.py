@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 from openai import AsyncOpenAI
 
-from tests.helpers.announcing import TimedAgent, agent, ctx, quietly, waited  # noqa: F401
+from tests.helpers.announcing import TimedAgent, agent, confirmed, ctx, quietly, waited  # noqa: F401
 from tests.helpers.files import events
 from tests.helpers.relay import eventually, relay
 from tests.helpers.sidecar import connected, in_process, reached
@@ -30,11 +30,6 @@ DONE = "Claude is done."
 
 def obedient(window):
     return DONE if SPEAK_UP in window.text else "Okay."
-
-
-def confirmed(ctx):
-    told = (event.data for event in ctx._memory.store.events(0, 10_000))
-    return [each for each in told if each.get("kind") == "announcement"]
 
 
 @pytest.mark.parametrize("inject", [False, True])

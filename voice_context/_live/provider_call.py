@@ -9,6 +9,7 @@ from voice_context._base.frame import is_an_apps_prompt
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json
 from voice_context._live.call import LiveCall
+from voice_context._providers.lull import Lull
 from voice_context._providers.machine import MemoryPort
 from voice_context._providers.openai_live_thinking import Thinking
 from voice_context._voice.tools import Dialect
@@ -73,6 +74,9 @@ class ProviderCall(LiveCall):
     def announcements(self) -> AsyncIterator[Injection]:
         """For a host that learns only later whether one was spoken, and confirms it then."""
         return self._announcements()
+
+    def lull(self) -> Lull:
+        return Lull(lambda: self._call.clock().timestamp())
 
     async def awaits_agents(self) -> bool:
         """Whether there may yet be something to announce."""

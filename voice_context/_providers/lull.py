@@ -40,4 +40,4 @@ class Lull:
         self._failures += 1
 
     def succeeded(self) -> None:
-        self._failures = 0
+        self._failures, self._retry_at = 0, 0

@@ -13,6 +13,7 @@ from voice_context._engines.messages import for_a_greeting, text_of, tool_calls_
 from voice_context._live.provider_call import ProviderCall
 
 _OURS = "voice_context_"  # With its suffix, within OpenAI's 32 characters for an id.
+_ANNOUNCEMENT = "announcement_"
 _ID = "livekit_id"
 
 
@@ -48,6 +49,14 @@ class Cascade:
         if self._unconfirmed and message.id == self._turn:
             self._call.confirm(self._unconfirmed)
             self._unconfirmed = None
+
+    async def announce(self, text: str) -> bool:
+        """In this one request. As `instructions` it would be a late system message, which a strict
+        chat template refuses."""
+        request = self._agent.chat_ctx.copy()
+        request.add_message(id=utils.shortuuid(_ANNOUNCEMENT), role="user", content=text)
+        speech = await self._agent.session.generate_reply(chat_ctx=request, tool_choice="none")
+        return bool(speech.chat_items)
 
     async def _llm_node(
         self, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings
@@ -90,7 +99,8 @@ class Cascade:
             elif item.role == "assistant" and not after_tool:
                 return None
             elif item.role == "user":
-                return None if self._compacted and self._compacted.wrote(item) else item
+                is_summary = self._compacted and self._compacted.wrote(item)
+                return None if is_summary or item.id.startswith(_ANNOUNCEMENT) else item
         return None
 
     def _is_guess(self, id: str | None) -> bool:

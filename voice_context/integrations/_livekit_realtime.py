@@ -10,6 +10,7 @@ from livekit.agents import Agent, AgentSession, UserStateChangedEvent, llm
 from voice_context._base.problems import Problem
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import dig
+from voice_context.integrations._livekit_announcing import is_between_turns
 from voice_context.integrations._livekit_cascade import injected, is_injection
 
 
@@ -82,7 +83,9 @@ class Realtime:
             self._call.reset()
 
     async def _send(self, text: str) -> bool:
-        if not ((connection := self._connect()) and self.takes_injections and self._is_quiet()):
+        if not ((connection := self._connect()) and self.takes_injections):
+            return False
+        if not is_between_turns(self._session):  # Content would interrupt Gemini.
             return False
         # One that failed or was lost must not be uploaded along with this one.
         known = _ids(connection.chat_ctx)
@@ -100,17 +103,22 @@ class Realtime:
         self._delivered.add(message.id)
         return True
 
-    def _is_quiet(self) -> bool:
-        """Content that reaches Gemini during a turn interrupts it."""
-        session, items = self._session, self._agent.chat_ctx.items
-        last = items[-1] if items else None
-        awaits_reply = last and last.type == "function_call_output" and last.reply_required
-        return (
-            session.agent_state == "listening"
-            and session.user_state != "speaking"
-            and session.current_speech is None
-            and not awaits_reply
-        )
+    async def announce(self, text: str) -> bool:
+        """LiveKit adds these instructions to the agent's own, for this one reply."""
+        if self._is_gemini and not self._model.capabilities.mutable_chat_context:
+            cause = f"LiveKit cannot have {self._model.model} make an announcement."
+            self._call.has_problem(Problem.NOT_INJECTED, cause)
+            return False
+        if not self._keeps_requests:
+            speech = await self._session.generate_reply(instructions=text, tool_choice="none")
+            return bool(speech.chat_items)
+        self._session.generate_reply(instructions=text)
+        return True
+
+    @property
+    def _keeps_requests(self) -> bool:
+        """If so, one whose reply is late or cut off must not be sent again."""
+        return self._is_gemini
 
     def _connect(self) -> llm.RealtimeSession[Any] | None:
         """None while there is none, and when the model has just changed."""
@@ -148,6 +156,10 @@ class OpenAILive(Realtime):
 
     @property
     def takes_injections(self) -> bool:
+        return True
+
+    @property
+    def _keeps_requests(self) -> bool:
         return True
 
     def _on_event(self, event: dict[str, Any]) -> None:

@@ -25,8 +25,11 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
 
+from voice_context._base.frame import news_and_request
 from voice_context._base.problems import Problem
 from voice_context._live.provider_call import ProviderCall
+from voice_context._providers.machine import OwnIds
+from voice_context.integrations._pipecat_floor import Floor
 
 _SEND_SECONDS = 5
 _REPLY_SECONDS = 5  # A reply that has not begun by then is not coming.
@@ -77,6 +80,13 @@ class Channel(ABC):
             return False
         return True
 
+    async def announce(self, text: str, floor: Floor) -> bool:
+        """As `send`, but the model is to say it."""
+        if not self.works or self._connection() is None or self._busy():
+            return False
+        floor.take()
+        return await self._announce(text, floor)
+
     def _hold(self, seconds: float) -> None:
         self._held_until = time.monotonic() + seconds
 
@@ -104,11 +114,16 @@ class Channel(ABC):
     @abstractmethod
     async def _send(self, text: str) -> None: ...
 
+    @abstractmethod
+    async def _announce(self, text: str, floor: Floor) -> bool: ...
+
 
 class _OpenAI(Channel):
     def __init__(self, llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> None:
         super().__init__(llm, assistant, call)
         self._item_id: str | None = None
+        self._is_announcing = False
+        self._one_at_a_time = asyncio.Lock()
         self._arrived = asyncio.Event()
         llm.add_event_handler("on_conversation_item_created", self._created)
 
@@ -118,17 +133,42 @@ class _OpenAI(Channel):
         return llm._websocket if ready else None
 
     def _busy(self) -> bool:
-        return bool(self._llm._response_active)
+        return bool(self._llm._response_active or self._is_announcing)
 
     async def _send(self, text: str) -> None:
+        await self._add(text)
+
+    async def _add(self, text: str) -> str:
         from pipecat.services.openai.realtime import events  # Loaded already, by the service.
 
         content = [events.ItemContent(type="input_text", text=text)]
         item = events.ConversationItem(type="message", role="system", content=content)
-        self._item_id = item.id
-        self._arrived.clear()
-        await self._llm.send_client_event(events.ConversationItemCreateEvent(item=item))
-        await self._arrived.wait()  # The service swallows a failed send.
+        async with self._one_at_a_time:
+            self._item_id = item.id
+            self._arrived.clear()
+            await self._llm.send_client_event(events.ConversationItemCreateEvent(item=item))
+            await self._arrived.wait()  # The service swallows a failed send.
+        return item.id
+
+    async def _announce(self, text: str, floor: Floor) -> bool:
+        """The news stays, for the person's next question, and the request to speak does not."""
+        from pipecat.services.openai.realtime import events
+
+        connection, ids, is_spoken, self._is_announcing = self._connection(), [], False, True
+        try:
+            async with asyncio.timeout(_SEND_SECONDS):
+                for part in news_and_request(text):
+                    ids.append(await self._add(part))
+            if floor.is_ours and not self._llm._response_active:
+                await self._llm._create_response()
+                is_spoken = await floor.has_spoken()
+        finally:
+            self._is_announcing = False
+            if self._connection() is connection:  # To Pipecat, an unknown item is a fatal error.
+                for id in ids[1:] if is_spoken else ids:
+                    delete = events.ConversationItemDeleteEvent(item_id=id)
+                    await self._llm.send_client_event(delete)
+        return is_spoken
 
     async def _created(self, _: object, item_id: str, item: object) -> None:
         if item_id == self._item_id:
@@ -141,13 +181,16 @@ class _OpenAILive(Channel):
         self.takes_tools = isinstance(getattr(llm, "_delegation", None), llm.ResponsesDelegation)
         llm.add_event_handler("on_delegation_created", self._delegated)
         llm.add_event_handler("on_session_started", self._started)
-        self._thinking = call.thinking()
+        self._thinking, self._commentary_id = call.thinking(), ""
         with suppress(AttributeError):  # Its error frames do not say whose event was refused.
             self._pass_on, llm._handle_evt_error = llm._handle_evt_error, self._error
 
     async def _error(self, event: Any) -> None:
-        if self._thinking.sent(event.error.client_event_id or event.client_event_id):
+        id = event.error.client_event_id or event.client_event_id
+        if self._thinking.sent(id):
             self._thinking.refused(str(event.error.message))
+        elif id and id == self._commentary_id:
+            self._call.has_problem(Problem.PROVIDER_REFUSED, str(event.error.message))
         else:
             await self._pass_on(event)
 
@@ -169,6 +212,14 @@ class _OpenAILive(Channel):
 
         for event in self._thinking.events(text):
             await self._llm.send_client_event(events.SessionThinkingAppendEvent(**event))
+
+    async def _announce(self, text: str, floor: Floor) -> bool:
+        from pipecat.services.openai.live import events
+
+        event = events.SessionCommentaryAppendEvent(content=text, delegation_id=None)
+        self._commentary_id = event.event_id = OwnIds().new()
+        await self._llm.send_client_event(event)
+        return True
 
 
 class _Gemini(Channel):
@@ -201,6 +252,11 @@ class _Gemini(Channel):
     async def _send(self, text: str) -> None:
         turn = {"role": "user", "parts": [{"text": text}]}
         await self._llm._session.send_client_content(turns=[turn], turn_complete=False)
+
+    async def _announce(self, text: str, floor: Floor) -> bool:
+        self._hold(_REPLY_SECONDS)
+        await self._llm._session.send_realtime_input(text=text)
+        return True
 
 
 def channel_to(llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> Channel | None:

@@ -29,6 +29,7 @@ except ImportError as error:
         f"The LiveKit integration needs livekit-agents. Run: {install_command('livekit')}"
     ) from error
 
+from voice_context.integrations._livekit_announcing import Announcing
 from voice_context.integrations._livekit_cascade import Cascade
 from voice_context.integrations._livekit_realtime import OpenAILive, Realtime
 
@@ -72,6 +73,7 @@ class MemoryToolset(llm.Toolset):
         super().__init__(id="voice_context", tools=list(tools))
         self._session, self._call = session, call
         self._pipeline: Cascade | Realtime | None = None
+        self._announcing: Announcing | None = None
         self._heard: list[UserInputTranscribedEvent] = []  # A message does not say who spoke.
         # Not `tools.append`: that list is the caller's own, and other calls may share it.
         session._tools = [*session.tools, self]  # noqa: SLF001
@@ -147,8 +149,15 @@ class MemoryToolset(llm.Toolset):
                 self._call.has_problem(Problem.NO_TOOLS, ONLY_RESPONSES_CALL_TOOLS)
         else:
             self._pipeline = Realtime(self._session, agent, model, self._call)
+        self._announcing = self._announcing or Announcing(self._session, self._call, self._announce)
+
+    async def _announce(self, text: str) -> bool:
+        return self._pipeline is not None and await self._pipeline.announce(text)
 
     async def aclose(self) -> None:
+        if self._announcing:
+            self._announcing.close()
+            self._announcing = None
         self._session.off("conversation_item_added", self._on_item)
         self._session.off("user_input_transcribed", self._on_transcript)
         self._session.off("function_tools_executed", self._on_tools)

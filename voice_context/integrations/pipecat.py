@@ -40,6 +40,7 @@ from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.services.llm_service import FunctionCallParams, LLMService
 
 from voice_context.integrations._pipecat_block import BlockView
+from voice_context.integrations._pipecat_floor import Floor
 from voice_context.integrations._pipecat_live import channel_to
 
 __all__ = ["VoiceMemory"]
@@ -87,6 +88,8 @@ class VoiceMemory(FrameProcessor):
         self._speakers: list[str] = []  # Of the turn under way: its message does not say.
         self._withdrawn_at = 0  # A frame's id; they count up.
         self._injecting: asyncio.Task[None] | None = None
+        self._announcing: asyncio.Task[None] | None = None
+        self._floor, self._announcement = Floor(self._call.lull()), 0  # Its frame's id.
         self._compacting: asyncio.Task[None] | None = None
 
         # Events, not frames: the request after a tool result reaches the LLM from downstream,
@@ -108,6 +111,8 @@ class VoiceMemory(FrameProcessor):
             self._compact_soon()
             if self._channel:
                 self._injecting = self.create_task(self._call.keep_informed(self._channel.send))
+            if self._channel or not self._live:
+                self._announcing = self.create_task(self._call.keep_announcing(self._announce))
         elif isinstance(frame, UserTurnResponseCancelFrame):
             self._withdrawn_at = frame.id
         elif isinstance(frame, LLMContextFrame) and frame.speculation:
@@ -118,7 +123,7 @@ class VoiceMemory(FrameProcessor):
 
     async def cleanup(self) -> None:
         await super().cleanup()  # type: ignore[no-untyped-call]
-        for task in (self._injecting, self._compacting):
+        for task in (self._injecting, self._announcing, self._compacting):
             if task:
                 await self.cancel_task(task)
         self._block.hide(self._history)
@@ -130,8 +135,25 @@ class VoiceMemory(FrameProcessor):
     async def _before_llm(self, _: object, frame: Frame) -> None:
         if isinstance(frame, LLMContextFrame):
             self._block.llm_task = asyncio.current_task()
-            if not frame.speculation:
+            self._floor.lull.expect_reply()
+            if not frame.speculation and frame.id != self._announcement:
                 await self._prepare(frame)
+
+    async def _announce(self, text: str) -> bool:
+        if not self._floor.is_free or self._assistant.has_function_calls_in_progress:
+            return False
+        if self._channel:
+            return await self._channel.announce(text, self._floor)
+        # A context of its own, so that the request is not left in the app's history.
+        request = LLMContext([*self._history.get_messages()], self._history.tools)
+        request.add_message({"role": "user", "content": text})
+        if isinstance(request.tools, ToolsSchema):  # Some services need them for the history.
+            request.set_tool_choice("none")
+        frame = LLMContextFrame(request)
+        self._announcement = frame.id
+        self._floor.take()
+        await self.push_frame(frame)
+        return await self._floor.has_spoken()
 
     async def _prepare(self, frame: LLMContextFrame) -> None:
         try:
@@ -161,6 +183,7 @@ class VoiceMemory(FrameProcessor):
             self._block.hide(self._history)
         elif isinstance(frame, FunctionCallResultFrame):
             self._tool_returned(frame)
+        self._floor.observe(frame)
         if self._channel:
             self._channel.observe(frame)
 
