@@ -108,34 +108,40 @@ class Announcer:
         news = (s for s in statuses if s.state != "working" and s.reason != _BY_THE_PERSON)
         return [status for status in news if _occasion(status) not in old]
 
-    def _result_of(self, status: AgentStatus, window: Window) -> Item | None:
+    def _result_of(self, status: AgentStatus, results: list[Item]) -> Item | None:
         """A result does not say which session it is from, so this goes by its project and time."""
-        for result in reversed(window.of("result")):
+        for result in reversed(results):
             age, project = status.since - result.at, result.fields.get("project")
             if result.captured:
                 is_its = (result.source, project) == (status.agent, status.project)
                 is_its &= age < _CLOSING_REPLY
             else:
                 is_its = project in (None, status.project) and age < _REPORTED
-            if is_its and age >= timedelta() and result.id not in self._announced.old:
+            if is_its and age >= timedelta():
                 return result
         return None
 
     def _offer(self, due: list[AgentStatus], window: Window, now: datetime) -> Injection:
-        news = [(status, self._result_of(status, window)) for status in due[:_NAMED]]
+        untold = [each for each in window.of("result") if each.id not in self._announced.old]
+        results: dict[str, Item] = {}
+        for status in sorted(due, key=lambda status: status.since):  # The first after it has it.
+            if result := self._result_of(status, untold):
+                results[status.id] = result
+                untold.remove(result)
 
         def worded(width: int) -> list[str]:
             lines = []
-            for status, result in news:
+            for status in due[:_NAMED]:
                 lines.append(sentences.agent_line(status, now, width))
-                lines += [sentences.described(result, now, width)] if result and width else []
+                if width and status.id in results:
+                    lines.append(sentences.described(results[status.id], now, width))
             return lines
 
         lines = sentences.widest(worded, _ROOM) or worded(0)
-        if others := len(due) - len(news):
+        if others := len(due[_NAMED:]):
             lines.append(f"Other agents with news: {others}.")
         text = as_announcement(lines)
-        covers: list[object] = [*map(_occasion, due), *(result.id for _, result in news if result)]
+        covers: list[object] = [*map(_occasion, due), *(each.id for each in results.values())]
         # A host asks again and again while it waits, which must not push out the one that it sent.
         last = self._offers.get(self._last_id)
         if last and (last[0].text, last[1]) == (text, covers):

@@ -105,8 +105,8 @@ def agent_line(status: AgentStatus, now: datetime, width: int) -> str:
     where, request = label(status.project), said(status.request or "", width)
     line = f"Agent {label(status.agent)}{where and f' in {where}'}{request and f' on {request}'}"
     line += f": {status.state} since {day_and_time(status.since, now)}"
-    if detail := said(status.question or status.reason or "", width * 2):
-        line += f", {detail}"
+    details = (said(text or "", width * 2) for text in (status.reason, status.question))
+    line = ", ".join([line, *filter(None, details)])
     options = [said(option, width) for option in status.options]
     return line + (f" Options: {' '.join(options)}" if options and all(options) else "")
 
