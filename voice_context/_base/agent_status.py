@@ -8,11 +8,14 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Literal
 
+from voice_context._base.processes import process_stat
 from voice_context._base.times import iso
 
 AgentState = Literal[
     "working", "waiting for approval", "waiting for an answer", "finished", "stopped"
 ]
+
+KILLED = "its process has ended"
 
 _SILENT = timedelta(minutes=30)  # A working agent's hooks show a sign of life far more often.
 _LISTED = timedelta(hours=12)
@@ -33,6 +36,32 @@ class AgentStatus:
     seen: datetime
     process: tuple[str, int] | None
     """Its host and process id, where the hook could tell."""
+    started: str | None = None
+    """When that process started, which tells it from a later one with the same id."""
+    approvals: tuple[str, ...] = ()
+    """The ids of the actions that it waits for."""
+    turn_is_over: bool = False
+    """Whether it asked in its closing reply, so that nothing is left undone if it quits."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("finished", "stopped")
+
+    def is_alive(self) -> bool | None:
+        """Its process. None if that cannot be known here."""
+        host, pid = self.process or ("", 0)
+        if host != host_name():
+            return None
+        if (running := is_running(pid)) and (stat := process_stat(pid)):
+            return stat.state not in "ZX" and self.started in (None, stat.started)
+        return running
+
+    def ended(self, reason: str, at: datetime) -> "AgentStatus":
+        """As it is once its session has ended."""
+        left = replace(self, question=None, options=(), approvals=())
+        if self.turn_is_over:
+            return replace(left, state="finished")
+        return replace(left, state="stopped", reason=reason, since=at)
 
     def to_json(self) -> dict[str, Any]:
         names = ("agent", "project", "state", "request", "question", "reason")
@@ -40,10 +69,15 @@ class AgentStatus:
         return {name: value for name, value in known.items() if value} | {"ts": iso(self.since)}
 
 
+def typed_session(agent: str, id: str) -> str:
+    """Where the turns are that were typed to this session of an agent."""
+    return f"{agent}-{id}"
+
+
 def current_statuses(statuses: Sequence[AgentStatus], now: datetime) -> list[AgentStatus]:
     """The recent ones, those that need the person first. No event tells of a killed agent."""
     recent = [_checked(each, now) for each in statuses if now - each.seen < _LISTED]
-    over = [each for each in recent if each.state in ("finished", "stopped")]
+    over = [each for each in recent if each.is_over]
     recent = [each for each in recent if each not in over[_OVER_LISTED:]]
     return sorted(recent, key=urgency)
 
@@ -54,18 +88,14 @@ def urgency(status: AgentStatus) -> tuple[bool, bool]:
 
 
 def _checked(status: AgentStatus, now: datetime) -> AgentStatus:
-    if status.state in ("finished", "stopped"):
+    if status.is_over:
         return status
-    host, pid = status.process or ("", 0)
-    if host == host_name() and is_running(pid) is False:
-        reason = "its process has ended"
-    elif status.state == "working" and now - status.seen > _SILENT:
-        reason = "it has gone silent, and may have been killed"
-    else:
-        return status
-    return replace(
-        status, state="stopped", reason=reason, question=None, options=(), since=status.seen
-    )
+    if (is_alive := status.is_alive()) is False:
+        return status.ended(KILLED, status.seen)
+    if status.state == "working" and now - status.seen > _SILENT:
+        doubt = "may have been interrupted" if is_alive else "may have been killed"
+        return status.ended(f"it has gone silent, and {doubt}", status.seen)
+    return status
 
 
 @cache

@@ -6,6 +6,7 @@ STATE_FILE = "voice-session-context.json"
 JOURNAL_FILE = "journal.sqlite3"
 SETTINGS_FILE = "voice-context.toml"
 SOLO_FILE = "solo"
+HOOKS_FOLDER = "hooks"
 PERSON_PREFIX = "person-"
 # The hidden one exists only by choice, where `state` is taken, so it comes first.
 _FOLDERS = (".voice-context", "state")

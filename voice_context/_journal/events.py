@@ -17,10 +17,12 @@ from voice_context._journal.values import PASSAGE, dumps, keep_passage
 Break = Literal["reset", "forgotten", "resumed"]
 
 CALL_SUMMARY = "call_summary"
+STATUSES_KEPT = 50
 
 _LATELY = 500
 _COLUMNS = f"seq, kind, at, data, {PASSAGE}"
 _A_BREAK = "kind IN ('reset', 'forgotten', 'resumed')"  # As its index has it.
+_WAITS = """(replace(status, '"approvals":["', '') <> status)"""
 
 
 def _event(row: Sequence[Any]) -> Event:
@@ -45,9 +47,12 @@ class Lease(NamedTuple):
 class Events:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
+        self.has_news_for_agents = False
+        """Whether this transaction has brought words that a coding agent may have to hear."""
 
     def add(self, kind: str, at: datetime, data: Json, record: str | None = None) -> None:
         """An event about a `record` points at it, so that its text is stored once."""
+        self.has_news_for_agents |= kind in ("note", "resumed")
         data, passage = self._split(kind, data)
         query = "INSERT INTO events (kind, at, record, data, passage) VALUES (?, ?, ?, ?, ?)"
         self._tx.run(query, kind, at.timestamp(), record, dumps(data), passage)
@@ -180,16 +185,23 @@ class Agents:
         self._tx = tx
 
     def newest(self, count: int) -> tuple[AgentStatus, ...]:
-        rows = self._tx.rows("SELECT status FROM agents ORDER BY seen DESC, id LIMIT ?", count)
-        return tuple(_status(stored) for (stored,) in rows)
+        """One that has an action open is never left out."""
+        query = f"SELECT status FROM agents ORDER BY {_WAITS} DESC, seen DESC, id LIMIT ?"
+        statuses = (_status(stored) for (stored,) in self._tx.rows(query, count))
+        return tuple(sorted(statuses, key=lambda status: status.seen, reverse=True))
+
+    def with_approvals(self) -> list[AgentStatus]:
+        rows = self._tx.rows(f"SELECT status FROM agents WHERE {_WAITS}")
+        return [_status(stored) for (stored,) in rows]
 
     def get(self, id: str) -> AgentStatus | None:
         rows = self._tx.rows("SELECT status FROM agents WHERE id = ?", id)
         return _status(rows[0][0]) if rows else None
 
-    def put(self, status: AgentStatus, *, keep: int) -> None:
+    def put(self, status: AgentStatus) -> None:
         kept = "SELECT id FROM agents ORDER BY seen DESC LIMIT ?"
-        self._tx.run(f"DELETE FROM agents WHERE id = ? OR id NOT IN ({kept})", status.id, keep)
+        query = f"DELETE FROM agents WHERE id = ? OR id NOT IN ({kept})"
+        self._tx.run(query, status.id, STATUSES_KEPT)
         query = "INSERT INTO agents (id, seen, status) VALUES (?, ?, ?)"
         self._tx.run(query, status.id, status.seen.timestamp(), dumps(status))
 
@@ -204,6 +216,6 @@ class Agents:
 def _status(stored: str) -> AgentStatus:
     known = orjson.loads(stored)
     known |= {name: datetime.fromisoformat(known[name]) for name in ("since", "seen")}
-    known["options"] = tuple(known["options"])
+    known |= {name: tuple(known.get(name, ())) for name in ("options", "approvals")}
     known["process"] = known["process"] and tuple(known["process"])
     return AgentStatus(**known)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from voice_context._base.records import Turn
 from voice_context._db.backend import Transaction
 from voice_context._journal.state import State
+from voice_context._journal.values import IS_TALK
 
 
 class Unread(NamedTuple):
@@ -39,7 +40,7 @@ class Learning:
         is_stuck = f"tries >= {cap:d}"
         rows = self._tx.rows(
             "SELECT session, sum(length(text)), min(at), max(at), max(tries), max(tried_at) "
-            "FROM turns WHERE learned < 2 AND row + 0 > ? AND at + 0 >= ? "
+            f"FROM turns WHERE learned < 2 AND row + 0 > ? AND at + 0 >= ? AND {IS_TALK} "
             f"GROUP BY session, {is_stuck} ORDER BY {is_stuck}, min(at), min(row)",
             *(self._state.talk_floor, since),
         )

@@ -16,7 +16,7 @@ from voice_context._base.records import Item, Turn
 from voice_context._base.text import is_question
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import NO_TESTS, Tests, Transaction
-from voice_context._journal.values import CURRENT, PASSAGE, PINNED_RANK, conditions
+from voice_context._journal.values import CURRENT, PASSAGE, PINNED_RANK, TYPED, conditions
 from voice_context._language import english
 from voice_context._language.words import words
 
@@ -78,11 +78,14 @@ class SearchIndex:
 
     def add_turn(self, turn: Turn) -> None:
         thread, at, said = _session_thread(turn.session), turn.at.timestamp(), words(turn.text)
-        key, seq = self._next(thread, talk=True, at=at)
+        # What was typed stands alone, as an item does, and its speaker is only a label.
+        is_said = turn.source != TYPED
+        key, seq = self._next(thread if is_said else turn.id, talk=is_said, at=at)
+        speaker = turn.speaker if is_said else None
         asks = is_question(turn.text)
         tells_time = not english.TIME_WORDS.isdisjoint(said)
-        document = Document(key, turn.id, None, at, turn.speaker, len(said), asks, tells_time)
-        name = [SPEAKER + word for word in words(turn.speaker or "")]
+        document = Document(key, turn.id, None, at, speaker, len(said), asks, tells_time)
+        name = [SPEAKER + word for word in words(speaker or "")]
         self._add(document, seq, "turn", thread, said + name)
 
     def add_item(self, item: Item, text: str | None) -> None:
@@ -226,12 +229,17 @@ class SearchIndex:
         )
         return [key for (key,) in self._tx.rows(query, _session_thread(session), count, start)]
 
+    def last_of_all(self, sessions: Collection[str], count: int) -> list[int]:
+        query = "SELECT key FROM search_documents WHERE thread IN ? ORDER BY key + 0 DESC LIMIT ?"
+        threads = [*map(_session_thread, sessions)]
+        return [key for (key,) in self._tx.rows(query, threads, count)] if threads else []
+
     def last_call(self, filters: Filters, other_than: str | None) -> Filters | None:
         """The filters, narrowed to the last stretch of talk that fits them in another session."""
         tests, values = _tests(replace(filters, type="turn"))
         query = (
             f"SELECT key, thread FROM search_documents WHERE thread <> ?{tests} "
-            "ORDER BY at DESC, key DESC LIMIT 1"
+            f"AND key / {STRIDE} % 2 = 0 ORDER BY at DESC, key DESC LIMIT 1"
         )
         own = "" if other_than is None else _session_thread(other_than)
         for key, thread in self._tx.rows(query, own, *values):

@@ -11,7 +11,7 @@ from voice_context._base.records import Turn
 from voice_context._base.times import from_epoch
 from voice_context._db.backend import Transaction
 from voice_context._journal.search import Filters
-from voice_context._journal.values import conditions
+from voice_context._journal.values import IS_TALK, conditions
 from voice_context._language.words import words
 
 _BY_A_MODEL = ("detailed", "bullets")
@@ -93,7 +93,7 @@ class Summaries:
         """The session that spoke last comes last."""
         rows = self._tx.rows(
             "SELECT session, sum(length(text)), max(at), count(*) FROM turns WHERE summary IS NULL "
-            "GROUP BY session ORDER BY max(at), max(row)"
+            f"AND {IS_TALK} GROUP BY session ORDER BY max(at), max(row)"
         )
         return list(map(Unsummarised._make, rows))
 

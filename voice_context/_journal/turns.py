@@ -17,7 +17,7 @@ from voice_context._journal.events import Events
 from voice_context._journal.items import named_versions
 from voice_context._journal.search import SearchIndex
 from voice_context._journal.state import State
-from voice_context._journal.values import Selection, conditions, digest, fingerprint
+from voice_context._journal.values import IS_TALK, TYPED, Selection, conditions, digest, fingerprint
 
 FINGERPRINTS_KEPT = 10_000
 REMARK_SECONDS = 300
@@ -78,9 +78,11 @@ class Turns:
             values["row"] = self._free_rows.pop(0)
         marks = ", ".join("?" * len(values))
         self._tx.run(f"INSERT INTO turns ({', '.join(values)}) VALUES ({marks})", *values.values())
-        self.add_fingerprint(turn, spoken=spoken)
         self._search.add_turn(turn)
-        self._events.add("turn", turn.at, {}, turn.id)
+        if turn.source != TYPED:
+            self.add_fingerprint(turn, spoken=spoken)
+            self._events.add("turn", turn.at, {}, turn.id)
+            self._events.has_news_for_agents |= turn.role == "user"
         return turn
 
     def set_details(self, turn: Turn) -> None:
@@ -125,7 +127,7 @@ class Turns:
         return dict(self._tx.rows(query, [turn.id for turn in turns])) if turns else {}
 
     def last(self) -> Turn | None:
-        return next(iter(self._where("TRUE ORDER BY row DESC LIMIT 1")), None)
+        return next(iter(self._where(f"{IS_TALK} ORDER BY row DESC LIMIT 1")), None)
 
     def last_row(self, others: Collection[str] = ()) -> int:
         """Of a turn that is not of the `others`."""
@@ -146,7 +148,7 @@ class Turns:
 
     def calls(self) -> list[CallSpan]:
         """Newest first, with those that have no transcript."""
-        query = "SELECT session, min(at), max(at), count(*) FROM turns GROUP BY session"
+        query = f"SELECT session, min(at), max(at), count(*) FROM turns WHERE {IS_TALK} GROUP BY 1"
         calls = {row[0]: CallSpan(*row) for row in self._tx.rows(query)}
         query = "SELECT data, min(at), max(at) FROM events WHERE kind = ? GROUP BY data"
         for data, first, last in self._tx.rows(query, "session_started"):
@@ -167,7 +169,8 @@ class Turns:
 
     def recent(self, since: datetime, count: int) -> list[Turn]:
         """The last turns of every conversation, live ones too, in spoken order."""
-        turns = self._where("row > ? ORDER BY row DESC LIMIT ?", self._state.talk_floor, count)
+        condition = f"row > ? AND {IS_TALK} ORDER BY row DESC LIMIT ?"
+        turns = self._where(condition, self._state.talk_floor, count)
         return sorted((turn for turn in turns[::-1] if turn.at >= since), key=lambda turn: turn.at)
 
     def through_the_proxy(self, sessions: Collection[str]) -> set[str]:
@@ -180,7 +183,8 @@ class Turns:
         latest = now.timestamp() + limits.CLOCK_SKEW_SECONDS  # Not what a fast clock dated.
         span = (self._state.talk_floor, since.timestamp(), latest)
         fits = f"row > ? AND at BETWEEN ? AND ? {_NEWEST_FIRST}"
-        newest = f"SELECT session, at, row FROM turns ORDER BY row DESC LIMIT {_LOOKED_AT}"
+        talk = f"SELECT session, at, row FROM turns WHERE {IS_TALK}"
+        newest = f"{talk} ORDER BY row DESC LIMIT {_LOOKED_AT}"
         for (session,) in self._tx.rows(f"SELECT session FROM ({newest}) t WHERE {fits}", *span):
             if session not in others:
                 return self._where(f"session = ? AND {fits} LIMIT ?", session, *span, count)[::-1]
@@ -218,7 +222,7 @@ class Turns:
     def lately(self, others: Collection[str], count: int, uncovered: int) -> list[Turn]:
         """The last turns since a reset that are not of the `others`: `count` of them, and beyond
         those any that no summary covers among the last `uncovered`."""
-        condition = "row > ? AND NOT session IN ? ORDER BY row DESC LIMIT ?"
+        condition = f"row > ? AND {IS_TALK} AND NOT session IN ? ORDER BY row DESC LIMIT ?"
         query = f"SELECT summary, {_COLUMNS} FROM turns WHERE {condition}"
         rows = self._tx.rows(query, self._state.talk_floor, ["", *others], uncovered)
         return [_turn(row) for n, (summary, *row) in enumerate(rows) if n < count or not summary]
@@ -230,7 +234,7 @@ class Turns:
         condition, *values = named_versions(wanted)
         first = self._tx.lateral(
             "turns",
-            "role = 'user' AND at BETWEEN item.at AND item.at + ? "
+            f"role = 'user' AND {IS_TALK} AND at BETWEEN item.at AND item.at + ? "
             "AND (at > item.at OR row > item.after_turn) ORDER BY at, row LIMIT ?",
         )
         query = (

@@ -62,6 +62,9 @@ def keep_passage(tx: Transaction, text: str | None) -> bytes | None:
     return key
 
 
+TYPED = "typed to an agent"
+"""The source of a turn that is there to be searched. It is no talk: nobody said it in a call."""
+IS_TALK = f"coalesce(turns.source, '') <> '{TYPED}'"
 PINNED_RANK = 1e11  # Beyond any time, so that a pinned note outranks all others.
 CURRENT = "(until IS NULL OR until >= ?)"  # Of an item, given today's date.
 PASSAGE = "(SELECT passages.text FROM passages WHERE digest = passage)"

@@ -26,6 +26,14 @@ LIMIT_NOTICE = (
     r"(?i)\W*(?:you(?:['’]ve| have) (?:hit|reached) your (?:\w+ ){0,2}limit"
     r"|(?:claude (?:ai )?)?usage limit reached|credit balance is too low|api error:)"
 )
+PLEASANTRIES = _set("""
+    thanks thank thx ty you so very much a lot cheers hi hello hey there good morning night bye
+    great nice cool perfect awesome job work well done
+""")
+OFFER_WORDS = _set("""
+    anything something else more further what how is there can could i we you me do would d like
+    need want to help with for today now that let know if just
+""")
 DEEDS = _set("wrote rewrote built rebuilt made sent found ran paid bought sold broke")
 
 # Spoken references.

@@ -1,16 +1,15 @@
-"""What hooks record unasked: items, which give way to deliberate ones, and agents' statuses."""
+"""What hooks record unasked: items, which give way to deliberate ones."""
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from voice_context._base import limits
-from voice_context._base.agent_status import AgentState, AgentStatus, host_name
 from voice_context._base.records import APPROVAL, Item, ItemType, Json, Status
-from voice_context._base.text import shorten, whole_start
+from voice_context._base.text import shorten
 from voice_context._journal.journal import Journal
 from voice_context._memory.draft_files import draft_at, remember_file
 from voice_context._memory.gate import Gate
@@ -20,8 +19,6 @@ from voice_context._memory.writer import Record, Stamp, Writer
 # An agent that records a paste and then copies its text has done one thing, not two.
 _SAME_PASTE = timedelta(minutes=2)
 _DRAFTS_CHECKED = 50
-_STATUSES_KEPT = 50
-_TEXT_CHARS, _OPTIONS = 300, 8
 
 
 class Capture:
@@ -162,49 +159,3 @@ def _gist(result: Item, text: str | None) -> tuple[object, str]:
     """A loop that says the same on every pass, but for the time, has said it once."""
     times = r"\d\d?:\d\d(:\d\d)?|(?i:pass|iteration|cycle|tick) #?\d+"
     return result.fields.get("project"), re.sub(times, "", f"{result.title}\n{text or ''}")
-
-
-class Statuses:
-    def __init__(self, memory: Memory, agent: str) -> None:
-        self._memory, self._agent = memory, agent
-
-    def set(
-        self,
-        session: str,
-        state: AgentState,
-        *,
-        request: str | None = None,
-        question: str | None = None,
-        options: Sequence[str] = (),
-        reason: str | None = None,
-        pid: int | None = None,
-    ) -> None:
-        """Without a `request` the last one stays. A repeat only shows that the agent lives."""
-        with self._memory.store.publishing() as journal:
-            now, last = self._memory.clock(), journal.agents.get(session)
-            status = AgentStatus(
-                id=session,
-                agent=self._agent,
-                project=self._memory.settings.project,
-                state=state,
-                request=self._cut(request) or (last.request if last else None),
-                question=self._cut(question),
-                options=tuple(filter(None, map(self._cut, options[:_OPTIONS]))),
-                reason=self._cut(reason),
-                since=now,
-                seen=now,
-                process=(host_name(), pid) if pid else (last.process if last else None),
-            )
-            if last and request is None and replace(last, since=now, seen=now) == status:
-                status = replace(last, seen=now)
-            else:
-                journal.events.add("agent", now, status.to_json())
-            journal.agents.put(status, keep=_STATUSES_KEPT)
-            journal.changed = True
-
-    def _cut(self, text: str | None) -> str | None:
-        """Masked first, as half of a secret is no longer recognised."""
-        clean = self._memory.cleaner.optional("text", text and text[: limits.FIELD_CHARS])
-        return clean and (
-            whole_start(text := " ".join(clean.split()), _TEXT_CHARS) or shorten(text, _TEXT_CHARS)
-        )

@@ -19,6 +19,7 @@ from voice_context._memory import learned
 from voice_context._memory.memory import Memory
 from voice_context._memory.quoting import Blanker
 from voice_context._memory.store import Store
+from voice_context._memory.typed import drop_requests
 
 _ASKED_BEFORE_SECONDS = 600  # Words can be in the log before the turn that has them is stored.
 _ENTRIES_A_STEP, _ROWS_A_STEP = 50, 500
@@ -152,6 +153,7 @@ def _in_steps(
 def _remove(journal: Journal, doomed: Doomed) -> None:
     journal.summaries.delete(journal.summaries.above(doomed.turns))
     journal.events.delete(list(doomed.entries))
+    drop_requests(journal, doomed.turns)
     journal.delete(doomed.turns, doomed.items)
     journal.state.start_generation()  # Caches, embeddings and engines start again.
     journal.state.erasures += 1

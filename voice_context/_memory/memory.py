@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from voice_context._db.commons import DirectoryCommons
 from voice_context._db.sqlite import VANISHED, SQLite
 from voice_context._journal.values import digest
 from voice_context._memory.activity import Activity
+from voice_context._memory.doorbell import Doorbell
 from voice_context._memory.store import Store
 from voice_context._statefile.mirror import Mirror
 
@@ -42,6 +44,9 @@ class Memory:
         name = json.dumps(settings.person) if isinstance(settings.person, str) else None
         self.store = Store(backend, mirror, size, clock, self._last_erased, settings.zone, name)
         self.activity = Activity(self.store, self.cleaner, clock)
+        self.doorbell = Doorbell(root, self.person)
+        self.store.on_news_for_agents = self.doorbell.ring
+        self.store.on_departure = partial(self.activity.later, self.store.catch_up)
         self.talk_listeners: list[Callable[[int], None]] = []
 
     def of(self, person: PersonKey) -> "Memory":

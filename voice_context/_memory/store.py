@@ -13,7 +13,9 @@ from voice_context._base.records import Event, Window
 from voice_context._base.times import Clock
 from voice_context._db.backend import Backend, Transaction
 from voice_context._db.sqlite import nothing_stored
+from voice_context._journal.events import STATUSES_KEPT
 from voice_context._journal.journal import Journal
+from voice_context._memory.departed import departed, see_off, without
 from voice_context._statefile.mirror import Mirror
 
 if TYPE_CHECKING:
@@ -39,7 +41,11 @@ class Store:
         self._size, self._last_erased, self._zone = window_size, last_erased, zone
         self._name = name
         self._cached: tuple[object, Window] = (None, Window())
+        self._without_departed: tuple[object, Window] = (None, Window())
         self.retention: Retention | None = None
+        self.on_news_for_agents: Callable[[], None] = lambda: None
+        self.on_departure: Callable[[], None] = lambda: None
+        """A reader has found an agent gone, so `catch_up` has work."""
 
     def today(self) -> str:
         return self.clock().astimezone(self._zone).date().isoformat()
@@ -84,6 +90,8 @@ class Store:
             elif self._name and not state.name and journal.has_records():
                 state.name = self._name
             journal.save()
+        if journal.events.has_news_for_agents:
+            self.on_news_for_agents()
         if before != (state.revision, state.paused, state.erasures):
             for ring in list(_in_process.get(self.backend.name, ())):
                 ring()
@@ -94,6 +102,7 @@ class Store:
         with self.transaction(timeout) as journal:
             if self.mirror:
                 with self.mirror.kept_level(journal):
+                    see_off(journal, journal.agents.with_approvals())
                     yield journal
             else:
                 yield journal
@@ -117,11 +126,18 @@ class Store:
         self.catch_up(limits.LOCK_SECONDS)
 
     def catch_up(self, timeout: float = 0) -> None:
-        """Adopt a direct edit, or publish again a file that is missing or behind.
+        """See off killed agents, adopt a direct edit, or publish a file that is missing or behind.
 
         A broken file is left for the next writer, as someone may be in the middle of fixing it.
         """
-        if self.mirror is None or (window := self.window()).problem or window.updated_at is None:
+        # Without a file, only an agent that readers know of is worth asking the database.
+        if not (self.mirror or self._cached[1].agents) or (window := self.window()).problem:
+            return
+        if departed(window.agents):
+            with suppress(StoreError), self.publishing(timeout) as journal:
+                see_off(journal, journal.agents.newest(STATUSES_KEPT))
+            return
+        if self.mirror is None or window.updated_at is None:
             return
         with self.snapshot() as journal:
             if self.mirror.is_level(journal, window):
@@ -136,6 +152,15 @@ class Store:
 
     def window(self) -> Window:
         """The current state, with any unadopted edit merged in memory. Never raises."""
+        window = self._as_stored()
+        if not (window.agents and (gone := departed(window.agents))):
+            return window
+        if (known := self._without_departed)[0] != (window, gone):
+            self._without_departed = known = (window, gone), without(window, gone)
+            self.on_departure()
+        return known[1]
+
+    def _as_stored(self) -> Window:
         self.erase_expired()  # What is cached may have expired since.
         # The file comes first: the journal then knows any revision that it can be.
         found = self.mirror.read() if self.mirror else None

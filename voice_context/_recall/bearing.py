@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from voice_context._base.agent_status import typed_session
 from voice_context._base.records import Item
 from voice_context._base.text import is_question
 from voice_context._journal.journal import Journal
@@ -31,6 +32,7 @@ _FOLLOWED_UP = 2  # Hits whose later changes are sought.
 _WEAKEST, _WORTH_TELLING, _CLEAR = 0.4, 0.65, 1.2  # Strengths: for a reply, a block and an update.
 _PARTICULAR = 1.5  # A hit on an item, a name or a number is less often chance.
 _OTHERS_TURNS = 200  # Of another live call, kept out of the ranking. The rest are dropped after it.
+_TYPED_TURNS = 1_000  # The same for what was typed to coding agents, which only a search shows.
 _SMALL_HISTORY = 100  # A history counts as at least this long, or all its words would seem common.
 _MEANT = 0.45  # The cosine from which the embedding model alone makes a hit.
 _PLAIN = english.STOP_WORDS | english.FUNCTION_WORDS | english.EVERYDAY | english.FRAMING_WORDS
@@ -96,6 +98,8 @@ def finds_for(
             )
             scope = replace(scope, others=frozenset(others))
         skipped = _out_of_scope(journal, scope)
+        typed = [typed_session(status.agent, status.id) for status in day.window.agents]
+        skipped.update(journal.search.last_of_all(typed, _TYPED_TURNS))
         ranked, evidence = searcher.ranked(
             journal, question, cosines, filters, limit, skipped=skipped, is_hurried=True
         )

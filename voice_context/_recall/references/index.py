@@ -47,6 +47,8 @@ class Candidate:
 
 class Index:
     def __init__(self, entries: Sequence[Entry]) -> None:
+        # Nobody means an approval that is over, and a day's work leaves dozens.
+        entries = [e for e in entries if e.item.status == "active" or not e.item.is_approval]
         self.day = [_candidate(entry, order) for order, entry in enumerate(entries)]
         self.all = self.day
         self.holders = Counter(word for each in self.day for word in each.words)
