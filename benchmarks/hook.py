@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import fill, medians
+from voice_context import VoiceContext
 
 ROUNDS = 21
 JSON = "import json"
@@ -60,9 +61,16 @@ def main():
             "shell command": tool("Bash", command="pytest -q 2>&1 | tail"),
             "shell redirect": tool("Bash", command="make > build.log"),
         }
-        prompt = {"hook_event_name": "UserPromptSubmit", "prompt": "Check the queue"}
-        compare(root, "prompt", PYDANTIC, lambda _: prompt)
-        for label, event in idle.items():
+        prompt = {"hook_event_name": "UserPromptSubmit"}
+        compare(root, "prompt", PYDANTIC, lambda n: prompt | {"prompt": f"Fix bug {n}"})
+        with VoiceContext(root / "state") as ctx:
+
+            def talk(n):
+                ctx.add_turn("user", f"Hold the deploy for {n} minutes.")
+                return idle["read"]
+
+            compare(root, "talk to tell", PYDANTIC, talk)
+        for label, event in idle.items():  # All that talk has been told.
             compare(root, label, JSON, lambda _, event=event: event)
         compare(root, "idle pass", PYDANTIC, lambda _: stop("Checked the queue. No new tasks."))
         compare(root, "result", PYDANTIC, lambda n: stop(f"Fixed bug {n}. All tests pass."))

@@ -90,3 +90,33 @@ def test_idle_passes_leave_the_real_result(agent, reply, is_news):
     agent.shell("python poll.py")
     agent.stop(reply)
     assert agent.subjects == ["Deployed the shop.", *([reply] if is_news else [])]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "is_news"),
+    [
+        ("Is main green?", "Yes, main is green.", True),
+        ("Is anything pending?", "No, nothing.", True),
+        ("主分支正常吗", "正常。", True),
+        ("tell me the port", "8080.", True),
+        ("<task-notification>Done</task-notification>", "There are three rivals.", True),
+        ("<task-notification>Done</task-notification>", "Nothing new.", False),
+        ("Thanks, great work!", "Any time.", False),
+    ],
+)
+def test_an_answer_needs_no_tool(agent, prompt, reply, is_news):
+    agent.prompt(prompt)
+    agent.stop(reply)
+    assert agent.subjects == [reply] * is_news
+
+
+def test_a_subagents_findings_follow_the_word_that_it_has_started(agent):
+    list(agent.replay("claude-subagent"))
+    assert agent.subjects == ["Child found three competitors.", "Mock side reply."]
+
+
+def test_a_loop_that_asks_is_answered_once(agent):
+    for minute in range(3):
+        agent.prompt("Any new tasks?")
+        agent.stop(["No new tasks.", "Nothing yet.", "Idle."][minute])
+    assert agent.subjects == ["No new tasks."]

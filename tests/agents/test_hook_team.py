@@ -36,7 +36,7 @@ def test_a_question_by_tool_and_by_reply(agent):
     assert seen[5] == ("waiting for approval", "go", "Approve changing c.py", None)
     assert seen[7][:2] == ("waiting for an answer", "go")
     assert seen[7][2].startswith("Should I use Postgres or SQLite")
-    assert status(agent, "reason") == ("stopped", "the session ended")
+    assert status(agent, "reason") == ("finished", None)  # It had ended its turn before the quit.
     assert agent.subjects == ["Picked."]
 
 
@@ -176,3 +176,34 @@ def test_news_is_bounded_and_withheld_when_it_should_be(agent, ctx):
     assert len(text) < 10_000
     assert "Turn 11" in text
     assert "left out" in text
+
+
+def test_an_agent_is_told_of_its_own_project_first(agent, tmp_path):
+    blog, shop = (
+        Agent(agent.state, session=name, root=tmp_path / name, options=["--project", name])
+        for name in ("blog", "shop")
+    )
+    blog.write("post.md", "# Launch post")
+    blog.shell("pbcopy < post.md")
+    with VoiceContext(agent.state, project="shop") as ctx:
+        for n in range(4):
+            ctx.add_draft(f"Listing {n}", path=shop.save(f"{n}.md", "Text."))
+    shop.ask("git push")
+    own, others = blog.send("SessionStart").split("From other projects")
+    assert "Paste Launch post" in own
+    assert 'The file of "Launch post"' in own
+    assert "shop" not in own
+    assert "Approve running git push" in others
+    assert "The file of" not in others
+
+
+def test_an_approval_that_has_ended_is_no_candidate(agent):
+    agent.write("post.md", "# Launch post")
+    for n in range(3):
+        for name in ("PermissionRequest", "PostToolUse"):
+            agent.send(name, tool_name="Edit", tool_input={"file_path": f"app{n}.py"})
+    with VoiceContext(agent.state) as ctx:
+        match = ctx.recent_context("that one")["match"]
+        assert match["items"][0]["name"] == "Launch post"
+        assert "Approve" not in str(match)
+        assert ctx.search("app1")

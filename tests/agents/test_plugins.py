@@ -74,7 +74,8 @@ def test_opencode_is_briefed_and_its_reply_is_kept(project):
 )
 def test_opencodes_status(project, steps, state):
     opencode(PROMPT, *steps, ["config", {}])
-    (status,) = project._memory.store.window().agents  # As stored: the driver has exited.
+    with project._memory.store.snapshot() as journal:  # As stored: the driver has exited.
+        (status,) = journal.agents.newest(2)
     assert (status.state, status.request) == (state, "Push it")
 
 
@@ -130,3 +131,33 @@ def test_hermes_gives_and_keeps_nothing_for_others(project, hermes, who):
     assert provider.prefetch("the landlord email") == ""
     assert "error" in json.loads(provider.handle_tool_call("recent_context", {}))
     assert not project.search("walrus")
+
+
+def test_hermes_hears_talk_with_its_next_result_or_prompt(project, hermes):
+    hooks = hermes.Hooks()
+    hooks.pre_llm_call("s", "t", "Ship it", platform="cli")
+    project.add_turn("user", "Do not deploy.")
+    hooks.post_tool_call("terminal", {"command": "ls"}, "{}", turn_id="t")
+    assert hooks.transform_tool_result("{}", turn_id="a subagent's") is None
+    assert "Do not deploy." in hooks.transform_tool_result("{}", turn_id="t")
+    assert hooks.transform_tool_result("{}", turn_id="t") is None
+    project.add_turn("user", "Use the blue one.")
+    asked, answer = {"question": "Which colour?"}, '{"user_response": "Teal"}'
+    hooks.post_tool_call("clarify", asked, answer, turn_id="t")  # Hermes transforms no such result.
+    assert "blue one" in hooks.pre_llm_call("s", "u", "Go on", platform="cli")["context"]
+    assert project.search("teal")[0].text == "Which colour? — Teal"
+
+
+def test_opencode_hears_talk_with_a_result_of_its_own(project):
+    def result(session, tool, **given):
+        return ["tool.execute.after", {"sessionID": session, "tool": tool, "args": {}}, given]
+
+    opencode(PROMPT)
+    project.add_turn("user", "Do not deploy.")
+    child = event("session.created", sessionID="child", info={"parentID": "s"})
+    steps = opencode(child, result("child", "read", output="A"), result("s", "read", output="B"))
+    assert steps[1][2]["output"] == "A"
+    assert steps[2][2]["output"].startswith("B\n\n")
+    assert "Do not deploy." in steps[2][2]["output"]
+    project.add_turn("user", "Use the blue one.")
+    assert "blue one" in opencode(result("s", "docs_find", content=[]))[0][2]["content"][0]["text"]

@@ -46,7 +46,7 @@ class Agent:
         self.send("PostToolUse", tool_name="Write", tool_input={"file_path": self.save(path, text)})
 
     def shell(self, command, event="PostToolUse"):
-        self.send(event, tool_name="Bash", tool_input={"command": command})
+        return self.send(event, tool_name="Bash", tool_input={"command": command})
 
     def ask(self, command):
         self.shell(command, "PermissionRequest")

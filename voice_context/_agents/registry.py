@@ -8,7 +8,8 @@ class Agent:
     """`events` are those that we subscribe to, each with what it means:
 
     start, end: a session begins or ends. prompt: a turn begins. tool: a tool call has ended.
-    permission, question: the agent waits for the person. compaction: it may shorten its context.
+    permission: the agent waits for the person. before: a call of certain tools begins.
+    compaction: it may shorten its context.
     stop, failure, interrupt: a turn ends with a reply, with an error, or at the person's wish.
     """
 
@@ -19,6 +20,7 @@ class Agent:
     reports_failure = True  # Whether a shell command's event always shows that it failed.
     names_tool_calls = True  # Whether a permission request and the tool's end describe it alike.
     narrates = False  # Whether the closing reply comes joined to all that the turn said before it.
+    delegating_tool: str | None = None  # Runs a subagent whose events pass for the agent's own.
 
     # The rest is for `init`.
     next_step: str  # What the person must still do after it.
@@ -78,14 +80,15 @@ class _Gemini(Agent):
     events = {
         "SessionStart": "start",
         "BeforeAgent": "prompt",
-        "BeforeTool": "question",  # The notification that follows lacks the question.
+        "BeforeTool": "before",  # The notification that follows lacks a question's words.
         "Notification": "permission",
         "AfterTool": "tool",
         "AfterAgent": "stop",
         "PreCompress": "compaction",
         "SessionEnd": "end",
     }
-    matchers = {"BeforeTool": "ask_user"}
+    matchers = {"BeforeTool": "ask_user|invoke_agent"}
+    delegating_tool = "invoke_agent"
     names_tool_calls = False
     narrates = True
     next_step = "restart it, and trust this folder and its hooks if it asks"

@@ -6,15 +6,14 @@ import os
 import sys
 from collections.abc import Callable
 
-from voice_context._agents.hook import events, failures, files, status
+from voice_context._agents.hook import checks, events, failures, files, status, telling
 from voice_context._agents.hook.run import HookRun
 from voice_context._agents.registry import AGENTS
 from voice_context._base.errors import InputError
-from voice_context._base.locate import find_state_directory, may_have_a_database
+from voice_context._base.locate import find_state_directory
 
 _EVENT_BYTES = 64 * 1024 * 1024
 _OPTIONS = ("--dir", "--project", "--root")
-_REBRIEF_SECONDS = 600
 
 
 def main(arguments: list[str]) -> None:
@@ -94,7 +93,7 @@ def _write(descriptor: int, line: str) -> None:
 
 
 def _handle(run: HookRun) -> str | None:
-    """Record what the event means. The result is a briefing for the agent, if one is due."""
+    """Record what the event means. The result is what the agent is to be told, if anything."""
     event = run.event
     if event.kind in ("start", "stop", "failure", "interrupt", "end"):
         status.close_requests(run)
@@ -103,19 +102,26 @@ def _handle(run: HookRun) -> str | None:
             run.markers.sweep()
             if status.last(run) == "waiting for approval":
                 status.cut_short(run, "the session started again")
-            run.markers.remove(f"compacted-{run.session}")  # Or a resumed session is told twice.
-            return _brief(run)
+            return telling.at_start(run)
         case "prompt":
-            return _on_prompt(run)
+            from voice_context._agents.hook import turns
+
+            turns.begin(run)
+            return telling.at_prompt(run)
         case "permission":
             status.open_request(run)
-        case "question" if event.question()[0]:
+        case "before" if event.tool == run.agent.delegating_tool:
+            run.mark("delegating")
+        case "before" if event.question()[0]:
             status.open_request(run)
         case "tool":
             _on_tool(run)
+            return telling.at_tool(run)
         case "stop":
+            from voice_context._agents.hook import turns
+
             files.collect_results(run)
-            status.end_turn(run)
+            turns.end(run)
         case "compaction":
             run.markers.put(f"compacted-{run.session}", event.trigger[:10])
         case "failure":
@@ -128,30 +134,10 @@ def _handle(run: HookRun) -> str | None:
     return None
 
 
-def _on_prompt(run: HookRun) -> str | None:
-    run.begin_turn()
-    if excluded := run.excludes():
-        run.mark("excluded")
-    status.close_requests(run)
-    # A subagent's report arrives as a prompt, but the person's request stands.
-    resumed = run.event.prompt.startswith("<task-notification>")
-    status.report(run, "working", request=None if resumed else run.event.prompt)
-    if excluded:
-        return None  # Whoever asked is not to hear the person's talk.
-    # Gemini has no event after a compaction, and announces only that it may compact. So the
-    # next prompt carries the briefing, though not every prompt.
-    compacted, briefed = f"compacted-{run.session}", f"briefed-{run.session}"
-    is_due = run.markers.get(compacted) == "manual" or run.markers.age(briefed) > _REBRIEF_SECONDS
-    if is_due and run.markers.has(compacted):
-        run.markers.remove(compacted)
-        run.markers.put(briefed)
-        return _brief(run)
-    return _brief(run, only_news=True)
-
-
 def _on_tool(run: HookRun) -> None:
     event = run.event
     run.mark("used-tools")  # A failure is worth reporting too.
+    checks.observe(run)  # Before the store, which may be locked: a lost failure makes a false pass.
     # An edit shows only its own file, which is judged by itself.
     if not event.edited() and not run.marked("excluded") and run.was_shown_excluded_work():
         run.mark("excluded")
@@ -162,12 +148,14 @@ def _on_tool(run: HookRun) -> None:
         run.mark("acted")
     if _records_a_result(event):
         run.mark("reported")
+    if event.is_question_tool:
+        from voice_context._agents.hook import turns
+
+        turns.keep_answers(run)
     if event.edited() and not event.failed:
         run.mark("edited")
-        status.outdate_check(run)
         files.record_edits(run)
     if event.command:
-        status.observe_check(run)
         files.record_command(run)
 
 
@@ -177,13 +165,3 @@ def _records_a_result(event: events.HookEvent) -> bool:
     tried = any("result" in (step.ours() or [])[:5] for step in event.steps)
     # Without a status, only the new result's id shows that a sandbox did not block it.
     return tried and (event.succeeded or any("(r-" in text for text in event.output()))
-
-
-def _brief(run: HookRun, *, only_news: bool = False) -> str | None:
-    if not (os.path.isdir(run.directory) or may_have_a_database(run.directory)):
-        return None
-    marker = f"heard-{run.session}"
-    heard = set(run.markers.get(marker).split())
-    text, told = run.memory.news(heard) if only_news else run.memory.briefing()
-    run.markers.put(marker, " ".join(told), essential=bool(told))
-    return text

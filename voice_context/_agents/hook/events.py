@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _FILE_TOOLS = {"Write", "Edit", "MultiEdit", "write_file", "replace"}
 _READING_TOOLS = ("read", "grep", "glob", "ls", "list", "search")
 _PATCH_HEADS = ("*** Add File:", "*** Update File:", "*** Move to:")
+# How Gemini and Codex begin the response to a command that has not run to its end.
+_UNFINISHED = ("command was ", "command moved to background", "process running with session")
 
 
 def parse(data: bytes, agent: Agent) -> "HookEvent":
@@ -37,8 +39,14 @@ class HookEvent:
         self.session = _text(raw, "session_id")
         self.cwd = _text(raw, "cwd")
         self.prompt = _text(raw, "prompt")
-        if self.prompt.startswith("<hook_context>"):  # Gemini hands our briefing back.
-            self.prompt = self.prompt.split("</hook_context>", 1)[-1].strip()
+        self.typed: str | None = ""
+        """The person's part of the prompt. None if the agent has prompted itself."""
+        if self.prompt:
+            from voice_context._agents.hook.prompts import persons_words, without_briefing
+
+            self.prompt = without_briefing(self.prompt)
+            self.typed = None if raw.get("agent_id") else persons_words(self.prompt)
+        self.is_notice = self.typed is None
         self.error = _text(raw, "error").replace("_", " ")
         self.from_subagent = bool(raw.get("agent_id"))
         self.awaits_subagents = any(
@@ -64,6 +72,7 @@ class HookEvent:
         self.content = _text(self.arguments, "content")
         self.description = _text(self.arguments, "description")
         self.command = _command(self.arguments)
+        self.folder = _text(self.arguments, "dir_path", "workdir")
         self.patch = ""
         if self.tool == "apply_patch" or self.command.startswith("apply_patch"):
             self.patch, self.command = self.command or _text(self.arguments, "input", "patch"), ""
@@ -73,8 +82,9 @@ class HookEvent:
         self.failed = bool(code)
         # Neither is true if the agent does not say.
         self.succeeded = code == 0 or (code is None and agent.reports_failure)
-        detached = self.arguments.get("run_in_background") or self.arguments.get("is_background")
-        self.shows_success = self.succeeded and bool(self._response) and not detached
+        self.was_interrupted = bool(raw.get("is_interrupt"))
+        self.is_unfinished = self.was_interrupted or self._is_unfinished()
+        self.shows_success = self.succeeded and bool(self._response) and not self.is_unfinished
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -99,15 +109,41 @@ class HookEvent:
                 return 1
             if response.get("exit_code") == 0:
                 return 0
-            response = response.get("llmContent")
-            lines = response.split("\n")[:-9:-1] if isinstance(response, str) else []
-        else:
-            lines = str(response).partition("Output:")[0].split("\n")[:8]
-        # Gemini gives the status after the output and Codex before it. The output may quote one.
-        for line in map(str.lower, lines if self.command or self.patch else []):
+        for line in self._status_lines():
             if line.startswith(("exit code:", "process exited with code ")):
                 return int(line.split()[-1].lstrip("-0").isdecimal())
         return None
+
+    def _is_unfinished(self) -> bool:
+        """Whether a command was cut short, or is still running."""
+        response = self._response if isinstance(self._response, dict) else {}
+        signs = [self.arguments.get(name) for name in ("run_in_background", "is_background")]
+        signs += [response.get(name) for name in ("interrupted", "backgroundTaskId")]
+        lines = self._status_lines()
+        signs += [line.startswith("signal: ") and "none" not in line for line in lines]
+        lines += _text(response, "llmContent")[:200].lower().split("\n")[:2]
+        return any(signs) or any(line.startswith(_UNFINISHED) for line in lines)
+
+    def _status_lines(self) -> list[str]:
+        """Gemini gives the status after the output and Codex before it. Output may quote one."""
+        if not (self.command or self.patch):
+            return []
+        if isinstance(self._response, dict):
+            return _text(self._response, "llmContent")[-2000:].lower().split("\n")[:-9:-1]
+        return str(self._response)[:2000].partition("Output:")[0].lower().split("\n")[:8]
+
+    def answers(self) -> list[tuple[str, str]]:
+        """Each question of a question tool, with what the person picked or wrote."""
+        response = self._response if isinstance(self._response, dict) else {}
+        try:  # Gemini has them as JSON in a text, by number.
+            given = response.get("answers") or json.loads(_text(response, "llmContent"))["answers"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return []
+        if not isinstance(given, dict):
+            given = {str(n): each for n, each in enumerate(given)} if type(given) is list else {}
+        asked = [_text(each, "question") for each in _tables(self.arguments, "questions")]
+        picked = [strings(given.get(each) or given.get(str(n))) for n, each in enumerate(asked)]
+        return [(each, ", ".join(said)) for each, said in zip(asked, picked, strict=True) if said]
 
     def question(self) -> tuple[str, list[str]]:
         """What a question tool asks, and the options if it asks one thing."""
@@ -122,6 +158,12 @@ class HookEvent:
             return [self.path] if self.path else []
         heads = (line for line in self.patch.split("\n") if line.startswith(_PATCH_HEADS))
         return [line.partition(":")[2].strip() for line in heads]
+
+    def may_change_files(self) -> bool:
+        """For a tool other than the shell, whose name we may not know."""
+        names_one = any("path" in name.lower() or "file" in name.lower() for name in self.arguments)
+        may = self.patch or (names_one and not self.is_our_tool and not self.only_looks())
+        return bool(may) and not self.failed
 
     def tool_call(self) -> str:
         """What a permission request and the tool's end have in common. They share no id."""

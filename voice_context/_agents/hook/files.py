@@ -28,6 +28,8 @@ _NOT_PROSE = """
     claude.md claude.local.md agents.md agents.override.md gemini.md skill.md memory.md
     results/*.txt pending-questions.md
 """
+# They bear the project's name, and nobody sends them. A pattern can ask for one by name.
+_ABOUT_THE_PROJECT = "readme.* readme_*.* contributing.* code_of_conduct.* /security.* /authors.*"
 _RECENT_SECONDS = 300
 _RESULTS_AT_ONCE = 20
 
@@ -185,6 +187,9 @@ def _is_draft(run: HookRun, place: str) -> bool:
     # What is hidden belongs to tools, unless a pattern asks for it by name.
     asked = [glob for glob in globs if "/." in f"/{glob.removeprefix('./')}"]
     if "/." in f"/{path}" and not _matches(path, asked):
+        return False
+    named = [glob for glob in globs if os.path.basename(glob)[:1].isalpha()]
+    if _matches(path, _ABOUT_THE_PROJECT.split()) and not _matches(path, named):
         return False
     return not _is_barred(run, path) and not _matches(path, _NOT_PROSE.split())
 

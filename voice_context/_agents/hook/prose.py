@@ -149,12 +149,23 @@ def is_limit_notice(reply: str) -> bool:
     return len(reply) < _NOTICE_CHARS and bool(re.match(english.LIMIT_NOTICE, reply))
 
 
-def tells_of_work(said: list[str], *, acted: bool, looked: bool) -> bool:
-    """What the turn did decides. A few English words only tell idle reports from news."""
+def is_pleasantry(prompt: str) -> bool:
+    return len(prompt) < _NOTICE_CHARS and english.PLEASANTRIES.issuperset(words(prompt))
+
+
+def only_offers_more(question: str) -> bool:
+    """Such as "Anything else?", which nothing waits on."""
+    found = set(words(question))
+    return found <= english.OFFER_WORDS and not found.isdisjoint(("anything", "else", "help"))
+
+
+def tells_of_work(said: list[str], *, is_due: bool, looked: bool) -> bool:
+    """A reply `is_due` if the turn was asked something or did something. A few English words
+    only tell idle reports from news."""
     text = " ".join(said)
     if not text or is_idle(text):  # Even after an edit: loops keep status files.
         return False
-    if acted or len(text) > (_BRIEF_CHARS if looked else _LONG_CHARS):
+    if is_due or len(text) > (_BRIEF_CHARS if looked else _LONG_CHARS):
         return True
     # Some tools send no event, so a reply that opens with a deed is believed.
     return any(map(_is_past, words(text)[:6]))

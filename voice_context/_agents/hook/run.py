@@ -11,17 +11,35 @@ from functools import cached_property
 from voice_context._agents.hook.events import HookEvent, strings
 from voice_context._agents.hook.failures import set_deadline
 from voice_context._agents.registry import Agent
-from voice_context._base.locate import SETTINGS_FILE
+from voice_context._base.locate import HOOKS_FOLDER, SETTINGS_FILE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
     from typing import Any, Literal
 
     from voice_context._api.coding_agent import AgentMemory
 
-    Fact = Literal["used-tools", "acted", "edited", "reported", "withheld", "excluded"]
+    Fact = Literal[
+        "asked",
+        "questioned",
+        "used-tools",
+        "acted",
+        "edited",
+        "reported",
+        "withheld",
+        "excluded",
+        "delegating",
+    ]
 
-_SETTINGS = ("draft_globs", "ignore_globs", "result_globs", "exclude_pattern")
+_SETTINGS = (
+    "draft_globs",
+    "ignore_globs",
+    "result_globs",
+    "exclude_pattern",
+    "brief_agent_on_talk",
+)
+_OF_THE_REQUEST = ("-excluded", "-withheld", "-typed")
 _MARKER_SECONDS = 7 * 86_400
 _PATH_CHARS = 1024
 
@@ -62,8 +80,10 @@ class HookRun:
         return path.replace(os.sep, "/")
 
     def begin_turn(self) -> None:
+        """After a notice it is still the same request, so what was excluded stays so."""
         for name in self.markers.names(f"turn-{self.session}-"):
-            self.markers.remove(name)
+            if not (self.event.is_notice and name.endswith(_OF_THE_REQUEST)):
+                self.markers.remove(name)
         self.markers.put(f"turn-{self.session}", essential=True)
 
     def turn_began(self) -> float:
@@ -81,7 +101,7 @@ class HookRun:
 
     @cached_property
     def settings(self) -> "dict[str, Any]":
-        """Those that choose what is captured.
+        """Those that choose what is captured and told.
 
         Loading them would spend an idle event's time, so a marker holds them until they change.
         """
@@ -133,8 +153,27 @@ class HookRun:
                 yield from (place + end, self.relative(place) + end)
 
     @cached_property
+    def agent_pid(self) -> int | None:
+        """The parent beyond any shell, if it bears the agent's name or sent an earlier event too.
+
+        Anything else may be a wrapper that ends when we do, and the agent would be taken for dead.
+        """
+        from voice_context._base.processes import described
+
+        pid, marker = os.getppid(), f"process-{self.session}"
+        while pid > 1 and (parent := described(pid)):
+            if parent.name == self.agent.name or not parent.name.endswith("sh"):
+                if self.markers.get(marker) == str(pid):
+                    return pid
+                self.markers.put(marker, str(pid))
+                return pid if parent.name == self.agent.name else None
+            pid = parent.parent
+        return None
+
+    @cached_property
     def memory(self) -> "AgentMemory":
         set_deadline(running=False)  # On a busy machine loading is slow, but it is not a wait.
+        _ = self.agent_pid  # Now, as the agent may be killed while the store loads.
         from voice_context._api.coding_agent import AgentMemory
 
         memory = AgentMemory(self.directory, self._project or None, self.agent.name)
@@ -155,21 +194,24 @@ class Markers:
 
     def __init__(self, directory: str) -> None:
         self._directory = directory
-        self._folder = os.path.join(directory, "hooks")
+        self._folder = os.path.join(directory, HOOKS_FOLDER)
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._folder, name)
 
     def has(self, name: str) -> bool:
         return self.time(name) > 0
 
     def time(self, name: str) -> float:
         """When it was put, or 0."""
-        return changed_at(os.path.join(self._folder, name))
+        return changed_at(self._path(name))
 
     def age(self, name: str) -> float:
         return time.time() - self.time(name)
 
     def get(self, name: str) -> str:
         try:
-            with open(os.path.join(self._folder, name), encoding="utf-8", errors="replace") as file:
+            with open(self._path(name), encoding="utf-8", errors="replace") as file:
                 return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return ""
@@ -180,16 +222,26 @@ class Markers:
             return
         for folder in (self._directory, self._folder):
             os.makedirs(folder, mode=0o700, exist_ok=True)
-        staged = os.path.join(self._folder, f".{os.getpid()}")
+        staged = os.path.join(self._folder, f".{os.urandom(4).hex()}")
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(value.encode())
-        os.replace(staged, os.path.join(self._folder, name))
+        os.replace(staged, self._path(name))
 
     def remove(self, name: str) -> None:
         try:  # noqa: SIM105 (contextlib is slow to load)
-            os.unlink(os.path.join(self._folder, name))
+            os.unlink(self._path(name))
         except (FileNotFoundError, NotADirectoryError):
             pass
+
+    def lock(self, name: str, timeout: float) -> "AbstractContextManager[None]":
+        from contextlib import nullcontext
+
+        from voice_context._base.files import file_lock
+
+        if not os.path.isdir(self._directory):
+            return nullcontext()
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        return file_lock(self._path(name), timeout)
 
     def names(self, prefix: str = "") -> list[str]:
         names = os.listdir(self._folder) if os.path.isdir(self._folder) else []

@@ -20,7 +20,9 @@ class Step:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder  # Where earlier `cd`s have led.
+        self.variables: list[str] = []  # Those set for it, such as CI=1.
         self.words: list[str] = []
+        self.then = ""  # The operators between it and the next.
         self.outputs: list[str] = []
         self.text = ""  # What flows through it, if the command spells that out.
         self.source = ""  # Or the file that does.
@@ -33,8 +35,11 @@ class Step:
         return self.program in _COPIERS and not _NOT_COPYING.intersection(self.words)
 
     def only_looks(self) -> bool:
+        return self.is_a_looker() and not self.outputs
+
+    def is_a_looker(self) -> bool:
         history = self.program == "git" and self.words[1:2] in (["log"], ["show"], ["diff"])
-        return (self.program in _LOOKERS or history) and not self.outputs
+        return self.program in _LOOKERS or history
 
     def ours(self) -> list[str] | None:
         """The arguments, if it runs voice-context."""
@@ -66,6 +71,8 @@ def steps_of(command: str) -> list[Step]:
         elif token[0] in "|&;\n()":
             _finish(step, bodies)
             found += [step] if step.words else []
+            if found:
+                found[-1].then += token
             last, step = step, Step(step.folder)
             if last.program == "cd":
                 step.folder = os.path.join(last.folder, last.words[-1])
@@ -73,6 +80,8 @@ def steps_of(command: str) -> list[Step]:
                 step.text, step.source = last.text, last.source
         elif step.words or not (token in _LAUNCHERS or "=" in token):
             step.words.append(_unquoted(token))
+        elif "=" in token:
+            step.variables.append(token)
     return found
 
 

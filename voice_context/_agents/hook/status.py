@@ -1,15 +1,11 @@
-"""What the session is doing: at work, waiting for the person, or done, and how well.
+"""What the session is doing: at work, waiting for the person, or done.
 
 Markers repeat its state and its open requests, so that most tool events need no store.
 """
 
-import os
-import re
-import time
 from collections.abc import Sequence
 
 from voice_context._agents.hook.run import HookRun, key, tag
-from voice_context._agents.hook.shell import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,9 +15,6 @@ if TYPE_CHECKING:
 
 _SIGN_OF_LIFE_SECONDS = 300
 _ABANDONED_SECONDS = 1800
-_RUNNERS = ("pytest", "tox", "nox", "jest", "vitest", "rspec", "ctest", "mypy", "tsc", "ninja")
-_TASK_RUNNERS = ("make", "npm", "pnpm", "yarn", "bun", "cargo", "go", "dotnet", "mvn", "gradle")
-_TASKS = ("test", "build", "check")
 
 
 def last(run: HookRun) -> str:
@@ -42,6 +35,8 @@ def report(
             return
         # Or the session would seem to be still at its last request.
         request, question, options, reason = "excluded work", None, (), None
+        _take_back_prompt(run)
+    open_ids = map(run.markers.get, run.markers.names(f"approval-{run.session}-"))
     run.memory.status.set(
         run.session,
         state,
@@ -49,31 +44,22 @@ def report(
         question=question,
         options=options,
         reason=reason,
-        pid=_agent_pid(run),
+        pid=run.agent_pid,
+        approvals=list(filter(None, open_ids)),
+        turn_is_over=run.event.kind == "stop" and state == "waiting for an answer",
     )
     run.markers.put(f"status-{run.session}", state)
 
 
+def _take_back_prompt(run: HookRun) -> None:
+    if id := run.markers.get(marker := f"turn-{run.session}-typed"):
+        run.memory.typed.take_back(id)
+        run.markers.remove(marker)
+
+
 def cut_short(run: HookRun, reason: str) -> None:
     if last(run).startswith(("working", "waiting")):
-        report(run, "stopped", reason=reason)
-
-
-def _agent_pid(run: HookRun) -> int | None:
-    """Only a parent that bears the agent's name: the shell between us ends when we do."""
-    pid = os.getppid()
-    for _generation in range(2):
-        try:
-            with open(f"/proc/{pid}/stat", "rb") as file:
-                name, _, rest = file.read().partition(b"(")[2].rpartition(b")")
-        except OSError:
-            break
-        if name == run.agent.name.encode():
-            return pid
-        if not name.endswith(b"sh"):
-            break
-        pid = int(rest.split()[1])
-    return None
+        run.markers.put(f"status-{run.session}", run.memory.status.end(run.session, reason) or "")
 
 
 def open_request(run: HookRun) -> None:
@@ -129,11 +115,18 @@ def tool_ran(run: HookRun) -> None:
 
 
 def close_requests(run: HookRun) -> None:
-    """A refusal sends no event, and a killed agent none at all."""
+    """A refusal sends no event."""
     for marker in run.markers.names("approval-"):
-        abandoned = run.event.kind == "start" and run.markers.age(marker) > _ABANDONED_SECONDS
-        if abandoned or marker.startswith(f"approval-{run.session}-"):
+        if marker.startswith(f"approval-{run.session}-") or _is_abandoned(run, marker):
             _end_request(run, marker, "closed")
+
+
+def _is_abandoned(run: HookRun, marker: str) -> bool:
+    """For a killed agent whose process was not known."""
+    if run.event.kind != "start" or run.markers.age(marker) <= _ABANDONED_SECONDS:
+        return False
+    status = run.memory.status.get(marker.split("-")[1])
+    return not (status and status.is_alive())
 
 
 def _end_request(run: HookRun, marker: str, outcome: "Literal['done', 'closed']") -> None:
@@ -147,79 +140,3 @@ def _request_marker(run: HookRun) -> str:
     # An agent that does not name its tool calls asks one thing at a time.
     tool_call = run.event.tool_call() if run.agent.names_tool_calls else ""
     return f"approval-{run.session}-{tag(tool_call)}"
-
-
-def observe_check(run: HookRun) -> None:
-    """Remember how a test or build command ended, such as "failed (2 failed, 10 passed)"."""
-    event = run.event
-    steps = [step for step in event.steps if not step.only_looks()]
-    ending = "\n".join(text[-400:] for text in event.output()[:2])
-    pairs = re.findall(r"\b([1-9]\d{0,6}) (failed|errors?|passed)\b", ending)
-    # A count of errors alone may be about anything.
-    is_tally = " passed" in ending or " failed" in ending
-    counts = {word: f"{number} {word}" for number, word in pairs if is_tally}
-    if not any(_is_check(step) or (counts and step.ours() is None) for step in steps):
-        return
-    # After a pipe or a semicolon, the exit status is another program's.
-    has_own_status = set("|;&\n").isdisjoint(event.command.replace("&&", "").replace(">&", ""))
-    if event.failed or counts.keys() - {"passed"}:
-        verdict = "failed"
-    else:
-        verdict = "passed" if counts or (has_own_status and event.shows_success) else ""
-    tally = f" ({', '.join(counts.values())})" if counts else ""
-    if verdict + tally != _last_check(run):
-        run.markers.put(f"turn-{run.session}-check", verdict + tally)
-
-
-def outdate_check(run: HookRun) -> None:
-    """A pass says nothing about what was edited after it."""
-    if _last_check(run).startswith("passed"):
-        run.markers.remove(f"turn-{run.session}-check")
-
-
-def _last_check(run: HookRun) -> str:
-    return run.markers.get(f"turn-{run.session}-check")
-
-
-def _is_check(step: Step) -> bool:
-    program, arguments = step.program, step.words[1:3]
-    if program.startswith("python") or program == "npx":
-        return any(word in (*_RUNNERS, "unittest") for word in arguments)
-    has_task = any(word.startswith(_TASKS) for word in arguments)
-    return program in _RUNNERS or (program.startswith(_TASK_RUNNERS) and has_task)
-
-
-def end_turn(run: HookRun) -> None:
-    """The state that the closing reply leaves, and the reply as a result if it is one."""
-    from voice_context._agents.hook import prose
-
-    whole = run.event.reply
-    if run.marked("withheld") or run.excludes(whole):
-        run.mark("excluded")
-        report(run, "finished")
-        return
-    reply = run.memory.masked(whole[:1_000_000])
-    if run.agent.narrates and run.marked("used-tools"):
-        reply = prose.last_message(reply)
-    if prose.is_limit_notice(reply):
-        report(run, "stopped", reason=reply)
-        return
-    said, question, options = prose.reply_parts(reply)
-    check = _last_check(run)
-    failed = check.startswith("failed")
-    is_work = prose.tells_of_work(said, acted=run.marked("acted"), looked=run.marked("used-tools"))
-    if (failed or is_work) and not run.marked("reported"):
-        # Without a prompt to tell turns apart, only the newest result can show a repeat.
-        began = run.turn_began()
-        run.memory.capture.reply(
-            prose.subject(said, check),
-            whole,
-            key=key(run.session, began or time.time(), whole),
-            new_work=bool(began) and run.marked("edited"),
-        )
-    if question:
-        report(run, "waiting for an answer", question=question, options=options)
-    elif run.event.awaits_subagents:
-        report(run, "working")
-    else:
-        report(run, "finished", reason=f"its last test or build {check}" if failed else None)

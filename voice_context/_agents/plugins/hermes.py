@@ -19,7 +19,7 @@ SETUP = {}
 NAME = "voice-context"
 # Not a subagent, a scheduled job, or a chat gateway, where other people can talk.
 OWN_PLATFORMS = ("", "cli", "tui", "desktop", "acp")
-TOOLS = {"terminal": "Bash", "write_file": "Write", "patch": "Edit"}
+TOOLS = {"terminal": "Bash", "write_file": "Write", "patch": "Edit", "clarify": "AskUserQuestion"}
 
 log = logging.getLogger(__name__)
 in_order = ThreadPoolExecutor(1, NAME)
@@ -45,12 +45,18 @@ def ask(operation, **arguments):
     return run([*bridge, SETUP["directory"], operation], arguments)
 
 
+def as_questions(args):
+    options = [{"label": choice} for choice in args.get("choices") or ()]
+    return {"questions": [{"question": args.get("question"), "options": options}]}
+
+
 class Hooks:
     """Sends events in the shape of Claude Code's."""
 
     def __init__(self):
         self.started = set()
         self.turns = {}  # Each one's session, as Hermes renames a session when it compacts.
+        self.untold = {}  # By session, what was said aloud and waits for a result to go with.
 
     def send(self, session, name, **fields):
         event = {"hook_event_name": name, "session_id": session, "cwd": os.getcwd(), **fields}
@@ -61,8 +67,8 @@ class Hooks:
         return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def during(self, turn, name, **fields):
-        if turn in self.turns:
-            self.send(self.turns[turn], name, **fields)
+        if (session := self.turns.get(turn)) and (news := self.send(session, name, **fields)):
+            self.untold.setdefault(session, []).append(news)
 
     def pre_llm_call(self, session_id, turn_id, user_message, platform="", sender_id="", **_):
         # Hermes reviews its memory in a copy of the session, which only its thread gives away.
@@ -74,24 +80,32 @@ class Hooks:
             self.started.add(session_id)
             briefing = self.send(session_id, "SessionStart", source="startup")
         news = self.send(session_id, "UserPromptSubmit", prompt=user_message)
-        return {"context": f"{briefing}\n{news}".strip()}
+        return {"context": "\n".join([briefing, *self.untold.pop(session_id, ()), news]).strip()}
 
     def post_tool_call(self, tool_name, args, result, turn_id="", status=None, **_):
         response = {"isError": status not in (None, "ok")}
         with suppress(ValueError, TypeError, AttributeError):
             shown = json.loads(result)
             response |= {"stdout": shown.get("output"), "exit_code": shown.get("exit_code")}
+            response["answers"] = [shown.get("user_response")] if tool_name == "clarify" else None
         if tool_name == "terminal":
-            args = {"command": args.get("command")}
+            asked = {"command": "command", "workdir": "workdir", "is_background": "background"}
+            args = {ours: args.get(theirs) for ours, theirs in asked.items()}
+        elif tool_name == "clarify":
+            args = as_questions(args)
         elif "path" in args:
             args = {**args, "file_path": args["path"]}
         tool_call = {"tool_name": TOOLS.get(tool_name, tool_name), "tool_input": args}
         self.during(turn_id, "PostToolUse", **tool_call, tool_response=response)
 
+    def transform_tool_result(self, result, turn_id="", **_):
+        if isinstance(result, str) and (news := self.untold.pop(self.turns.get(turn_id), None)):
+            return "\n\n".join([result, *news])
+        return None
+
     def pre_tool_call(self, tool_name, args, turn_id="", **_):
         if tool_name == "clarify":
-            options = [{"label": choice} for choice in args.get("choices") or ()]
-            asked = {"questions": [{"question": args.get("question"), "options": options}]}
+            asked = as_questions(args)
             self.during(turn_id, "PermissionRequest", tool_name="AskUserQuestion", tool_input=asked)
 
     def pre_approval_request(self, command, turn_id="", surface="", **_):
@@ -184,5 +198,5 @@ def register(ctx):
         ctx.register_context_engine(Engine())
         hooks = Hooks()
         for name in vars(Hooks):
-            if name.startswith(("pre_", "post_", "on_", "api_")):
+            if name.startswith(("pre_", "post_", "on_", "api_", "transform_")):
                 ctx.register_hook(name, getattr(hooks, name))

@@ -19,7 +19,7 @@ function run(event) {
 function toolCall(tool, args = {}) {
   const name = TOOLS[tool] ?? tool.replace(`${NAME}_`, `mcp__${NAME}__`)
   const { command, filePath, filepath, patchText } = args
-  if (tool === "bash") return { tool_name: name, tool_input: { command } }
+  if (tool === "bash") return { tool_name: name, tool_input: { command, workdir: args.workdir } }
   const more = patchText ? { command: patchText } : { file_path: filePath ?? filepath }
   return { tool_name: name, tool_input: { ...args, ...more } }
 }
@@ -76,8 +76,13 @@ export const VoiceContext = async ({ directory }) => {
 
     async "tool.execute.after"({ sessionID: id, tool, args }, result) {
       if (sessions.has(id)) sessions.get(id).refused = false
-      const tool_response = { stdout: result?.output, exit_code: result?.metadata?.exit, isError: result?.isError }
-      await send(id, "PostToolUse", { ...toolCall(tool, args), tool_response })
+      const { exit: exit_code, answers } = result?.metadata ?? {}
+      const tool_response = { stdout: result?.output, content: result?.content, exit_code, answers, isError: result?.isError }
+      const agent_id = parents.has(id) ? id : undefined
+      const text = await send(id, "PostToolUse", { ...toolCall(tool, args), tool_response, agent_id })
+      // What was said aloud meanwhile. An MCP tool's result has `content`.
+      if (text && Array.isArray(result?.content)) result.content.push({ type: "text", text })
+      else if (text && result) result.output = `${result.output ?? ""}\n\n${text}`
     },
 
     async event({ event: { type, properties: data } }) {
