@@ -365,3 +365,20 @@ def test_a_plugin_of_the_users_own_is_left_alone():
     assert "it is a file of your own" in init("--opencode")
     init("--remove")
     assert tree() == before
+
+
+def test_folders_of_one_name_get_labels_of_their_own(tmp_path, monkeypatch):
+    def label_in(folder, *options):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        return re.search('labelled "(.*)"', init("--claude", "--dir", tmp_path / "all", *options))[
+            1
+        ]
+
+    folders = ["work/app", "play/app", "old/play/app"]
+    for _ in range(2):
+        assert list(map(label_in, folders)) == ["app", "play/app", "old/play/app"]
+    assert label_in("copy/app", "--project", "app") == label_in("copy/app") == "app"
+    assert label_in("more/app", "--project", "app") == "app"
+    (tmp_path / "all" / ".labels.json").unlink()  # As an earlier release left them.
+    assert list(map(label_in, ["work/app", "more/app"])) == ["app", "more/app"]

@@ -24,6 +24,7 @@ from voice_context._agents.setup.agents import (
     without_ours,
 )
 from voice_context._agents.setup.editing import Block, LeftAlone, TextFile, appended
+from voice_context._agents.setup.labels import claim_label
 from voice_context._base.errors import InputError
 from voice_context._base.extras import install_command
 from voice_context._base.files import replacing
@@ -148,6 +149,8 @@ class Plan:
                         self._receipt.folders.remove(folder)
         if changes and self.target.directory.is_dir():
             self._save_receipt()
+        if self.target.project and self.target.directory.is_dir():
+            claim_label(self._root, self.target.directory, self.target.project)
 
     def _save_receipt(self) -> None:
         if not (self._receipt.folders or self._receipt.originals):

@@ -12,6 +12,7 @@ from voice_context._agents.hook.failures import LOG_FILE
 from voice_context._agents.registry import AGENTS, Agent
 from voice_context._agents.setup.agents import NAME, Hook, Target, hook_files, our_hooks
 from voice_context._agents.setup.editing import TextFile
+from voice_context._agents.setup.labels import default_label
 from voice_context._base.errors import InputError
 from voice_context._base.locate import JOURNAL_FILE, PERSON_PREFIX, STATE_FILE, find_state_directory
 from voice_context._base.text import checked_label
@@ -40,10 +41,12 @@ def choose_target(root: Path, directory: Path | None, project: str | None) -> Ta
         directory = earlier.directory
     chosen = directory or find_state_directory(str(root))
     directory = Path(os.path.abspath(os.path.expanduser(chosen)))
+    # An earlier release gave the folder's name without looking whether another had it.
     if project is None and earlier and earlier.directory == directory:
-        project = earlier.project
+        is_default = earlier.project == root.name
+        project = default_label(root, directory) if is_default else earlier.project
     elif project is None and not directory.is_relative_to(root):
-        project = root.name
+        project = default_label(root, directory)
     label = checked_label("project", project) if project else None
     return Target(_installed_program(), root, directory, label)
 
