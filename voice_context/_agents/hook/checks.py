@@ -55,6 +55,11 @@ def verdict(run: HookRun) -> str:
     return told["verdict"] + told["tally"]
 
 
+def as_reason(verdict: str) -> str | None:
+    """For a status, which tells only of a failure."""
+    return f"its last test or build {verdict}" if verdict.startswith(_FAILED) else None
+
+
 class _Outcome:
     """What one command's status and output show of each check in it."""
 

@@ -64,7 +64,7 @@ def cut_short(run: HookRun, reason: str) -> None:
 
 def open_request(run: HookRun) -> None:
     """The agent waits for an approval or an answer."""
-    from voice_context._agents.hook import prose
+    from voice_context._agents.hook import checks, prose
 
     event, marker = run.event, _request_marker(run)
     if run.markers.has(marker):
@@ -93,10 +93,11 @@ def open_request(run: HookRun) -> None:
         item = run.memory.capture.approval(wish, run.agent.title, key=once)
         id = item.id if item else ""
     run.markers.put(marker, id)
+    failure = checks.as_reason(checks.verdict(run))
     if question or event.is_question_tool:
-        report(run, "waiting for an answer", question=question, options=options)
+        report(run, "waiting for an answer", question=question, options=options, reason=failure)
     else:
-        report(run, "waiting for approval", question=wish)
+        report(run, "waiting for approval", question=wish, reason=failure)
 
 
 def tool_ran(run: HookRun) -> None:

@@ -56,7 +56,7 @@ def end(run: HookRun) -> None:
         return
     said, question, options = prose.reply_parts(reply)
     check = checks.verdict(run)
-    failure = f"its last test or build {check}" if check.startswith("failed") else None
+    failure = checks.as_reason(check)
     if (failure or _is_news(run, said)) and not run.marked("reported"):
         # Without a prompt to tell turns apart, only the newest result can show a repeat.
         began = run.turn_began()
