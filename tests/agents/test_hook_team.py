@@ -207,3 +207,26 @@ def test_an_approval_that_has_ended_is_no_candidate(agent):
         assert match["items"][0]["name"] == "Launch post"
         assert "Approve" not in str(match)
         assert ctx.search("app1")
+
+
+def test_a_granted_approval_is_told_only_with_other_news(agent):
+    agent.prompt("Tidy up")
+    with VoiceContext(agent.state, solo=True) as ctx, ctx.session() as call:
+
+        def told():
+            if injection := call.injector.next_injection():
+                call.injector.confirm(injection)
+            return injection and injection.text
+
+        assert "working" in told()
+        for n in range(3):
+            agent.ask(f"touch {n}")
+            assert f"Approve running touch {n}" in told()
+            agent.shell(f"touch {n}")
+            assert told() is None
+        agent.stop("Tidied up.")
+        assert 'touch 2" is no longer pending (done)' in told()
+        agent.ask("git push")
+        told()
+        agent.send("SessionEnd")
+        assert 'git push" is no longer pending' in f"{told()} {told()}"

@@ -261,6 +261,11 @@ class Teller:
             if id not in endings and _differs(item, self._told.get(id))
         }
 
+        # Approvals are granted all day, so that goes only with other news.
+        granted = {i.id for i in day.window.ended if i.is_approval and i.status == "done"}
+        if not changed and granted.issuperset(endings):
+            return None
+
         @cache
         def line_of(id: str, width: int) -> str:
             return endings.get(id) or sentences.described(changed[id], now, width)
