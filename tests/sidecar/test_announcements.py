@@ -15,7 +15,7 @@ from tests.helpers.standins.openai import KEY, serve_openai
 from tests.helpers.standins.openai_live import MODEL, serve_live
 from tests.sidecar import test_relay_gemini as google
 from tests.sidecar.test_relay_gemini import _no_ambient_google, gemini  # noqa: F401
-from tests.sidecar.test_relay_openai import App, calling, turns, words
+from tests.sidecar.test_relay_openai import App, calling, words
 from tests.sidecar.test_relay_openai_live import listening
 from tests.sidecar.test_sideband import ID, attaching
 from voice_context import LiveCall, VoiceContext
@@ -30,6 +30,13 @@ DONE = "Claude is done."
 
 def obedient(window):
     return DONE if SPEAK_UP in window.text else "Okay."
+
+
+def turns(ctx):
+    """Those of calls, and not the prompts that were typed to the agent."""
+    with ctx._memory.store.snapshot() as journal:
+        stored = sorted(journal.turns.everything(), key=lambda turn: turn.at)
+    return [(t.role, t.text, t.interrupted) for t in stored if t.session.startswith("call-")]
 
 
 @pytest.mark.parametrize("inject", [False, True])
