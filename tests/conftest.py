@@ -30,6 +30,7 @@ DEADLINES = (
     "_sidecar.relay.bridge._GREETING_SECONDS",
     "_sidecar.relay.bridge._SETTLING_SECONDS",
     "_sidecar.revocations._PATIENCE_SECONDS",
+    "_sidecar.talk._HANDOVER_SECONDS",
 )
 STRETCHED_SECONDS = 8  # Less than a wait for a lock, so that a test still sees what is held up.
 
