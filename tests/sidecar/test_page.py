@@ -275,7 +275,7 @@ def test_the_keyboard_reaches_everything_and_keeps_its_place(page, ctx):
     expect(draft).to_be_visible()
     page.keyboard.press("/")
     expect(page.locator("#phrase")).to_be_focused()
-    for _ in ("Pause", "Mark done", "Cancel it", "Details", "Post"):
+    for _ in ("Notifications", "Pause", "Mark done", "Cancel it", "Details", "Post"):
         page.keyboard.press("Tab")
     ctx.add_draft("Post", summary="Second version")
     expect(draft).to_contain_text("Second version")

@@ -12,7 +12,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.helpers import cli
-from tests.helpers.relay import UNUSED, relay
+from tests.helpers.relay import UNUSED, eventually, relay
 from tests.helpers.standins.openai import KEY
 from voice_context._providers.registry import OPENAI_REALTIME
 from voice_context._sidecar.files import load_signer
@@ -25,7 +25,7 @@ BOTH = [f"--upstream-{name}=ws://127.0.0.1:9" for name in ("openai", "gemini")]
 @asynccontextmanager
 async def talking(ctx, upstream=UNUSED, key=KEY):
     options = TalkOptions(protocol=OPENAI_REALTIME, model="gpt-realtime-2.1", key=key)
-    async with relay(ctx, openai=upstream, talking=options) as sidecar:
+    async with relay(ctx, openai=upstream, inject=True, talking=options) as sidecar:
         yield sidecar, options
 
 
@@ -85,6 +85,22 @@ async def test_a_server_that_quotes_the_key_does_not_give_it_to_the_page(ctx, wh
                 seen.append(closed.rcvd.reason)
     assert str(seen).count("Bad: Bearer (key)") == (1 if when == "at the handshake" else 3)
     assert KEY not in str(seen)
+
+
+async def test_a_close_after_a_reply_is_not_blamed_on_the_briefing(ctx, provider):
+    ctx.add_draft("Spring launch")
+    provider.model = lambda window: "Okay."
+    async with talking(ctx, provider.url) as (sidecar, _):
+        for index in range(3):
+            async with page_of(sidecar, sidecar.tokens.write) as page:
+                call = await provider.call(index)
+                await eventually(lambda call=call: call.injections)
+                call.say("Hello")
+                while json.loads(await page.recv())["type"] != "response.done":
+                    pass
+                call.close(1011)
+                await page.wait_closed()
+    assert all("Spring launch" in call.injections[0] for call in provider.calls)
 
 
 async def test_the_address_given_to_the_browser_works_once(ctx):

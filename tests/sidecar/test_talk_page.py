@@ -301,8 +301,8 @@ async def test_typed_words_are_answered_and_kept_as_text(provider, tab, call):
     await tab.get_by_label("Type a message").press_sequentially("and/or")
     await tab.keyboard.press("Enter")
     await expect(tab.locator(".session .turn p")).to_have_text(["and/or", "Noted."])
-    await types(tab, MARKUP)
-    await expect(tab.locator(".session .turn.user p")).to_have_text(["and/or", MARKUP])
+    await types(tab, labelled := f"[TODO] {MARKUP}")  # From another app, that is a prompt.
+    await expect(tab.locator(".session .turn.user p")).to_have_text(["and/or", labelled])
     assert await tab.locator(".planted").count() == 0
 
 
@@ -332,6 +332,17 @@ async def test_a_lost_session_carries_on_with_a_briefing(provider, tab, call, ho
     )
     await expect(tab.locator(".session")).to_have_count(1)
     await expect(tab.locator("#talk-notice")).to_be_hidden()
+
+
+@only(OpenAI)
+async def test_only_a_second_close_on_the_briefing_stops_injections(ctx, provider, tab, call):
+    ctx.add_draft("Spring launch")
+    for index in (1, 2):
+        await wait(lambda call=call: call.injections)
+        call.close(1011)
+        call = await provider.call(index)
+    await expect(tab.locator(".session .problems")).to_contain_text("gets no injections")
+    assert call.injections == []
 
 
 @only(OpenAI)
@@ -435,8 +446,12 @@ async def test_a_long_silence_hangs_up_unless_an_agent_is_at_work(provider, tab,
 async def test_an_agent_that_needs_the_person_is_announced(provider, tab, call, state):
     provider.reply = "Claude wants to push."
     (agent := Agent(state)).prompt("Fix the tests")
+    tests = {"tool_name": "Bash", "tool_input": {"command": "pytest"}}
+    agent.send("PostToolUseFailure", **tests, error="2 failed, 10 passed")
     agent.ask("git push")
+    await expect(tab.locator("#agents")).to_contain_text(re.compile("git push.*2 failed"))
     await expect(tab.locator(".session .turn p")).to_have_text(["Claude wants to push."])
+    assert re.search("2 failed.*git push", provider.knows(call))
     await expect(tab.locator("#timeline .entry", has_text="Announcement")).to_contain_text("push")
     await becomes(tab, "played.seconds > 0")
 

@@ -44,9 +44,10 @@ def describe_agent(status: Json) -> tuple[str, str]:
     """Who is in which state, and about what."""
     agent = AGENTS[name].title if (name := status.get("agent")) in AGENTS else name
     place = f" in {status['project']}" if status.get("project") else ""
-    about = status.get("question") or status.get("reason") or status.get("request") or ""
     options = f" ({' / '.join(status['options'])})" if status.get("options") else ""
-    return printable(f"{agent}{place}: {status['state']}"), printable(about + options)
+    details = filter(None, [status.get("question", "") + options, status.get("reason")])
+    about = "; ".join(details) or status.get("request") or ""
+    return printable(f"{agent}{place}: {status['state']}"), printable(about)
 
 
 def describe_reply(reply: Json) -> Iterator[str]:

@@ -55,6 +55,8 @@ load_readers()  # Now, and not during a call's first turn, which would wait for 
 class _AcrossCalls:
     suspects: dict[str, datetime] = field(default_factory=dict)
     """Models that closed a call just after an injection, and until when they get none."""
+    closed_at: dict[str, datetime] = field(default_factory=dict)
+    """When each model last did so."""
     ending: set[Future[None]] = field(default_factory=set)
     composing: WeakKeyDictionary[object, asyncio.Lock] = field(default_factory=WeakKeyDictionary)
     """For each event loop."""

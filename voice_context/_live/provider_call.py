@@ -21,6 +21,8 @@ _CAUTION = timedelta(hours=1)
 
 class ProviderCall(LiveCall):
     _is_cut_off = False
+    is_our_page = False
+    """The app is `talk`, which types only the person's words, and reconnects by itself."""
 
     @property
     def due(self) -> Injection | None:
@@ -94,6 +96,7 @@ class ProviderCall(LiveCall):
             record_tool_result=self.record_tool_result,
             report=self.has_problem,
             gemini_channels=self._call.settings.gemini_channels,
+            app_types_prompts=not self.is_our_page,
         )
 
     def thinking(self) -> Thinking:
@@ -105,7 +108,11 @@ class ProviderCall(LiveCall):
 
     def closed_by_provider(self, model: str, code: int, injected_at: float | None) -> None:
         now = self._call.clock()
-        if code in (1007, 1011) and now.timestamp() - (injected_at or 0) < _BLAME_SECONDS:
+        if code not in (1007, 1011) or now.timestamp() - (injected_at or 0) >= _BLAME_SECONDS:
+            return
+        last, self._across.closed_at[model] = self._across.closed_at.get(model), now
+        # It may be chance, and our page loses little by finding out.
+        if not self.is_our_page or (last and now - last < _CAUTION):
             self._across.suspects[model] = now + _CAUTION
             self.has_problem(
                 Problem.CLOSED_ON_INJECTION,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import orjson
 
+from voice_context._base.frame import is_an_apps_prompt
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import Channel
@@ -87,6 +88,7 @@ class MemoryPort:
     transcribe: bool = False
     sideband: bool = False
     """A second socket on a call that is under way: there is no app on it, and nothing to hide."""
+    app_types_prompts: bool = True
     gemini_channels: Mapping[str, Channel] = field(default_factory=dict)
     _reported: set[tuple[Problem, str]] = field(default_factory=set)
 
@@ -95,6 +97,9 @@ class MemoryPort:
         if (problem, cause) not in self._reported:
             self._reported.add((problem, cause))
             self.report(problem, cause)
+
+    def is_the_persons(self, typed: str) -> bool:
+        return not (self.app_types_prompts and is_an_apps_prompt(typed, self.report_once))
 
     def ours_beside(self, tools: object) -> list[Json]:
         """Our declarations, for a list of the app's. A name that the app uses is the app's."""
@@ -125,7 +130,7 @@ class Machine:
         self.may_resume = True
         """False if the handle that the app offers came from someone else's call."""
         self.injected_at: float | None = None
-        """When we last sent a frame that was only an injection."""
+        """When we last sent a frame that was only an injection, unless that has proved harmless."""
         self.is_over = False
         """The provider has said that the call has ended."""
         self.is_beside_call = memory.sideband

@@ -122,6 +122,8 @@ class OpenAIRealtime(Machine):
         ):
             frame = encode(event, frame)
         effects += self._responses.provider_event(event, frame, self._hidden)
+        if type == "response.done" and dig(event, "response").get("status") == "completed":
+            self.injected_at = None
         if type == "response.done" or "speech_started" in type:
             effects += self._inject()
         return effects

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from voice_context._base.frame import is_an_apps_prompt
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json, Role
 from voice_context._providers.gemini_messages import get, members
@@ -30,7 +29,7 @@ class GeminiTranscript:
         self._reply_at: float | None = None
 
     def typed(self, text: object) -> None:
-        if not isinstance(text, str) or is_an_apps_prompt(text, self._memory.report_once):
+        if not (isinstance(text, str) and self._memory.is_the_persons(text)):
             return
         if self._reply_at is None:
             self._heard(f" {text}", finished=True)
@@ -160,7 +159,7 @@ class RealtimeTranscript:
     def _added(self, item: Json, now: float) -> None:
         if item.get("role") == "user":
             text = " ".join(filter(None, (p.get("text") for p in objects(item.get("content")))))
-            if not is_an_apps_prompt(text, self._memory.report_once):
+            if self._memory.is_the_persons(text):
                 turn = _Turn("user", now, text, True)
                 self._typed = {str(item.get("id")): turn} if text else {}
         elif item.get("role") == "assistant":

@@ -2,7 +2,7 @@
 
 import { $ } from "./dom.js";
 import { flash } from "./notices.js";
-import { agentName } from "./records.js";
+import { agentName, sentence } from "./records.js";
 
 const OFF = "voice-context-notifications-off";
 const BLOCKED = "Notifications are blocked. Allow them for this page, at the left of the address bar.";
@@ -21,7 +21,7 @@ export function notifyOf(agents) {
   const [first] = news;
   const [title, body] = news.length > 1
     ? [`News from ${news.length} agents`, news.map(headline).join("\n")]
-    : [headline(first), first.question ?? first.reason ?? first.request ?? ""];
+    : [headline(first), [first.question, first.reason].filter(Boolean).map(sentence).join("\n") || (first.request ?? "")];
   // With one tag, several tabs raise it once.
   new Notification(title, { body, tag: keyOf(first), icon: "/page/icon.svg" }).onclick = () => focus();
 }

@@ -12,6 +12,7 @@ export const typeName = (record) => TYPES[record.type] ?? "Turn";
 export const titleOf = (item) => item.title || `Untitled ${item.type}`;
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 export const agentName = ({ agent, project }) => dotted(AGENTS.get(agent) ?? agent, project);
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 const speakerOf = (turn) => turn.speaker || (turn.role === "user" ? "You" : "Assistant");
 
 export function statusTag({ type, status }) {
@@ -69,7 +70,8 @@ export function agentRow({ agent, project, state, question, options, reason, req
   return el(
     "li.agent",
     el("div.line", el("b", agentName({ agent, project })), age(ts)),
-    el("p", el(`span.tag${tone}`, state), " ", question ?? reason),
+    el("p", el(`span.tag${tone}`, state), " ", question ?? (reason && sentence(reason))),
+    question && reason && el("p.failing", sentence(reason)),
     options && el("p.hint", `Options: ${options.join(" / ")}`),
     request && el("p.hint", `Asked to: ${request}`),
   );

@@ -122,7 +122,7 @@ class Relay:
             await refusal(scope, receive, send)
 
     async def carry(
-        self, place: Place, app: WebSocket, provider: str, target: str
+        self, place: Place, app: WebSocket, provider: str, target: str, *, is_our_page: bool = False
     ) -> Response | None:
         """One call, to its end. Returns the provider's refusal, if it does not take the call."""
         upstream, path = self._upstreams[provider], target.partition("?")[0]
@@ -140,6 +140,7 @@ class Relay:
                 anonymous=place.is_anonymous,
                 source=machine.dialect,
             )
+            call.is_our_page = is_our_page
             bridge = Bridge(app, socket, call, machine, options.inject, options.transcribe)
             place.leave, place.cut_off = bridge.go_away, call.cut_off
             await bridge.await_injection()
