@@ -12,6 +12,7 @@ class Agent:
     convention = "AGENTS.md"
     headless: tuple[str, ...]  # Takes one prompt.
     again: tuple[str, ...]  # Takes another, in the last session.
+    interactive: tuple[str, ...]  # Takes a first prompt, and asks before it runs a command.
 
     def __init__(self, machine: Machine, model: Model) -> None:
         self.machine, self.model = machine, model
@@ -48,6 +49,7 @@ class Claude(Agent):
     # Only edits are accepted for us. With nobody to ask, any other prompt is a refusal.
     headless = ("claude", "--permission-mode", "acceptEdits", "-p")
     again = (*headless, "--continue")
+    interactive = ("claude", "--strict-mcp-config", "--permission-mode", "default")
 
     def configure(self) -> None:
         self.machine.env |= {
@@ -56,7 +58,10 @@ class Claude(Agent):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         trusted = {str(self.machine.project): {"hasTrustDialogAccepted": True}}
-        self.machine.put(".claude.json", {"hasCompletedOnboarding": True, "projects": trusted})
+        key = {"customApiKeyResponses": {"approved": ["dummy"], "rejected": []}}
+        self.machine.put(
+            ".claude.json", {"hasCompletedOnboarding": True, "projects": trusted} | key
+        )
 
     def shell(self, command: str) -> Step:
         return "Bash", {"command": command}
@@ -110,6 +115,7 @@ class Gemini(Agent):
     name, convention = "gemini", "GEMINI.md"
     headless = ("gemini", "--approval-mode", "auto_edit", "-p")
     again = ("gemini", "--resume", "latest", *headless[1:])
+    interactive = ("gemini", "--prompt-interactive")
 
     def configure(self) -> None:
         self.machine.env |= {

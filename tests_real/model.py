@@ -6,8 +6,9 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
-# Words to say, a tool with its arguments, or the HTTP status of an error.
-Step = str | tuple[str, object] | int
+# Words to say, a tool with its arguments, or the HTTP status of an error. A function is what
+# happens while the model thinks of the step after it.
+Step = str | tuple[str, object] | int | Callable[[], object]
 
 _ids = count()
 
@@ -37,6 +38,8 @@ class Model(ThreadingHTTPServer):
             self.side_requests.append(request)
             return self.side_answer
         self.requests.append(json.dumps(request, ensure_ascii=False))
+        while self.steps and callable(self.steps[0]):
+            self.steps.pop(0)()
         if self.steps and isinstance(self.steps[0], int):
             return self.steps[0]  # Retries fail too.
         return self.steps.pop(0) if self.steps else "The script has ended."

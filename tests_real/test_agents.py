@@ -1,12 +1,14 @@
 """Each coding agent, after `voice-context init`."""
 
+import json
 from collections.abc import Iterator
 
 import pytest
 
 from tests_real.agents import Agent, Claude, Codex, Gemini, Hermes, Opencode
-from tests_real.machine import Machine
+from tests_real.machine import Machine, wait_until
 from tests_real.model import Model
+from tests_real.terminal import Terminal
 from voice_context import VoiceContext
 
 EVERY_AGENT = [Claude, Codex, Gemini, Opencode, Hermes]
@@ -100,3 +102,55 @@ def test_an_api_error_shows_as_stopped(agent: Agent, ctx: VoiceContext) -> None:
     now = ctx.recent_context()
     assert [status["state"] for status in now["agents"]] == ["stopped"]
     assert not now.get("last_results")
+
+
+@on(*EVERY_AGENT)
+def test_talk_reaches_an_agent_at_work(agent: Agent, ctx: VoiceContext) -> None:
+    sent = agent.ask(
+        "Ship the page",
+        agent.ours("recent"),
+        lambda: ctx.add_turn("user", "Stop, do not deploy", session="call"),
+        agent.write("page.html", "<p>Hello</p>\n"),
+        lambda: ctx.add_turn("user", "Wait for Ana", session="call"),
+        agent.ours("close nothing"),  # It fails.
+        lambda: ctx.add_turn("user", "Friday is better", session="call"),
+        agent.tool("search_history", query="plumber"),
+        "I have held off.",
+    )
+
+    # Hermes lets nothing be added to the result of a memory provider's tool.
+    after_ours = 5 if agent.name == "hermes" else 4
+    for said, first in (("Stop, do not", 2), ("Wait for Ana", 3), ("Friday is", after_ours)):
+        assert [request.count(said) for request in sent] == [0] * first + [1] * (5 - first)
+    assert "hold off on that step" in sent[2]
+    assert [hit.text for hit in ctx.search("ship", type="turn")][:1] == ["Ship the page"]
+
+
+@on(Claude, Gemini)
+def test_an_approval_ends_when_granted_and_when_the_agent_is_killed(
+    agent: Agent, ctx: VoiceContext
+) -> None:
+    def in_the_file() -> str:
+        state = json.loads((agent.machine.state / "voice-session-context.json").read_text())
+        return state["pending_action"]["what"]
+
+    ctx.set_pending("Paste the launch post")
+    agent.model.steps = [agent.shell("mkdir build"), agent.shell("rm -rf build"), "Done."]
+    terminal = Terminal(agent.machine, *agent.interactive, "Clean up")
+    wait_until(lambda: in_the_file() == "Approve running mkdir build")
+    terminal.wait_for("1. ")
+    terminal.press("Enter")
+    wait_until(lambda: in_the_file() == "Approve running rm -rf build")
+    wait_until(lambda: "rm -rf" in ctx.recent_context()["agents"][0].get("question", ""))
+    assert [action["what"] for action in ctx.recent_context()["also_pending"]] == [
+        "Paste the launch post"
+    ]
+
+    terminal.kill()
+
+    wait_until(lambda: ctx.recent_context()["agents"][0]["state"] == "stopped")
+    now = ctx.recent_context()
+    assert now["pending_action"]["what"] == "Paste the launch post"
+    assert now["agents"][0]["reason"] == "its process has ended"
+    wait_until(lambda: in_the_file() == "Paste the launch post")
+    assert (agent.machine.project / "build").is_dir()
