@@ -1,12 +1,14 @@
 """What each agent is doing, several at once, and what they hear of the talk."""
 
 import os
+from contextlib import closing
 
 import pytest
 
 from tests.helpers import coding_agent, files
 from tests.helpers.coding_agent import Agent
 from voice_context import VoiceContext
+from voice_context._api.parts import parts_of
 from voice_context._base.frame import without_frames
 
 agent = coding_agent.agent
@@ -209,7 +211,7 @@ def test_an_approval_that_has_ended_is_no_candidate(agent):
         assert ctx.search("app1")
 
 
-def test_a_granted_approval_is_told_only_with_other_news(agent):
+def test_a_granted_approval_is_told_only_with_other_news_or_speech(agent):
     agent.prompt("Tidy up")
     with VoiceContext(agent.state, solo=True) as ctx, ctx.session() as call:
 
@@ -226,7 +228,24 @@ def test_a_granted_approval_is_told_only_with_other_news(agent):
             assert told() is None
         agent.stop("Tidied up.")
         assert 'touch 2" is no longer pending (done)' in told()
+        agent.ask("make")
+        told()
+        agent.shell("make")
+        assert told() is None
+        call.injector.note_speech()
+        assert 'make" is no longer pending (done)' in told()
         agent.ask("git push")
         told()
         agent.send("SessionEnd")
         assert 'git push" is no longer pending' in f"{told()} {told()}"
+
+
+def test_a_model_that_must_be_told_ahead_hears_of_a_grant_unasked(agent, ctx, clock):
+    agent.ask("make")
+    with closing(parts_of(ctx).open_call(None, owner=True)) as call:
+        call.tell_ahead()
+        call.confirm_injection(call.next_injection().id)
+        agent.shell("make")
+        assert call.next_injection() is None
+        clock.advance(seconds=10)
+        assert 'make" is no longer pending (done)' in call.next_injection().text

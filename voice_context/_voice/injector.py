@@ -35,6 +35,7 @@ _RESET = "The context was reset: earlier drafts and actions no longer hold."
 _HELD_TURNS = 40  # Of its own call, that a host is taken to hold if it does not say.
 _SLACK_TURNS = 4  # A prompt's messages and the stored turns do not quite pair up.
 _IDLE_TOKENS = 1_500  # In one silence, for a model that must be told ahead.
+_GRANT_WAIT = timedelta(seconds=10)  # For the next approval, if the model must be told ahead.
 UNCONFIRMED = 16  # Injections that can still be confirmed.
 
 
@@ -81,7 +82,9 @@ class Teller:
             """Since the last briefing or refresh: the ids of whole items, and sentences of talk."""
             self._nothing_new_in: Window | None = None
             self._last_full: datetime | None = None
-            self._last_speech = self._briefer.connected_at = self._memory.clock()
+            self._holds_a_grant = self._has_spoken = False
+            """Both since `_told_at`."""
+            self._told_at = self._last_speech = self._briefer.connected_at = self._memory.clock()
             self._turns_since_full, self.awaits_transcript = 0, False
             self._briefer.joined_late = False
             self._confirmed = self._offered  # A late confirmation was for the old connection.
@@ -105,13 +108,14 @@ class Teller:
 
     def hear_speech(self) -> None:
         with self._guard:
-            self._turns_since_full += 1
+            self._turns_since_full, self._has_spoken = self._turns_since_full + 1, True
             self._last_speech, self.awaits_transcript = self._memory.clock(), True
 
     def hear_turn(self, text: str) -> None:
         """A recorded turn is not a second one if its start has been heard."""
         with self._guard:
             self._turns_since_full += not self.awaits_transcript
+            self._has_spoken = True
             self._last_speech, self.awaits_transcript = self._memory.clock(), False
             self._reminders.hear(text, self._last_speech)
 
@@ -149,7 +153,8 @@ class Teller:
             self._confirmed, self._nothing_new_in, self._told = id, None, offer.covers
             if offer.agents is not None:
                 self._told_agents = offer.agents
-            now = self._memory.clock()
+            self._told_at = now = self._memory.clock()
+            self._holds_a_grant = self._has_spoken = False
             self._idle_tokens = (self._idle_tokens + injection.tokens) * self._is_idle(now)
             self._shown = offer.shows | (self._shown if offer.kind == "update" else set())
             if offer.recalled_for is not None:
@@ -208,7 +213,7 @@ class Teller:
     def _news(self, window: Window, now: datetime) -> _Offer | None:
         if news := self._of_agents(window, now):
             return news
-        if window is self._nothing_new_in:
+        if window is self._nothing_new_in and not self._holds_a_grant:
             return None
         if (update := self._update(self._recall.day(window), now)) is None:
             self._nothing_new_in = window
@@ -261,9 +266,8 @@ class Teller:
             if id not in endings and _differs(item, self._told.get(id))
         }
 
-        # Approvals are granted all day, so that goes only with other news.
-        granted = {i.id for i in day.window.ended if i.is_approval and i.status == "done"}
-        if not changed and granted.issuperset(endings):
+        self._holds_a_grant = bool(endings) and not changed and self._can_wait(endings, day, now)
+        if self._holds_a_grant:
             return None
 
         @cache
@@ -288,6 +292,12 @@ class Teller:
             lines = cued if sentences.tokens_in(cued) <= room else lines
         told = self._told_after(current, endings, set(said))
         return _offer_of("update", lines, told, frozenset(said))
+
+    def _can_wait(self, endings: dict[str, str], day: Day, now: datetime) -> bool:
+        """Approvals are granted all day. That goes with other news, or before the person asks."""
+        granted = {i.id for i in day.window.ended if i.is_approval and i.status == "done"}
+        may_ask = self._has_spoken or (self.tells_ahead and now - self._told_at >= _GRANT_WAIT)
+        return granted.issuperset(endings) and not may_ask
 
     def _endings(self, day: Day) -> dict[str, str]:
         """By id, a sentence for each thing that the model was told of and that has since ended.
