@@ -15,7 +15,7 @@ AgentState = Literal[
     "working", "waiting for approval", "waiting for an answer", "finished", "stopped"
 ]
 
-KILLED = "its process has ended"
+KILLED, INTERRUPTED = "its process has ended", "it was interrupted"
 
 _SILENT = timedelta(minutes=30)  # A working agent's hooks show a sign of life far more often.
 _LISTED = timedelta(hours=12)

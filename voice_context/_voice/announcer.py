@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from voice_context._base.agent_status import AgentStatus, current_statuses, urgency
+from voice_context._base.agent_status import INTERRUPTED, AgentStatus, current_statuses, urgency
 from voice_context._base.frame import as_announcement
 from voice_context._base.problems import Problem
 from voice_context._base.recent import Recent
@@ -23,7 +23,6 @@ _CLOSING_REPLY = timedelta(seconds=5)  # One hook records the reply, and then th
 _REPORTED = timedelta(minutes=10)  # A result that the agent recorded itself, as it worked.
 _NAMED = 5
 _ROOM = 320  # With the frame, within the 500 tokens that OpenAI Live takes.
-_BY_THE_PERSON = "it was interrupted"  # They have pressed Escape.
 
 
 @dataclass
@@ -105,7 +104,7 @@ class Announcer:
             old.update({_occasion(s): None for s in statuses if s.since <= self._opened_at})
             old.update({r.id: None for r in window.of("result") if r.at <= self._opened_at})
         announced.looked_at, announced.is_new = now, False
-        news = (s for s in statuses if s.state != "working" and s.reason != _BY_THE_PERSON)
+        news = (s for s in statuses if s.state != "working" and s.reason != INTERRUPTED)
         return [status for status in news if _occasion(status) not in old]
 
     def _result_of(self, status: AgentStatus, results: list[Item]) -> Item | None:

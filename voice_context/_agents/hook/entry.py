@@ -128,7 +128,9 @@ def _handle(run: HookRun) -> str | None:
             reason = ": ".join(filter(None, (event.error, event.reply)))
             status.report(run, "stopped", reason=reason or "an error")
         case "interrupt":
-            status.cut_short(run, "it was interrupted")
+            from voice_context._base.agent_status import INTERRUPTED
+
+            status.cut_short(run, INTERRUPTED)
         case "end":
             status.cut_short(run, "the session ended")
     return None
