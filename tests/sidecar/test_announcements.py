@@ -128,6 +128,23 @@ async def test_a_silent_sideband_stays_for_an_agent_at_work(ctx, agent, clock, w
         await asyncio.wait([task])
 
 
+async def test_what_gemini_had_no_time_to_say_is_left_to_the_next_connection(
+    ctx, agent, gemini, clock
+):
+    gemini.script = lambda call: None
+    options = {"session_resumption": {}}
+    async with relay(ctx, gemini=gemini.url) as sidecar:
+        for _ in range(2):
+            async with google.connect(sidecar, google.CONTENT, **options) as app:
+                options = {"session_resumption": {"handle": gemini.call.offer_handle()}}
+                await google.next_message(app)
+                if len(gemini.calls) == 1:
+                    agent.finish()
+                await waited(clock, lambda: "cart page" in str(gemini.call.received))
+            await eventually(lambda: gemini.call.closed)
+    assert confirmed(ctx) == []
+
+
 @pytest.mark.parametrize("model", [google.CONTENT, google.CAUTIOUS])
 async def test_gemini_is_told_in_a_lull_and_not_again_once_resumed(
     ctx, agent, gemini, state, clock, model

@@ -422,6 +422,25 @@ async def test_transcripts_become_turns_in_spoken_order(ctx, state, dial, gemini
     assert AUDIO[:40] not in everything_on_disk(state)
 
 
+async def test_the_persons_words_are_stored_while_a_long_reply_plays(ctx, dial, gemini, clock):
+    async with dial(**TRANSCRIBED) as app:
+        gemini.call.hear("Stop, don't deploy")
+        gemini.call.speak("I see")
+        while not (await next_message(app)).server_content.model_turn:
+            pass
+        clock.advance(seconds=3)
+        await eventually(lambda: ctx.search("deploy"))
+        gemini.call.user_says("Thanks")
+        await turn(app)
+        await turn(app)
+    assert talk(ctx) == [
+        ("user", "Stop, don't deploy", False),
+        ("assistant", "I see", True),
+        ("user", "Thanks", False),
+        ("assistant", "Okay.", False),
+    ]
+
+
 async def test_only_typed_text_that_prompts_a_reply_is_recorded(ctx, dial):
     def said(text):
         return {"role": "user", "parts": [{"text": text}]}

@@ -55,6 +55,7 @@ class GeminiLive(Machine):
         self._owes_reply = False
         self._is_streaming = False
         self._lull = Lull(memory.now)  # Gemini ends a turn only once it will have been played.
+        self._announcing: Injection | None = None  # Sent, and not yet taken up.
 
     # From the app.
 
@@ -220,7 +221,7 @@ class GeminiLive(Machine):
     def _content(self, content: Json) -> list[Effect]:
         self._turn_ends.see(content)
         self._lull.sound()
-        if "modelTurn" in content or "outputTranscription" in content:
+        if has_replied := "modelTurn" in content or "outputTranscription" in content:
             self._prompted()  # Without transcripts, a reply is our only sign of speech.
             # A transcript can trail its turn's end, so it must not leave us waiting for another.
             self._generating |= "modelTurn" in content
@@ -234,7 +235,7 @@ class GeminiLive(Machine):
                 self._prompted_at = None
             if interrupted:
                 self._prompted()  # The user is talking right now.
-        return [*self._transcript.hear(content)]
+        return [*self._transcript.hear(content), *(self._said() if has_replied else [])]
 
     def _filtered(self, frame: Frame) -> list[Effect]:
         message = parse(frame) or {}
@@ -319,7 +320,7 @@ class GeminiLive(Machine):
         ending = []
         if self._prompted_at is not None and self.memory.now() - self._prompted_at > _REPLY_SECONDS:
             self._prompted_at, self._owes_reply = None, False
-            ending = self._release_ending()
+            ending = self._release_ending() + self._said()  # It has chosen to say nothing.
         return [*ending, *self._respond(), *self._transcript.ready(), *self._inject()]
 
     @property
@@ -330,11 +331,19 @@ class GeminiLive(Machine):
 
     def announce(self, announcement: Injection) -> list[Effect]:
         """As realtime text, which every model answers, also on the cautious channel."""
-        if not (self._may_add and self._is_quiet and self._lull.has_come):
+        if self._announcing or not (self._may_add and self._is_quiet and self._lull.has_come):
             return []
         self._prompted_at, self._owes_reply = self.memory.now(), True
-        sent = self._send({"realtimeInput": {"text": announcement.text}}, None)
-        return [*sent, Delivered(announcement)]
+        self._announcing = announcement
+        return self._send({"realtimeInput": {"text": announcement.text}}, None)
+
+    def _said(self) -> list[Effect]:
+        """Not when it is sent: a connection that ends before the reply leaves it to the next."""
+        announcement, self._announcing = self._announcing, None
+        if announcement is None:
+            return []
+        self._lull.sound()
+        return [Delivered(announcement)]
 
     def _inject(self) -> list[Effect]:
         if not self._is_quiet or self._is_cautious:

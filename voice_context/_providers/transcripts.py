@@ -86,9 +86,18 @@ class GeminiTranscript:
         return [turn for turn in turns if turn.text]
 
     def ready(self) -> list[Said]:
-        """Speech that has got no reply is a turn by itself."""
-        silent = self._memory.now() - self._heard_at > _PATIENCE_SECONDS
-        return self._exchange() if self._prompt and self._reply_at is None and silent else []
+        """Speech that has got no reply is a turn by itself. And a reply ends only once it has
+        been played, which a working agent should not wait for."""
+        now = self._memory.now()
+        if not self._prompt:
+            return []
+        if self._reply_at is None:
+            return self._exchange() if now - self._heard_at > _PATIENCE_SECONDS else []
+        if self.is_interrupted or now - max(self._heard_at, self._reply_at) < _QUIET_SECONDS:
+            return []
+        self._settle()
+        prompt, self._prompt, self._prompt_finished = self._prompt, "", True
+        return [Said("user", text, self._prompt_at)] if (text := " ".join(prompt.split())) else []
 
     def finish(self) -> list[Said]:
         self.is_interrupted = self._reply_at is not None
