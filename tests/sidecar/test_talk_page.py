@@ -96,7 +96,7 @@ class Gemini(OpenAI):
 
     @asynccontextmanager
     async def serving(self):
-        self.service = gemini.Gemini(lambda call: gemini.Reply(self.reply))
+        self.service = gemini.Gemini(lambda call: self.reply and gemini.Reply(self.reply))
         async with gemini.serving(self.service):
             yield self
         assert self.service.refusals == []
@@ -212,6 +212,11 @@ async def becomes(tab, condition):
             await asyncio.sleep(0.05)
 
 
+async def minutes_pass(tab, count):
+    await tab.evaluate("(n) => { const { now } = Date; Date.now = () => now() + n * 6e4 }", count)
+    await tab.evaluate("new Promise((done) => setTimeout(done, 300))")  # For the call to notice.
+
+
 def pitches(samples, rate):
     """Of each loud twentieth of a second."""
     size = rate // 20
@@ -253,10 +258,16 @@ async def test_from_the_command_to_a_spoken_answer(provider, tab, state, tmp_pat
         assert await tab.evaluate("microphone.readyState") == "ended"
         await tab.reload()
         await shows(tab, "Not in a call")
+        assert len(provider.calls) == 1
+
         token = json.loads((state / "sidecar.json").read_text())["tokens"]["write"]
+        await press(tab, "Talk")
+        await shows(tab, "Listening")
         talk.terminate()
+        await tells(tab, "The sidecar has stopped")
+        assert await tab.evaluate("microphone.readyState") == "ended"
         output = "".join(await asyncio.to_thread(talk.communicate))
-    assert (talk.returncode, len(provider.calls)) == (0, 1)
+    assert (talk.returncode, len(provider.calls)) == (0, 2)
     assert token not in opened.read_text() + output
     assert received
     assert provider.key not in str(received) + output
@@ -292,8 +303,40 @@ async def test_a_muted_microphone_sends_nothing(provider, tab, call):
     before = call.audio_bytes
     await settle(0.5)
     assert call.audio_bytes == before
+    await tab.locator("#mute").dblclick()
+    await expect(tab.locator("#mute")).to_have_text("Unmute")
     await press(tab, "Unmute")
-    await wait(lambda: call.audio_bytes > before)
+    await shows(tab, "Listening")
+    before = call.audio_bytes
+    await wait(lambda: call.audio_bytes > before + 100_000)
+
+
+@only(OpenAI)
+async def test_words_just_before_a_hang_up_are_kept(provider, tab, call):
+    await tab.clock.install()
+    call.late_transcripts = True
+    call.start_speaking()
+    await shows(tab, "Hearing you")
+    await tab.clock.pause_at(await tab.evaluate("Date.now() / 1000") + 60)
+    await press(tab, "Hang up")
+    await settle()
+    call.stop_speaking("Stop, don't deploy.")
+    call.send_transcripts()
+    await wait(lambda: call.responses and not call.outbox)
+    await tab.clock.resume()
+    await expect(tab.locator(".session .turn.user p")).to_have_text("Stop, don't deploy.")
+    await wait(lambda: call.closed)
+
+
+async def test_a_drop_before_the_answer_is_not_passed_over(provider, tab, call):
+    provider.reply = openai.Hold() if provider.protocol is OPENAI_REALTIME else None
+    await types(tab, "Did it work?")
+    await shows(tab, "Thinking…")
+    call.close(1001)
+    await tells(tab, "say that again")
+    provider.reply = "Yes."
+    provider.says(await provider.call(1), "Did it work?")
+    await expect(tab.locator("#talk-notice")).to_be_hidden()
 
 
 async def test_typed_words_are_answered_and_kept_as_text(provider, tab, call):
@@ -322,6 +365,7 @@ async def test_typing_over_a_reply_cancels_it_and_is_answered(provider, tab, cal
 async def test_a_lost_session_carries_on_with_a_briefing(provider, tab, call, how):
     provider.says(call, "Our dog is called Biscuit.")
     await becomes(tab, "played.seconds > 0")
+    await expect(tab.locator(".session .turn")).to_have_count(2)
     call.close(1011, "Internal error") if how == "drops" else provider.expires(call)
     second = await provider.call(1)
     await wait(lambda: "Biscuit" in provider.knows(second) and second.audio_bytes)
@@ -349,11 +393,12 @@ async def test_only_a_second_close_on_the_briefing_stops_injections(ctx, provide
 async def test_what_is_typed_between_sessions_is_sent_or_given_back(provider, tab, call):
     provider.service.key = "revoked meanwhile"
     await tab.evaluate("""() => {
-      const { close } = WebSocket.prototype;
-      WebSocket.prototype.close = function (code) {
-        close.call(this, code);
-        WebSocket.prototype.close = close;
-        queueMicrotask(() => { say.value = "Still there?"; typing.requestSubmit(); });
+      window.WebSocket = class extends WebSocket {
+        constructor(url) {
+          super(url);
+          queueMicrotask(() => { say.value = "Still there?"; typing.requestSubmit(); });
+          window.WebSocket = Object.getPrototypeOf(WebSocket);
+        }
       };
     }""")
     call.close(1011)
@@ -419,28 +464,35 @@ async def test_without_a_microphone_nothing_is_billed_and_typing_works(ctx, prov
 
 @only(OpenAI)
 async def test_a_long_silence_hangs_up_unless_an_agent_is_at_work(provider, tab, call, state):
-    async def minutes_pass(count):
-        await tab.evaluate(
-            "(n) => { const { now } = Date; Date.now = () => now() + n * 6e4 }", count
-        )
-        await settle(0.3)
-
-    await minutes_pass(8)
+    await minutes_pass(tab, 8)
     (agent := Agent(state)).prompt("Run the long migration")
     await expect(tab.locator("#agents")).to_contain_text("working")
-    await minutes_pass(25)
+    await minutes_pass(tab, 25)
     assert not call.closed
 
-    agent.ask("git push")
+    agent.stop("Migrated. Shall I push it?")
     await wait(lambda: call.responses)  # Its announcement.
     await becomes(tab, "played.seconds > 0")
     await shows(tab, "Listening")
-    await minutes_pass(8)
+    await minutes_pass(tab, 8)
     assert not call.closed
-    await minutes_pass(3)
+    await minutes_pass(tab, 3)
     await tells(tab, "Hung up after 10 minutes of silence")
     await wait(lambda: call.closed)
     assert len(provider.calls) == 1
+
+
+@only(OpenAI)
+async def test_an_approval_counts_as_work_for_a_while(tab, call, state):
+    Agent(state).ask("make long-test")
+    await becomes(tab, "played.seconds > 0")
+    await shows(tab, "Listening")
+    await minutes_pass(tab, 20)
+    assert not call.closed
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while not call.closed:
+            await minutes_pass(tab, 15)
+    await tells(tab, "Hung up")
 
 
 async def test_an_agent_that_needs_the_person_is_announced(provider, tab, call, state):
@@ -507,9 +559,11 @@ async def test_desktop_notifications_tell_only_of_news_and_can_be_turned_off(ctx
         (agent := Agent(state)).prompt("Fix the tests")
         agent.ask("git push")
         await becomes(tab, "raised.length")
+        Agent(state, session="twin").ask("git push")
+        await becomes(tab, "raised.length == 2")
         await press(tab, "Desktop notifications")
         agent.stop("Pushed.")
         await expect(tab.locator("#agents")).to_contain_text("finished")
-        ((title, body),) = await tab.evaluate("raised")
+        (title, body), _ = await tab.evaluate("raised")
     assert re.fullmatch("Claude Code.*: waiting for approval", title)
     assert "git push" in body

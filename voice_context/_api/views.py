@@ -9,7 +9,7 @@ import orjson
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
-from voice_context._base.agent_status import current_statuses, urgency
+from voice_context._base.agent_status import AgentStatus, current_statuses, urgency
 from voice_context._base.errors import InputError
 from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
 from voice_context._base.records import (
@@ -98,7 +98,8 @@ def state(context: VoiceContext, after: int | None) -> Json:
                 "live": len(live),
                 "ever": sum(window.totals.values()),
             }
-            reply["agents"] = _agents(journal, memory.clock())
+            agents = _agents(journal, memory.clock())
+            reply["agents"] = [each.to_json() | {"news": each.news} for each in agents]
             reply["sessions"] = _sessions(journal, live)
             reply["summaries"] = [*map(_summary, tops[-_PREVIEWED:])]
             reply["timeline"] = _timeline(journal, after)
@@ -142,7 +143,7 @@ def listing(
                 for each in cut(journal.turns.calls())
             ]
         elif name == "agents":
-            entries = cut(_agents(journal, memory.clock()))
+            entries = cut([each.to_json() for each in _agents(journal, memory.clock())])
         elif name == "summaries":
             entries = [*map(_summary, cut(journal.summaries.tops()[::-1]))]
         elif name == "turns":
@@ -269,10 +270,10 @@ def _problems(journal: Journal, call: str) -> list[str]:
     return list(dict.fromkeys(_why_blank(data) or str(data.get("message")) for *_, data in log))
 
 
-def _agents(journal: Journal, now: datetime) -> list[Json]:
+def _agents(journal: Journal, now: datetime) -> list[AgentStatus]:
     """Those that need the person first. One by one, as a model is spared most finished ones."""
     statuses = [s for each in journal.agents.newest(1_000) for s in current_statuses([each], now)]
-    return [each.to_json() for each in sorted(statuses, key=urgency)]
+    return sorted(statuses, key=urgency)
 
 
 def _sessions(journal: Journal, live: set[str]) -> list[Json]:

@@ -47,6 +47,17 @@ class AgentStatus:
     def is_over(self) -> bool:
         return self.state in ("finished", "stopped")
 
+    @property
+    def news(self) -> str | None:
+        """Differs for each thing that the person should hear of once.
+
+        The same words at another time are news again. An end that no hook dated keeps the time of
+        the status before: that is news for a kill, but not for a quit after a closing question.
+        """
+        if self.state == "working" or self.reason == INTERRUPTED:
+            return None
+        return f"{self.id} {self.since.timestamp()} {self.state == 'stopped'}"
+
     def is_alive(self) -> bool | None:
         """Its process. None if that cannot be known here."""
         host, pid = self.process or ("", 0)
@@ -93,7 +104,7 @@ def _checked(status: AgentStatus, now: datetime) -> AgentStatus:
     if (is_alive := status.is_alive()) is False:
         return status.ended(KILLED, status.seen)
     if status.state == "working" and now - status.seen > _SILENT:
-        doubt = "may have been interrupted" if is_alive else "may have been killed"
+        doubt = "may be in a long command or interrupted" if is_alive else "may have been killed"
         return status.ended(f"it has gone silent, and {doubt}", status.seen)
     return status
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from voice_context._base.agent_status import INTERRUPTED, AgentStatus, current_statuses, urgency
+from voice_context._base.agent_status import AgentStatus, current_statuses, urgency
 from voice_context._base.frame import as_announcement
 from voice_context._base.problems import Problem
 from voice_context._base.recent import Recent
@@ -31,7 +31,7 @@ class Announced:
 
     looked_at: datetime
     old: Recent[object, None] = field(default_factory=Recent)
-    """The `_occasion` of each status, and the id of each result."""
+    """The `news` of each status, and the id of each result."""
     is_new: bool = True
 
 
@@ -101,11 +101,10 @@ class Announcer:
         announced, statuses = self._announced, self._statuses(window, now)
         old = announced.old
         if announced.is_new:  # The briefing has these.
-            old.update({_occasion(s): None for s in statuses if s.since <= self._opened_at})
+            old.update({s.news: None for s in statuses if s.since <= self._opened_at})
             old.update({r.id: None for r in window.of("result") if r.at <= self._opened_at})
         announced.looked_at, announced.is_new = now, False
-        news = (s for s in statuses if s.state != "working" and s.reason != INTERRUPTED)
-        return [status for status in news if _occasion(status) not in old]
+        return [status for status in statuses if status.news and status.news not in old]
 
     def _result_of(self, status: AgentStatus, results: list[Item]) -> Item | None:
         """A result does not say which session it is from, so this goes by its project and time."""
@@ -140,7 +139,7 @@ class Announcer:
         if others := len(due[_NAMED:]):
             lines.append(f"Other agents with news: {others}.")
         text = as_announcement(lines)
-        covers: list[object] = [*map(_occasion, due), *(each.id for each in results.values())]
+        covers: list[object] = [*(s.news for s in due), *(each.id for each in results.values())]
         # A host asks again and again while it waits, which must not push out the one that it sent.
         last = self._offers.get(self._last_id)
         if last and (last[0].text, last[1]) == (text, covers):
@@ -149,9 +148,3 @@ class Announcer:
         announcement = Injection(id=id, kind="announcement", text=text, tokens=count_tokens(text))
         self._offers[id] = (announcement, covers, window)
         return announcement
-
-
-def _occasion(status: AgentStatus) -> object:
-    """The same words at another time are news again. An end that no hook dated keeps the time of
-    the status before: that is news for a kill, but not for a quit after a closing question."""
-    return status.id, status.since, status.state == "stopped"

@@ -15,6 +15,7 @@ const RETRIES_MS = [0, 500, 1000, 2000, 4000, 8000, 15000, 15000];
 const OPENING_MS = 30000;
 const STEADY_MS = 30000; // A session that lasted this long was no failed try.
 const LULL_MS = 3000;
+const LINGER_MS = 2000; // After a hang-up, for the transcript of the last words.
 const HELD_PIECES = 15 / PIECE_SECONDS; // What is said between two sessions need not be repeated.
 
 export class Call {
@@ -23,7 +24,7 @@ export class Call {
   isOver = false;
   isMuted = true;
   level = 0;
-  /** What to tell the person, as `{ text, isFault, isProviders }`. */
+  /** What to tell the person, as `{ text, isFault, endsWithAnswer }`. */
   notice = null;
   /** Lines that the model has not yet been sent. */
   typed = [];
@@ -42,6 +43,7 @@ export class Call {
   #lastError = "";
   #spokeAt = Date.now();
   #workedAt = 0;
+  #isUnanswered = false;
 
   constructor(settings) {
     this.#settings = settings;
@@ -58,6 +60,10 @@ export class Call {
   /** A socket stops taking messages a moment before it says that it has closed. */
   get #canSend() {
     return this.#readyAt && this.#socket.readyState === WebSocket.OPEN;
+  }
+
+  get #hasOpenTurn() {
+    return this.#readyAt && (this.#isUnanswered || this.#session.isHearing);
   }
 
   /** Nothing is billed until there is a microphone, or something typed. */
@@ -92,7 +98,9 @@ export class Call {
   hangUp(notice = null) {
     if (this.isOver) return;
     [this.isOver, this.notice, this.level] = [true, notice, 0];
-    this.#disconnect();
+    const hasLastWords = this.#canSend && this.#hasOpenTurn;
+    if (hasLastWords) this.#session.pause();
+    this.#disconnect(hasLastWords ? LINGER_MS : 0);
     this.#closeMicrophone?.();
     this.speaker.close();
   }
@@ -121,12 +129,12 @@ export class Call {
   }
 
   heard() {
-    this.#spokeAt = Date.now();
+    [this.#spokeAt, this.#isUnanswered] = [Date.now(), true];
   }
 
   answered() {
-    [this.#tries, this.#lastError] = [0, ""];
-    if (this.notice?.isProviders) this.notice = null;
+    [this.#tries, this.#lastError, this.#isUnanswered] = [0, "", false];
+    if (this.notice?.endsWithAnswer) this.notice = null;
   }
 
   expiring() {
@@ -141,7 +149,7 @@ export class Call {
 
   #begin() {
     this.speaker.wake();
-    this.heard();
+    this.#spokeAt = Date.now();
     if (this.state === "asking") this.#connect();
   }
 
@@ -159,7 +167,9 @@ export class Call {
   }
 
   #sendTyped() {
-    if (this.#canSend && this.typed.length && this.#session.type(this.typed.join("\n"))) this.typed = [];
+    if (!(this.#canSend && this.typed.length && this.#session.type(this.typed.join("\n")))) return;
+    this.typed = [];
+    this.heard();
   }
 
   #connect() {
@@ -168,21 +178,23 @@ export class Call {
     const socket = (this.#socket = new WebSocket(`${location.origin.replace("http", "ws")}/talk?${query}`));
     const Protocol = PROTOCOLS[this.#settings.provider];
     socket.binaryType = "arraybuffer";
+    socket.onclose = () => this.hangUp(trouble.STOPPED); // Or it would take the next run's call over.
     socket.onopen = () => {
+      socket.onclose = ({ reason }) => this.#onClosed(reason || this.#lastError);
       this.#session = new Protocol((message) => socket.send(JSON.stringify(message)), this, this.#settings);
     };
     socket.onmessage = ({ data }) => this.#onMessage(JSON.parse(typeof data === "string" ? data : new TextDecoder().decode(data)));
-    socket.onclose = ({ reason }) => this.#onClosed(reason || this.#lastError);
     this.#timer = setTimeout(() => this.#onClosed("It did not answer."), OPENING_MS);
   }
 
-  #disconnect() {
+  #disconnect(afterMs = 0) {
+    const socket = this.#socket;
     clearTimeout(this.#timer);
-    if (this.#socket) {
-      this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
-      this.#socket.close(1000);
+    if (socket) {
+      socket.onopen = socket.onmessage = socket.onclose = null;
+      setTimeout(() => socket.close(1000), afterMs);
     }
-    [this.#socket, this.#readyAt, this.#isExpiring] = [null, null, false];
+    [this.#socket, this.#readyAt, this.#isExpiring, this.#isUnanswered] = [null, null, false, false];
   }
 
   #onMessage(message) {
@@ -198,6 +210,7 @@ export class Call {
     if (!this.#hasBeenReady || isForGood || this.#tries === RETRIES_MS.length) {
       return this.hangUp(trouble.withProvider(this.#settings, { words, status }));
     }
+    if (this.#hasOpenTurn) this.notice = trouble.UNANSWERED;
     this.#disconnect();
     this.#timer = setTimeout(() => this.#connect(), RETRIES_MS[this.#tries++]);
   }

@@ -10,12 +10,11 @@ const BLOCKED = "Notifications are blocked. Allow them for this page, at the lef
 let known = null;
 
 const isOn = () => window.Notification?.permission === "granted" && !localStorage.getItem(OFF);
-const keyOf = ({ agent, project, state, question, ts }) => JSON.stringify([agent, project, state, question, ts]);
 
 /** Several at once become one. What was so when the page opened is no news. */
 export function notifyOf(agents) {
-  const news = agents.filter((agent) => agent.state !== "working" && known?.has(keyOf(agent)) === false);
-  known = new Set(agents.map(keyOf));
+  const news = agents.filter((agent) => agent.news && known?.has(agent.news) === false);
+  known = new Set(agents.map((agent) => agent.news));
   if (!news.length || !isOn()) return;
   const headline = (agent) => `${agentName(agent)}: ${agent.state}`;
   const [first] = news;
@@ -23,7 +22,7 @@ export function notifyOf(agents) {
     ? [`News from ${news.length} agents`, news.map(headline).join("\n")]
     : [headline(first), [first.question, first.reason].filter(Boolean).map(sentence).join("\n") || (first.request ?? "")];
   // With one tag, several tabs raise it once.
-  new Notification(title, { body, tag: keyOf(first), icon: "/page/icon.svg" }).onclick = () => focus();
+  new Notification(title, { body, tag: first.news, icon: "/page/icon.svg" }).onclick = () => focus();
 }
 
 function draw() {

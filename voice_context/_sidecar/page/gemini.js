@@ -11,6 +11,7 @@ export class Gemini {
   #send;
   #call;
   #heardAt = 0;
+  #hasSpoken = false;
 
   constructor(send, call, { model, instructions, voice }) {
     [this.#send, this.#call] = [send, call];
@@ -39,6 +40,7 @@ export class Gemini {
 
   type(text) {
     this.#call.speaker.stop();
+    this.isReplying = true;
     this.#send({ realtimeInput: { text } });
     return true;
   }
@@ -51,13 +53,17 @@ export class Gemini {
       this.#call.heard();
     }
     for (const { inlineData } of content.modelTurn?.parts ?? []) {
-      [this.isReplying, this.#heardAt] = [true, 0];
+      [this.isReplying, this.#hasSpoken, this.#heardAt] = [true, true, 0];
       if (inlineData?.data) this.#call.speaker.play(inlineData.data);
     }
-    if (content.interrupted) this.#call.speaker.stop();
+    if (content.interrupted) {
+      this.#call.speaker.stop();
+      this.#hasSpoken = false;
+    }
     if (content.turnComplete) {
       this.isReplying = content.interactionStatus === "IN_PROGRESS";
-      this.#call.answered();
+      if (this.#hasSpoken) this.#call.answered();
+      this.#hasSpoken = false;
     }
   }
 }

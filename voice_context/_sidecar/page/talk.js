@@ -3,6 +3,7 @@
 import { Call } from "./call.js";
 import { $, setText } from "./dom.js";
 import { startsCall, token } from "./token.js";
+import { STOPPED } from "./trouble.js";
 
 const TICK_MS = 100;
 const STATES = {
@@ -16,12 +17,13 @@ const STATES = {
   thinking: "Thinking…",
   speaking: "Speaking",
 };
-const STOPPED = { isFault: true, text: "The sidecar has stopped. Run voice-context talk again." };
+const GRANTED_MS = 30 * 60 * 1000;
 
 let settings = null;
 let call = null;
 let ticking = null;
 let isAgentAtWork = false;
+let pressed = null;
 let isToStart = startsCall;
 
 export const canTalk = () => Boolean(settings);
@@ -29,9 +31,8 @@ export const canTalk = () => Boolean(settings);
 /** Each time that the page connects: the sidecar may have been started anew, in another way. */
 export async function offerTalk() {
   const response = await fetch("/talk", { headers: { Authorization: `Bearer ${token}` } });
-  const [before, now] = [settings, await response.json()];
-  settings = now;
-  if (JSON.stringify(before) !== JSON.stringify(now)) call?.hangUp();
+  settings = await response.json();
+  if (call?.notice === STOPPED) call = null;
   $("talk").hidden = !settings;
   setText($("talk-model"), settings?.model ?? "");
   if (settings && isToStart) current().unmute();
@@ -39,9 +40,10 @@ export async function offerTalk() {
   draw();
 }
 
-/** One that waits for the person is not at work, and could wait all night. */
+/** One that waits could wait all night. But no event tells of an approval until its command ends. */
 export function noteAgents(agents) {
-  isAgentAtWork = agents.some(({ state }) => state === "working");
+  const mayBeGranted = ({ state, ts }) => state === "waiting for approval" && Date.now() - Date.parse(ts) < GRANTED_MS;
+  isAgentAtWork = agents.some((agent) => agent.state === "working" || mayBeGranted(agent));
 }
 
 function current() {
@@ -63,8 +65,7 @@ function draw() {
     // What never reached the model goes back into the box.
     if (call?.typed.length) $("say").value = [...call.typed.splice(0), $("say").value].join(" ").trim();
   }
-  const isCutOff = call?.notice?.isProviders && document.body.classList.contains("cut-off");
-  const notice = isCutOff ? STOPPED : call?.notice;
+  const notice = call?.notice;
   $("talk").dataset.state = state;
   $("talk").style.setProperty("--level", Math.sqrt(call?.level ?? 0).toFixed(2));
   setText($("talk-state"), STATES[state]);
@@ -82,7 +83,10 @@ function draw() {
 /** The second click of a double click would land on the button that took this one's place. */
 function onPress(id, act) {
   $(id).addEventListener("click", (click) => {
-    if (click.detail < 2) act();
+    if (click.detail < 2 || pressed === id) {
+      pressed = id;
+      act();
+    }
     draw();
   });
 }

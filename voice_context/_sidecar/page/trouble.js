@@ -10,6 +10,8 @@ const MICROPHONE = {
 };
 
 export const MOVED = { text: "The call went on in another tab." };
+export const STOPPED = { isFault: true, text: "The sidecar has stopped. Run voice-context talk again." };
+export const UNANSWERED = { endsWithAnswer: true, text: "The connection dropped before an answer came. Please say that again." };
 export const UNPLUGGED = { isFault: true, text: "The microphone has gone. Plug it in again, and press Unmute." };
 
 export function afterSilence({ silence_seconds: seconds }) {
@@ -26,7 +28,7 @@ export function withMicrophone(error) {
 export function withProvider(settings, { words, status }) {
   const said = words.slice(0, WORDS_CHARS).replace(/\s+/g, " ") + (words.length > WORDS_CHARS ? "…" : "");
   const what = status ? `The connection was refused (HTTP ${status})` : words ? "The model's server reported a problem" : "The connection was lost";
-  return { isFault: true, isProviders: true, text: `${what}${said ? `: “${said}”` : "."}\n${advice(settings, words, status)}` };
+  return { isFault: true, endsWithAnswer: true, text: `${what}${said ? `: “${said}”` : "."}\n${advice(settings, words, status)}` };
 }
 
 /** Providers share no codes, so this goes by their words. */
