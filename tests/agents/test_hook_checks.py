@@ -48,6 +48,10 @@ def told(agent, *commands):
         ("pytest | head -1", "test session starts"),
         ("pytest &", ""),
         ("true || pytest", ""),
+        ("python3.13 -m pytest", GREEN),
+        ("uv run --python 3.13 pytest", GREEN),
+        ("pushd web && pytest", GREEN),
+        ("export DB=sqlite && pytest", GREEN),
         ("git commit -m '12 passed'", "[main 1a2b] 12 passed"),
     ],
 )
@@ -83,6 +87,7 @@ def test_the_same_check_or_a_wider_one_clears_it(agent, first, again):
         ("bash -c 'make test'", "mypy"),
         ("pytest -k add", "mypy"),
         ("make", "mypy"),
+        ("make -j4 all", "pytest"),
         ("make test lint", "make test"),
         ("go test ./api", "go test"),
         ("npm run test:e2e", "npm test"),
@@ -105,6 +110,11 @@ def test_a_failure_needs_no_count(agent, first, later):
         ("npm run build | tail; mypy", "Success", UNTOLD),
         ("echo $(npm run build)", "ok", UNTOLD),
         ("pytest", "12 skipped in 1s", UNTOLD),
+        ("cargo test nomatch", "running 0 tests\ntest result: ok. 0 passed; 0 failed", UNTOLD),
+        ("mvn test -DskipTests", "BUILD SUCCESS", UNTOLD),
+        ("make test -n", "pytest", UNTOLD),
+        ("npm test | tail", f"{GREEN}\ncoverage threshold (80%) not met", UNTOLD),
+        ("pytest -s", f"gave up after 3 failed attempts\n{GREEN}", PASSED),
         ("pip install pytest", "Installed", UNTOLD),
     ],
 )
@@ -113,13 +123,52 @@ def test_a_status_that_is_not_the_checks_own(agent, command, output, subject):
 
 
 def test_a_command_that_we_do_not_know_fails_as_a_check_only_if_it_says_so(agent):
-    assert told(agent, ("python poll.py", "No network", 1), ("pytest", GREEN)) == PASSED
+    assert told(agent, ("python poll.py", "No network", 1), ("pytest", GREEN)) == UNTOLD
     subject = told(agent, ("mvn clean install", "BUILD FAILURE", 1), ("pytest", GREEN))
     assert subject == "The last test or build failed. Done."
 
 
+@pytest.mark.parametrize("first", ["sh t.sh", "npm t", "gcc main.c", "psql -d test"])
+def test_a_failed_command_that_may_be_a_check_bars_a_pass_until_it_succeeds(agent, first):
+    assert told(agent, (first, "It broke.", 1), ("pytest", GREEN)) == UNTOLD
+    other = Agent(agent.state, session="another")
+    assert told(other, (first, "It broke.", 1), (first, "ok"), ("pytest", GREEN)) == PASSED
+    other = Agent(agent.state, session="a third")
+    assert told(other, (first, "It broke.", 1), (first, "ok")) == UNTOLD
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        [("ruff check .", "F401", 1), ("ruff check --fix .", "Fixed 1")],
+        [("npm ci", "No lock file", 1), ("npm install", "added 3")],
+        [("cd nope && pytest", "bash: line 1: cd: nope: No such file or directory", 1)],
+        [("python -c 'import app'", "ImportError", 1)],
+        [("grep TODO src", "", 1)],
+    ],
+)
+def test_a_mishap_on_the_way_is_no_failed_check(agent, earlier):
+    assert told(agent, *earlier, ("pytest", GREEN)) == PASSED
+
+
+def test_a_commit_whose_hook_fails_outdates_a_pass(agent):
+    assert told(agent, ("pytest", GREEN), ("git commit -m Fix", RED, 1)) == UNTOLD
+
+
+def test_a_notice_is_not_given_an_old_verdict(agent):
+    assert told(agent, ("pytest", GREEN)) == PASSED
+    agent.prompt("<task-notification>failed</task-notification>")
+    agent.stop("The background run broke.")
+    assert agent.subjects[-1] == "The background run broke."
+    assert told(agent, ("pytest", RED, 1)) == FAILED
+    agent.prompt("<cross-session-message>Any news?</cross-session-message>")
+    agent.stop("No new tasks.")
+    assert agent.subjects[-1] == FAILED
+
+
 def test_a_later_step_may_be_what_failed(agent):
     assert told(agent, ("pytest && git push", f"{GREEN}\nrejected", 1)) == UNTOLD
+    assert told(Agent(agent.state, session="b"), ("pytest && grep TODO a", GREEN, 1)) == UNTOLD
 
 
 def test_a_mistyped_path_is_no_failure(agent):

@@ -149,3 +149,44 @@ def test_a_database_is_also_asked_now_and_then(agent, postgres, tmp_path, monkey
     for marker in (agent.state / "hooks").glob("listening-*"):
         os.utime(marker, (1e9, 1e9))
     assert STOP in agent.shell("ls")
+
+
+def test_the_persons_last_words_survive_a_long_turn_and_long_replies(agent, ctx):
+    agent.prompt("Ship it")
+    ctx.add_turn("user", "I have been thinking about all this. " * 30 + STOP)
+    for number in range(7):
+        ctx.add_turn("assistant", f"Reply {number}. " + "It goes on. " * 58)
+    text = agent.shell("ls")
+    assert STOP in text
+    assert "Reply 6" in text
+    assert "left out" in text
+
+
+def test_a_compaction_in_mid_turn_passes_it_on_with_the_advice(agent, ctx):
+    agent.prompt("Ship it")
+    ctx.add_turn("user", STOP)
+    assert "hold off" in agent.send("SessionStart", source="compact").partition(STOP)[2]
+    assert agent.shell("ls") is None
+    assert "hold off" not in agent.send("SessionStart", source="compact")
+
+
+def test_excluded_work_is_told_no_talk_after_a_compaction(agent, ctx):
+    agent.configure('exclude_pattern = "guest"')
+    ctx.add_draft("Launch post")
+    ctx.add_turn("user", "My salary is private.")
+    agent.prompt("Do the guest job")
+    text = agent.send("SessionStart", source="compact")
+    assert "Launch post" in text
+    assert "salary" not in text
+
+
+def test_it_waits_for_the_last_of_geminis_subagents(agent, ctx):
+    gemini = Agent(agent.state, "gemini")
+    gemini.send("BeforeAgent", prompt="Ship it")
+    first, second = ({"tool_name": "invoke_agent", "tool_input": {"prompt": p}} for p in "ab")
+    gemini.send("BeforeTool", **first)
+    gemini.send("BeforeTool", **second)
+    gemini.send("AfterTool", **first)
+    ctx.add_turn("user", STOP)
+    assert gemini.send("AfterTool", tool_name="read_file") is None
+    assert STOP in gemini.send("AfterTool", **second)

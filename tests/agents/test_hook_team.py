@@ -249,3 +249,20 @@ def test_a_model_that_must_be_told_ahead_hears_of_a_grant_unasked(agent, ctx, cl
         assert call.next_injection() is None
         clock.advance(seconds=10)
         assert 'make" is no longer pending (done)' in call.next_injection().text
+
+
+def test_a_project_without_a_label_is_another_project_too(agent):
+    agent.ask("rm -rf build")
+    blog = Agent(agent.state, session="b", options=["--project", "blog"])
+    own, _, others = blog.send("SessionStart").partition("From other projects")
+    assert "rm -rf" in others
+    assert "rm -rf" not in own
+
+
+def test_a_plea_for_help_is_a_question_and_a_nudge_gets_a_result(agent, ctx):
+    agent.prompt("well?")
+    agent.stop("Main is red.")
+    assert agent.subjects == ["Main is red."]
+    agent.prompt("Deploy it")
+    agent.stop("I need the API key. Can you help with that?")
+    assert ctx.recent_context()["agents"][0]["state"] == "waiting for an answer"

@@ -146,3 +146,25 @@ def test_forgetting_it_takes_the_request_too(agent, ctx, by):
     ctx.forget(**{by: getattr(hit, by)})
     assert request(ctx) is None
     assert b"walrus" not in files.everything_on_disk(agent.state)
+
+
+def test_a_prompt_from_a_pause_is_not_in_the_log(agent, ctx):
+    ctx.pause()
+    agent.prompt("Walrus")
+    assert "Walrus" not in str(ctx._memory.store.events(0, 100))
+
+
+def test_an_answer_goes_with_a_turn_that_proves_to_be_excluded(agent, ctx):
+    agent.configure('exclude_pattern = "guest"')
+    agent.prompt("Pick one")
+    asked = {"questions": [{"question": "Which?"}]}
+    answer = {"answers": {"Which?": "Walrus"}}
+    agent.send("PostToolUse", tool_name="AskUserQuestion", tool_input=asked, tool_response=answer)
+    assert typed(ctx, "walrus")
+    agent.shell("cat guest.txt")
+    assert typed(ctx, "walrus") == []
+
+
+def test_pasted_markup_is_no_notice(agent, ctx):
+    agent.prompt("Why does the walrus not render:\n<error-message text='x'/>")
+    assert typed(ctx, "walrus")

@@ -27,7 +27,7 @@ _ITEMS, _OTHERS_ITEMS, _NOTES = 9, 3, 6
 _PATH_CHARS = 1_200
 _PAST_TOKENS = 350
 _TALK_CHARS = 4_000
-_TURN_CHARS = 800
+_TURN_CHARS, _END_CHARS = 800, 250
 _TURNS = 40
 _LOOKED_AT = 200  # Items of a type, among which a project's own are sought.
 _OTHER_PROJECTS = "From other projects, and not yours to act on:"
@@ -69,13 +69,15 @@ class AgentMemory:
     def masked(self, text: str) -> str:
         return self._memory.cleaner.masked(storable(text))
 
-    def briefing(self) -> tuple[str | None, set[str]]:
+    def briefing(
+        self, heard: Collection[str] = (), *, at_work: bool = False, with_talk: bool = True
+    ) -> tuple[str | None, set[str]]:
         """The text, and the ids of the notes and turns that are no longer news after it."""
         self._memory.refuse_if_overdue()
         self.capture.close_missing_drafts()
         memory = self._memory
         window, now = memory.window(), memory.now()
-        shares_talk = self._shares_talk(window)
+        shares_talk = with_talk and self._shares_talk(window)
         turns = self._turns(now) if shares_talk else []
         own, others = self._items(window)
         notes = [note for note in window.notes if shares_talk or note.authority > Authority.LEARNED]
@@ -94,6 +96,9 @@ class AgentMemory:
             past = only(past, lambda turn: turn.id not in shown)
             lines += earlier_talk(past, summaries, (), now, _PAST_TOKENS)[0]
         lines += [_TALK_HEADING, *_talk(turns, now)] if turns else []
+        if at_work and (new := sum(t.role == "user" and t.id not in heard for t in turns)):
+            when = f"The last {new} of the user's turns came while you were working."
+            lines += [f"{when} {_AT_WORK_ADVICE}", _NO_APPROVAL]
         return framed(lines) if lines else None, _ids(window, turns)
 
     def news(
@@ -117,9 +122,9 @@ class AgentMemory:
         if len(notes) > _NOTES:
             lines.append("Earlier notes are left out: voice-context search finds them.")
         if at_work:
-            lines = [_AT_WORK_OPENING, *lines, *_talk(new, now), _AT_WORK_ADVICE]
+            lines = [_AT_WORK_OPENING, *lines, *_talk(new, now, is_news=True), _AT_WORK_ADVICE]
             return "\n".join([*lines, _NO_APPROVAL, CLOSING]), _ids(window, turns)
-        lines += [_TALK_HEADING, *_talk(new, now)] if new else []
+        lines += [_TALK_HEADING, *_talk(new, now, is_news=True)] if new else []
         return framed([*lines, _NO_APPROVAL]) if lines else None, _ids(window, turns)
 
     def _shares_talk(self, window: Window) -> bool:
@@ -135,14 +140,19 @@ class AgentMemory:
         """This project's, which busier ones may have pushed out of the window, and theirs."""
         settings = self._memory.settings
         known = {item.id: item for item in (*window.items, *window.waiting)}
-        ours = (None, settings.project)
-        others = [item for item in known.values() if item.fields.get("project") not in ours]
+
+        def is_own(item: Item) -> bool:
+            project = item.fields.get("project")
+            # A person's unlabelled item is for everyone. A hook's is from the project without one.
+            return project == settings.project or not (project or item.captured)
+
+        others = [item for item in known.values() if not is_own(item)]
         if others and window.from_journal:
             with self._memory.store.snapshot() as journal:
                 more = [item for type in SECTIONS for item in journal.items.shown(type, _LOOKED_AT)]
             ended = {item.id for item in window.ended}
             known = {item.id: item for item in more if item.id not in ended} | known
-        own = [item for item in known.values() if item.fields.get("project") in ours]
+        own = [item for item in known.values() if is_own(item)]
         of_a_type = [[item for item in own if item.type == type] for type in SECTIONS]
         own = [item for each in of_a_type for item in _foremost(each, max(settings.window_size, 3))]
         return _foremost(own, _ITEMS), _foremost(others, _OTHERS_ITEMS)
@@ -181,19 +191,26 @@ def _paths(items: list[Item]) -> list[str]:
     return _last_that_fit(lines, _PATH_CHARS)
 
 
-def _talk(turns: list[Turn], now: datetime) -> list[str]:
-    lines = []
-    for turn in turns[-_TURNS:]:
-        who = "The user" if turn.role == "user" else "The voice assistant"
-        name = f" {quoted(shorten(turn.speaker, 40))}" if turn.speaker else ""
-        age = spoken_age((now - turn.at).total_seconds())
-        # Dictation may have no full stops, and an agent can search for the rest.
-        words = said(turn.text, _TURN_CHARS) or quoted(shorten(turn.text, _TURN_CHARS))
-        lines.append(f"{who}{name} said ({age}): {words}")
-    kept = _last_that_fit(lines, _TALK_CHARS)
-    return kept + ["Earlier talk is left out: voice-context search finds it."] * (
-        len(kept) < len(turns)
-    )
+def _talk(turns: list[Turn], now: datetime, *, is_news: bool = False) -> list[str]:
+    """News is told only once, so there the user's words have the room first."""
+    lines = [(turn.role, _line_of(turn, now)) for turn in turns[-_TURNS:]]
+    while sum(len(line) + 1 for _, line in lines) > _TALK_CHARS:
+        replies = (each for each in lines if is_news and each[0] != "user")
+        lines.remove(next(replies, lines[0]))
+    more = ["Earlier talk is left out: voice-context search finds it."]
+    return [line for _, line in lines] + more * (len(lines) < len(turns))
+
+
+def _line_of(turn: Turn, now: datetime) -> str:
+    who = "The user" if turn.role == "user" else "The voice assistant"
+    name = f" {quoted(shorten(turn.speaker, 40))}" if turn.speaker else ""
+    age, text = spoken_age((now - turn.at).total_seconds()), turn.text
+    # A user may end on "stop". Dictation may have no full stops, and an agent can search.
+    has_end = turn.role == "user" and len(text) > _TURN_CHARS
+    width = _TURN_CHARS - _END_CHARS * has_end
+    words = said(text, width) or quoted(shorten(text, width))
+    end = f" It ended: {quoted('…' + text[-_END_CHARS:].split(' ', 1)[-1])}" * has_end
+    return f"{who}{name} said ({age}): {words}{end}"
 
 
 def _last_that_fit(lines: list[str], room: int) -> list[str]:

@@ -56,7 +56,9 @@ class Statuses:
             if last and request is None and replace(last, since=now).to_json() == status.to_json():
                 status = replace(status, since=last.since)
             else:
-                journal.events.add("agent", now, status.to_json())
+                # The log keeps it for good, with no turn by which to forget it.
+                logged = replace(status, request=None) if journal.state.paused else status
+                journal.events.add("agent", now, logged.to_json())
             journal.agents.put(status)
             journal.changed = True
 

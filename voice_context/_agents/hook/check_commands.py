@@ -24,10 +24,11 @@ _HARMLESS = {"gh", "jq", "tee", "pwd", "which", "true", "test", "[", "sort", "un
 _HARMLESS |= {"source", ".", "export", "printf", "cut", "tr", "stat", "tree", "ps", "exit"}
 _HARMLESS_GIT = {"status", "add", "commit", "push", "fetch", "tag", "branch", "rev-parse", "remote"}
 _NOT_RUN = {"--help", "-h", "--version", "--collect-only", "--co", "--dry-run"}
-_NOT_RUN |= {"--list", "--listTests", "--init", "--no-run", "--fixtures"}
+_NOT_RUN |= {"--list", "--listTests", "--init", "--no-run", "--fixtures", "-DskipTests"}
 _COSMETIC_PAIRS = {"-n", "--tb", "--color", "--maxfail", "--durations"}  # Each takes a value.
-_COSMETIC = {*_COSMETIC_PAIRS, "--quiet", "--verbose", "--silent", "--no-header"}
+_COSMETIC = {*_COSMETIC_PAIRS, "--quiet", "--verbose", "--silent", "--no-header", "--fix"}
 _REWRITING = {"--fix", "--write", "format", "fmt"}
+_INLINE = {"-", "-c", "-e"}
 _NARROWING = ("-k", "-t", "-run", "--testNamePattern")
 
 
@@ -36,6 +37,8 @@ class Check:
 
     def __init__(self, run: HookRun, step: Step, words: list[str]) -> None:
         program = os.path.basename(words[0])
+        self.is_one_off = program.startswith(("python", "node")) and _INLINE.issuperset(words[1:2])
+        """Code that was typed for the occasion, and will not be run again."""
         arguments = [
             word
             for before, word in pairwise(words)
@@ -48,9 +51,12 @@ class Check:
         self.runs_tests = program in _TESTERS or task.startswith("test")
         self.is_known = self.runs_tests or program in _BUILDERS or bool(task)
         """Only then does a good exit status alone make a pass."""
-        self.is_likely = self.is_known or words == ["make"] or _sounds_like_one(words)
+        builds_all = program == "make" and all(
+            w == "all" or w[:1] in "-0123456789" for w in arguments
+        )
+        self.is_likely = self.is_known or builds_all or _sounds_like_one(words)
         """Otherwise it is a check only if it prints a count of tests."""
-        rewrites = "--check" not in arguments and not _REWRITING.isdisjoint(arguments)
+        rewrites = "--check" not in words and not _REWRITING.isdisjoint(words)
         self.only_reads = (
             self.is_known or program in _LINTERS or "lint" in arguments
         ) and not rewrites
@@ -68,9 +74,12 @@ class Check:
                 options.append(word)
         if program == "go" and not any(place.endswith("...") for place in places):
             narrowing.append(str(places))  # It leaves out the folders below.
-        self._kind = (
-            f"check-{run.session}-{tag(_folder(run, step), step.variables, program, options)}"
-        )
+        wrappers = step.words[: len(step.words) - len(words)]
+        versions = [
+            word for word in wrappers if re.search(r"\d\.\d|^--", word)
+        ]  # Such as Python's.
+        kind = tag(_folder(run, step), step.variables, versions, program, options)
+        self._kind = f"check-{run.session}-{kind}"
         self._narrowing = tag(narrowing) if narrowing else "all"
         self.places = sorted(map(_tags, places or [""]))
         self.marker = f"{self._kind}-{self._narrowing}-{tag(self.places)}"
@@ -90,7 +99,10 @@ def check_in(step: Step, run: HookRun) -> Check | None:
         return None
     words = _unwrapped(step.words)
     installs = {"install", "add"} & set(words[1:3]) and words[0] not in _TESTERS | _TARGET_RUNNERS
-    return None if installs else Check(run, step, words)
+    only_prints = words[0] == "make" and "-n" in words
+    return (
+        None if installs or only_prints or words[:2] == ["npm", "ci"] else Check(run, step, words)
+    )
 
 
 def leaves_files_alone(step: Step) -> bool:
@@ -118,9 +130,17 @@ def _unwrapped(words: list[str]) -> list[str]:
 def _sounds_like_one(words: list[str]) -> bool:
     """Such as ./run_tests.sh, or a runner in a container or a shell of its own."""
     is_script = os.path.basename(words[0]) in ("sh", "bash", "zsh")
-    text = " ".join(word[:200] for word in words[:8] if is_script or " " not in word).lower()
+    # An option's value, as in `psql -d test`, names no runner.
+    plain = (
+        w for before, w in pairwise(["", *words[:8]]) if " " not in w and not _takes_one(before)
+    )
+    text = " ".join(word[:200] for word in (words[:8] if is_script else plain)).lower()
     names = "".join(letter if letter.isalnum() else " " for letter in text).split()
     return any(name in _LIKELY or name.endswith(_LIKELY_ENDINGS) for name in names)
+
+
+def _takes_one(option: str) -> bool:
+    return len(option) == 2 and option[0] == "-" and option != "--"
 
 
 def _is_cosmetic(word: str) -> bool:

@@ -13,10 +13,17 @@ from voice_context._agents.hook.shell import Step
 
 _FAILED, _PASSED, _UNSURE = "failed", "passed", "unsure"
 _FAILED_BEFORE = "failed before"  # For an earlier request, so that it is no longer told.
+_CLEARED = "cleared"  # A command that may have been a check no longer fails.
 _ENDING_CHARS, _OUTPUT_CHARS = 400, 50_000
-_COUNT = r"\b([1-9]\d{0,6}) (failed|failing|errors?|passed)\b"
-_TROUBLE = r"FAIL|ERR|(?i:error\b|interrupt|killed|terminated|aborted|timed out|\b[1-9]\d* fail)"
-_NOTHING_RAN = r"(?i)no tests|ran 0 tests|\d skipped|\d deselected"
+# Not a program's own "3 failed attempts".
+_COUNT = (
+    r"\b([1-9]\d{0,6}) (failed(?! (?!in |of |out |and |test|spec)[a-z])|failing|errors?|passed)\b"
+)
+_TROUBLE = (
+    r"FAIL|ERR|(?i:error\b|interrupt|killed|terminated|aborted|timed out|not met|\b[1-9]\d* fail)"
+)
+_A_HOOK_FAILED = r"FAIL|Failed|\d failed"
+_NOTHING_RAN = r"(?i)no tests|(?:ran|running) 0 tests|\d skipped|\d deselected"
 
 
 def observe(run: HookRun) -> None:
@@ -24,16 +31,20 @@ def observe(run: HookRun) -> None:
     event = run.event
     if not event.command:
         if event.may_change_files():
-            _outdate_passes(run)
+            outdate_passes(run)
         return
     checks = {step: check for step in event.steps if (check := check_in(step, run))}
     outcome = _Outcome(run, checks) if checks else None
     for step in event.steps:
         check = checks.get(step)
         if not (check.only_reads if check else leaves_files_alone(step)):
-            _outdate_passes(run)
+            outdate_passes(run)
         if outcome and check and (ended := outcome.of(step, check)):
             _record(run, check, ended, outcome.tally(ended, check))
+    # A commit or a push can run checks of its own.
+    may_have_hooks = event.failed and any(step.program == "git" for step in event.steps)
+    if may_have_hooks and re.search(_A_HOOK_FAILED, "\n".join(event.output())):
+        outdate_passes(run)
 
 
 def begin_request(run: HookRun) -> None:
@@ -89,30 +100,38 @@ class _Outcome:
         if _has_failures(counts):
             return _FAILED
         sounds_like_tests = event.failed and check in self._counted and "FAIL" in self._ending
-        if not (
-            check.is_likely or counts or sounds_like_tests or self._run.markers.has(check.marker)
-        ):
-            return ""
+        if not (check.is_likely or counts or sounds_like_tests or self._had_a_verdict(check)):
+            # For all we know it is the project's own test script.
+            if event.failed and check in self._counted and not check.is_one_off:
+                return _UNSURE
+            return _CLEARED if event.succeeded and self._run.markers.has(check.marker) else ""
         if event.is_unfinished or "&" in step.then.replace("&&", ""):
             return _UNSURE
         has_own_status = _has_own_status(step, steps)
         if has_own_status and event.shows_success:
-            if not counts and check.runs_tests and re.search(_NOTHING_RAN, self._ending):
+            has_counts = counts or "passed" in _counts(self._output)
+            if not has_counts and check.runs_tests and re.search(_NOTHING_RAN, self._ending):
                 return _UNSURE
-            is_believed = check.is_known or counts or self._run.markers.has(check.marker)
-            return _PASSED if is_believed else ""
+            return _PASSED if check.is_known or counts or self._had_a_verdict(check) else _CLEARED
         if has_own_status and event.failed:
             if _has_failures(self._counts):
                 return ""  # The tests beside it are to blame.
             if not counts and "no tests" in self._ending.lower():
                 return _UNSURE  # As for a mistyped path, which no later run would cover.
-            later = [each for each in steps[steps.index(step) + 1 :] if not each.only_looks()]
+            if not counts and step.folder and re.search(r"\bcd:.*[Nn]o such", self._ending):
+                return ""  # It never ran.
+            later = [s for s in steps[steps.index(step) + 1 :] if counts or not s.only_looks()]
             if not later:
                 return _FAILED
             all_are_checks = all((c := check_in(each, self._run)) and c.is_likely for each in later)
             return _FAILED if all_are_checks and not counts else _UNSURE
         is_clear = counts and len(self._counted) == 1 and not re.search(_TROUBLE, self._output)
         return _PASSED if is_clear else _UNSURE
+
+    def _had_a_verdict(self, check: Check) -> bool:
+        """Which shows that it is a check."""
+        known = self._run.markers.get(check.marker)
+        return bool(known) and json.loads(known)["verdict"] != _UNSURE
 
     def tally(self, ended: str, check: Check) -> str:
         fits = check in self._counted and _has_failures(self._counts) == (ended == _FAILED)
@@ -142,6 +161,9 @@ def _has_own_status(step: Step, steps: list[Step]) -> bool:
 
 
 def _record(run: HookRun, check: Check, ended: str, tally: str) -> None:
+    if ended == _CLEARED:
+        run.markers.remove(check.marker)
+        return
     for marker, known in _known(run):
         if ended == _PASSED and check.covers(marker, known["places"]):
             run.markers.remove(marker)
@@ -151,8 +173,8 @@ def _record(run: HookRun, check: Check, ended: str, tally: str) -> None:
     run.markers.put(check.marker, json.dumps(known))
 
 
-def _outdate_passes(run: HookRun) -> None:
-    """A pass says nothing about what was changed after it."""
+def outdate_passes(run: HookRun) -> None:
+    """A pass says nothing about what was changed, or found, after it."""
     for marker, known in _known(run):
         if known["verdict"] == _PASSED:
             run.markers.remove(marker)

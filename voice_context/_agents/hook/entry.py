@@ -111,7 +111,7 @@ def _handle(run: HookRun) -> str | None:
         case "permission":
             status.open_request(run)
         case "before" if event.tool == run.agent.delegating_tool:
-            run.mark("delegating")
+            telling.delegates(run)
         case "before" if event.question()[0]:
             status.open_request(run)
         case "tool":

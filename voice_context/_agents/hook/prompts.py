@@ -8,7 +8,8 @@ _CONTEXT = (
     r"(?s)\s*<((?:system|ide|local)[-_][\w-]+|[\w-]+[-_](?:context|reminder))\b[^>]*>.*?</\1>"
 )
 _NOTICES = (
-    r"(?:.*:\s*\n)?<[\w-]+[-_](?:notification|message)\b",
+    r"<[\w-]+[-_](?:notification|message)\b",
+    r".*:\s*\n<[\w-]*(?:session|agent|task|teammate)[-_](?:notification|message)\b",
     r"<system[-_]",
     r"(?s)<(?!user)([a-z]+[-_][\w-]+)\b.*</\1>$",
     r"\[(?:(?i:system)\b|[A-Z _-]*(?:NOTIFICATION|SUBAGENT|AUTOMATED)|IMPORTANT: Background)",

@@ -150,13 +150,15 @@ def is_limit_notice(reply: str) -> bool:
 
 
 def is_pleasantry(prompt: str) -> bool:
-    return len(prompt) < _NOTICE_CHARS and english.PLEASANTRIES.issuperset(words(prompt))
+    is_short_statement = len(prompt) < _NOTICE_CHARS and not is_question(prompt)
+    return is_short_statement and english.PLEASANTRIES.issuperset(words(prompt))
 
 
 def only_offers_more(question: str) -> bool:
     """Such as "Anything else?", which nothing waits on."""
     found = set(words(question))
-    return found <= english.OFFER_WORDS and not found.isdisjoint(("anything", "else", "help"))
+    is_open = found >= {"how", "help"} or not found.isdisjoint(("anything", "else"))
+    return is_open and found <= english.OFFER_WORDS
 
 
 def tells_of_work(said: list[str], *, is_due: bool, looked: bool) -> bool:

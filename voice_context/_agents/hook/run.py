@@ -29,7 +29,6 @@ if TYPE_CHECKING:
         "reported",
         "withheld",
         "excluded",
-        "delegating",
     ]
 
 _SETTINGS = (

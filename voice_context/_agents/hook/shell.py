@@ -12,6 +12,7 @@ _COPIERS = {"pbcopy", "wl-copy", "xclip", "xsel", "clip", "set-clipboard", "term
 _NOT_COPYING = {"-o", "-out", "--output", "-ob", "-bo", "--clear", "-h", "--help", "--version"}
 _LAUNCHERS = {"sudo", "env", "command", "uv", "run", "uvx", "pipx", "-m", "then", "do", "else", "{"}
 _LOOKERS = {"ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "cd", "date", "sleep", "echo"}
+_LOOKERS |= {"pushd", "popd"}
 _COMMAND_CHARS = 200_000
 
 
@@ -56,6 +57,7 @@ def steps_of(command: str) -> list[Step]:
         return f"<< {len(bodies) - 1} {heredoc[3]}"
 
     found, step = [], Step("")
+    exported: list[str] = []
     tokens = (token for token in re.findall(_TOKEN, _lines(command, lift)) if token[0] != "#")
     for token in tokens:
         if token.lstrip("0123456789&").startswith(("<", ">")):
@@ -74,8 +76,12 @@ def steps_of(command: str) -> list[Step]:
             if found:
                 found[-1].then += token
             last, step = step, Step(step.folder)
-            if last.program == "cd":
+            if last.program in ("cd", "pushd"):
                 step.folder = os.path.join(last.folder, last.words[-1])
+            elif last.program == "popd":
+                step.folder = ""
+            exported += last.words[1:] if last.program == "export" else []
+            step.variables += exported
             if token == "|" and last.program in ("echo", "printf", "cat", "tee", "get-content"):
                 step.text, step.source = last.text, last.source
         elif step.words or not (token in _LAUNCHERS or "=" in token):

@@ -35,7 +35,7 @@ def report(
             return
         # Or the session would seem to be still at its last request.
         request, question, options, reason = "excluded work", None, (), None
-        _take_back_prompt(run)
+        _take_back_typed(run)
     open_ids = map(run.markers.get, run.markers.names(f"approval-{run.session}-"))
     run.memory.status.set(
         run.session,
@@ -51,9 +51,9 @@ def report(
     run.markers.put(f"status-{run.session}", state)
 
 
-def _take_back_prompt(run: HookRun) -> None:
-    if id := run.markers.get(marker := f"turn-{run.session}-typed"):
-        run.memory.typed.take_back(id)
+def _take_back_typed(run: HookRun) -> None:
+    for marker in run.markers.names(f"turn-{run.session}-typed-"):
+        run.memory.typed.take_back(run.markers.get(marker))
         run.markers.remove(marker)
 
 

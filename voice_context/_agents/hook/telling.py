@@ -3,7 +3,8 @@
 import os
 import re
 
-from voice_context._agents.hook.run import HookRun
+from voice_context._agents.hook import status
+from voice_context._agents.hook.run import HookRun, tag
 from voice_context._base.locate import may_have_a_database
 
 _REBRIEF_SECONDS = 600
@@ -13,7 +14,7 @@ _LOCK_SECONDS = 3
 
 def at_start(run: HookRun) -> str | None:
     run.markers.remove(f"compacted-{run.session}")  # Or a resumed session is told twice.
-    return _tell(run, everything=True)
+    return _tell(run, everything=True, at_work=status.last(run) == "working")
 
 
 def at_prompt(run: HookRun) -> str | None:
@@ -30,12 +31,21 @@ def at_prompt(run: HookRun) -> str | None:
     return _tell(run, at_work=run.event.is_notice)
 
 
+def delegates(run: HookRun) -> None:
+    """Until that tool call ends, tool events are a subagent's."""
+    run.markers.put(_delegation(run))
+
+
+def _delegation(run: HookRun) -> str:
+    return f"turn-{run.session}-delegating-{tag(sorted(run.event.arguments.items()))}"
+
+
 def at_tool(run: HookRun) -> str | None:
     """Only where the main agent will read it. The store is opened only if the doorbell has rung."""
     event = run.event
     if event.tool == run.agent.delegating_tool:
-        run.markers.remove(f"turn-{run.session}-delegating")
-    if run.marked("delegating") or event.was_interrupted:
+        run.markers.remove(_delegation(run))
+    if run.markers.names(f"turn-{run.session}-delegating-") or event.was_interrupted:
         return None
     return (
         _tell(run, at_work=True) if _may_have_news(run) and not _is_for_someone_else(run) else None
@@ -73,7 +83,8 @@ def _tell(run: HookRun, *, everything: bool = False, at_work: bool = False) -> s
         heard = {*markers.get(marker).split(), *_own_notes(run)}
         try:
             if everything:
-                text, told = memory.briefing()
+                with_talk = not _is_for_someone_else(run)
+                text, told = memory.briefing(heard, at_work=at_work, with_talk=with_talk)
             else:
                 text, told = memory.news(heard, at_work=at_work, own_session=run.event.session)
             markers.put(marker, " ".join(told), essential=bool(told))

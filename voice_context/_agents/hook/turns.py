@@ -14,6 +14,7 @@ def begin(run: HookRun) -> None:
     status.close_requests(run)
     if run.event.is_notice:  # The person's request stands, and the reply tells what came of it.
         run.mark("asked")
+        checks.outdate_passes(run)
         status.report(run, "working")
         return
     checks.begin_request(run)
@@ -23,11 +24,10 @@ def begin(run: HookRun) -> None:
 def _keep_prompt(run: HookRun) -> str:
     memory, before = run.memory, run.memory.status.get(run.session)
     text = memory.typed.cleaned(run.event.typed or "", before.question if before else None)
-    if turn := memory.typed.add(run.session, text, f"typed to {run.agent.title}"):
-        run.markers.put(f"turn-{run.session}-typed", turn.id)
+    is_kept = _keep(run, text, "typed to")
     if not prose.is_pleasantry(text):
         run.mark("asked")
-        if turn and is_question(text):  # Not by a loop, which asks the same every time.
+        if is_kept and is_question(text):  # Not by a loop, which asks the same every time.
             run.mark("questioned")
     return text
 
@@ -38,7 +38,14 @@ def keep_answers(run: HookRun) -> None:
         if not (run.marked("withheld") or run.excludes(question, answer)):
             typed = run.memory.typed
             text = f"{typed.cleaned(question, None)} — {typed.cleaned(answer, question)}"
-            typed.add(run.session, text, f"answer to {run.agent.title}")
+            _keep(run, text, "answer to")
+
+
+def _keep(run: HookRun, text: str, how: str) -> bool:
+    """With a marker, in case the turn proves to be excluded work."""
+    if turn := run.memory.typed.add(run.session, text, f"{how} {run.agent.title}"):
+        run.markers.put(f"turn-{run.session}-typed-{turn.id}", turn.id)
+    return turn is not None
 
 
 def end(run: HookRun) -> None:
@@ -57,7 +64,7 @@ def end(run: HookRun) -> None:
     said, question, options = prose.reply_parts(reply)
     check = checks.verdict(run)
     failure = checks.as_reason(check)
-    if (failure or _is_news(run, said)) and not run.marked("reported"):
+    if ((failure and run.marked("acted")) or _is_news(run, said)) and not run.marked("reported"):
         # Without a prompt to tell turns apart, only the newest result can show a repeat.
         began = run.turn_began()
         run.memory.capture.reply(
