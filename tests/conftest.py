@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from tests.helpers.place import Place
 from tests.helpers.postgres import Postgres, programs
@@ -15,6 +16,9 @@ from voice_context import VoiceContext
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
+# Hypothesis mixes in the constants of our loaded modules, so that despite its seed a test's examples
+# would depend on which tests ran before it.
+providers._get_local_constants = providers.Constants
 
 # After each of these, the product goes on without what it was waiting for.
 DEADLINES = (

@@ -1,10 +1,12 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.helpers.files import events
 from voice_context import VoiceContext
-from voice_context._base.frame import CLOSING
+from voice_context._base.frame import CLOSING, quoted
+from voice_context._language.tokens import count_tokens
+from voice_context._voice.sentences import TOO_LONG
 
 
 @pytest.fixture
@@ -147,6 +149,10 @@ def test_our_own_block_is_never_stored(ctx, call):
     st.lists(st.text(min_size=1, max_size=400).map(lambda t: f"x{t}"), min_size=7, max_size=7),
     st.sampled_from([120, 300]),
 )
+@example(
+    texts=["x"] * 6 + ["x0:0\x1b0\x1b0\x1b0\x1b0\x1b0\x08\ufff00\ufff00000:0:0:\x1b\x1b\x1b\x1b"],
+    budget=120,
+)
 def test_the_budget_holds_and_the_action_comes_first(tmp_path_factory, texts, budget):
     with VoiceContext(tmp_path_factory.mktemp("budget"), briefing_tokens=budget) as ctx:
         for text in texts[:3]:
@@ -156,7 +162,9 @@ def test_the_budget_holds_and_the_action_comes_first(tmp_path_factory, texts, bu
         with ctx.session() as call:
             injection = deliver(call)
     assert injection.tokens <= budget
-    assert '"Paste' in injection.text.splitlines()[1]
+    first, title = injection.text.splitlines()[1], f"Paste {texts[6]}"
+    is_long = len(title) > 160 or count_tokens(quoted(title)) > budget // 3  # Never cut.
+    assert '"Paste' in first or (is_long and first.startswith("Pending") and TOO_LONG in first)
 
 
 def test_what_does_not_fit_leaves_a_cue(ctx, call):
