@@ -16,8 +16,8 @@ from voice_context import VoiceContext
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
-# Hypothesis mixes in the constants of our loaded modules, so that despite its seed a test's examples
-# would depend on which tests ran before it.
+# Hypothesis mixes in the constants of our loaded modules, so that despite its seed a test's
+# examples would depend on which tests ran before it.
 providers._get_local_constants = providers.Constants
 
 # After each of these, the product goes on without what it was waiting for.

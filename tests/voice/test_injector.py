@@ -153,6 +153,7 @@ def test_our_own_block_is_never_stored(ctx, call):
     texts=["x"] * 6 + ["x0:0\x1b0\x1b0\x1b0\x1b0\x1b0\x08\ufff00\ufff00000:0:0:\x1b\x1b\x1b\x1b"],
     budget=120,
 )
+@example(texts=["x"] * 5 + ["博客编辑器" * 11, "the post"], budget=120)
 def test_the_budget_holds_and_the_action_comes_first(tmp_path_factory, texts, budget):
     with VoiceContext(tmp_path_factory.mktemp("budget"), briefing_tokens=budget) as ctx:
         for text in texts[:3]:

@@ -269,7 +269,7 @@ def _new_roster(day: Day, now: datetime, quotable: frozenset[str]) -> Roster:
 
 def _pending(day: Day, now: datetime, room: int, *, steady: bool) -> list[str]:
     """All that waits for the person, if need be in few words; else the most pressing."""
-    waiting, widths = day.window.waiting, sentences.WIDTHS
+    waiting = day.window.waiting
 
     def lines(count: int, width: int) -> list[str]:
         told = [sentences.described(each, now, width, steady=steady) for each in waiting[:count]]
@@ -279,7 +279,7 @@ def _pending(day: Day, now: datetime, room: int, *, steady: bool) -> list[str]:
 
     for count in range(min(len(waiting), 12), 0, -1):
         most = min(room - _CLOCK_TOKENS, max(150, min(70 * count, room // 2)))
-        tried = widths if count == 1 else widths[:-1]
+        tried = sentences.DOWN_TO_TITLES if count == 1 else sentences.WIDTHS[:-1]
         if fitting := sentences.widest(partial(lines, count), most, tried):
             return fitting
     return []

@@ -286,7 +286,7 @@ class Teller:
         while count < len(due) and sentences.tokens_in(lines_of(due[: count + 1], width)) <= room:
             count += 1
         said = due[:count]
-        lines = sentences.widest(lambda w: lines_of(said, w), room)
+        lines = sentences.widest(lambda w: lines_of(said, w), room, sentences.DOWN_TO_TITLES)
         if said and (len(changed) >= ITEMS or lines != lines_of(said, 10**6)):
             cued = [*lines, sentences.MORE]
             lines = cued if sentences.tokens_in(cued) <= room else lines

@@ -16,6 +16,7 @@ from voice_context._base.times import day_and_time, local, spoken_age
 from voice_context._language.tokens import count_tokens
 
 WIDTHS = (450, 160, 60, 0)  # Characters for each field, tried in turn.
+DOWN_TO_TITLES = (*WIDTHS[:-1], 1, 0)  # At 1 only a title is left, and at 0 not even that.
 IN_PART = " (in part)"
 TOO_LONG = "(too long to quote)"
 
