@@ -1,6 +1,7 @@
 """A program on a terminal of its own, for its dialogs."""
 
 import os
+import re
 import shlex
 import signal
 
@@ -16,8 +17,8 @@ class Terminal:
     def _run(self, *arguments: str) -> str:
         return self._machine.run(*self._tmux, *arguments)
 
-    def wait_for(self, text: str) -> None:
-        wait_until(lambda: text in self._run("capture-pane", "-p"))
+    def wait_for(self, pattern: str) -> None:
+        wait_until(lambda: re.search(pattern, self._run("capture-pane", "-p")))
 
     def press(self, key: str) -> None:
         self._run("send-keys", key)

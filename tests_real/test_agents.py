@@ -138,7 +138,7 @@ def test_an_approval_ends_when_granted_and_when_the_agent_is_killed(
     agent.model.steps = [agent.shell("mkdir build"), agent.shell("rm -rf build"), "Done."]
     terminal = Terminal(agent.machine, *agent.interactive, "Clean up")
     wait_until(lambda: in_the_file() == "Approve running mkdir build")
-    terminal.wait_for("1. ")
+    terminal.wait_for(r"1\. (Yes|Allow)")  # Its tips are numbered too.
     terminal.press("Enter")
     wait_until(lambda: in_the_file() == "Approve running rm -rf build")
     wait_until(lambda: "rm -rf" in ctx.recent_context()["agents"][0].get("question", ""))
