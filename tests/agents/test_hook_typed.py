@@ -168,3 +168,12 @@ def test_an_answer_goes_with_a_turn_that_proves_to_be_excluded(agent, ctx):
 def test_pasted_markup_is_no_notice(agent, ctx):
     agent.prompt("Why does the walrus not render:\n<error-message text='x'/>")
     assert typed(ctx, "walrus")
+
+
+def test_a_prompt_is_taken_back_also_after_a_notice(agent, ctx):
+    agent.configure('exclude_pattern = "guest"')
+    agent.prompt("Walrus")
+    agent.prompt("<task-notification>Done</task-notification>")
+    assert typed(ctx, "walrus")
+    agent.shell("cat guest.txt")
+    assert typed(ctx, "walrus") == []

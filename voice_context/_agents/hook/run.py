@@ -38,7 +38,7 @@ _SETTINGS = (
     "exclude_pattern",
     "brief_agent_on_talk",
 )
-_OF_THE_REQUEST = ("-excluded", "-withheld", "-typed")
+_OF_THE_REQUEST = ("excluded", "withheld", "typed-")
 _MARKER_SECONDS = 7 * 86_400
 _PATH_CHARS = 1024
 
@@ -80,8 +80,9 @@ class HookRun:
 
     def begin_turn(self) -> None:
         """After a notice it is still the same request, so what was excluded stays so."""
+        of_the_request = tuple(f"turn-{self.session}-{start}" for start in _OF_THE_REQUEST)
         for name in self.markers.names(f"turn-{self.session}-"):
-            if not (self.event.is_notice and name.endswith(_OF_THE_REQUEST)):
+            if not (self.event.is_notice and name.startswith(of_the_request)):
                 self.markers.remove(name)
         self.markers.put(f"turn-{self.session}", essential=True)
 
