@@ -9,7 +9,7 @@ import orjson
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
-from voice_context._base.agent_status import AgentStatus, current_statuses, urgency
+from voice_context._base.agent_status import AgentStatus, recent_statuses
 from voice_context._base.errors import InputError
 from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
 from voice_context._base.records import (
@@ -271,9 +271,7 @@ def _problems(journal: Journal, call: str) -> list[str]:
 
 
 def _agents(journal: Journal, now: datetime) -> list[AgentStatus]:
-    """Those that need the person first. One by one, as a model is spared most finished ones."""
-    statuses = [s for each in journal.agents.newest(1_000) for s in current_statuses([each], now)]
-    return sorted(statuses, key=urgency)
+    return recent_statuses(journal.agents.newest(1_000), now)
 
 
 def _sessions(journal: Journal, live: set[str]) -> list[Json]:

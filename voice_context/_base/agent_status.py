@@ -85,12 +85,17 @@ def typed_session(agent: str, id: str) -> str:
     return f"{agent}-{id}"
 
 
-def current_statuses(statuses: Sequence[AgentStatus], now: datetime) -> list[AgentStatus]:
-    """The recent ones, those that need the person first. No event tells of a killed agent."""
+def recent_statuses(statuses: Sequence[AgentStatus], now: datetime) -> list[AgentStatus]:
+    """Those that need the person come first. No event tells of a killed agent."""
     recent = [_checked(each, now) for each in statuses if now - each.seen < _LISTED]
-    over = [each for each in recent if each.is_over]
-    recent = [each for each in recent if each not in over[_OVER_LISTED:]]
     return sorted(recent, key=urgency)
+
+
+def current_statuses(statuses: Sequence[AgentStatus], now: datetime) -> list[AgentStatus]:
+    """For a model, which is spared all but the last few of those that have ended."""
+    recent = recent_statuses(statuses, now)
+    over = [each for each in recent if each.is_over]
+    return [each for each in recent if each not in over[_OVER_LISTED:]]
 
 
 def urgency(status: AgentStatus) -> tuple[bool, bool]:

@@ -276,6 +276,11 @@ def own_event(type: str, id: str, carries: Injection | None = None, **fields: ob
     return ToProvider(encode({"type": type, "event_id": id, **fields}), carries)
 
 
+def message_item(id: str, role: str, text: str) -> Json:
+    content = [{"type": "input_text", "text": text}]
+    return {"id": id, "type": "message", "role": role, "content": content}
+
+
 def call_output(call: Json, reply: Json) -> Json:
     return {"type": "function_call_output", "call_id": call.get("call_id"), "output": encode(reply)}
 

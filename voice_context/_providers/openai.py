@@ -18,11 +18,12 @@ from voice_context._providers.machine import (
     dig,
     encode,
     has_type,
+    message_item,
     objects,
     own_event,
     parse,
 )
-from voice_context._providers.openai_announcing import Announcing, message_item
+from voice_context._providers.openai_announcing import Announcing
 from voice_context._providers.openai_floor import Floor
 from voice_context._providers.openai_responses import Responses
 from voice_context._providers.openai_session import SessionConfig
@@ -231,7 +232,7 @@ class OpenAIRealtime(Machine):
         if (injection := self._injection(self._session.offers_ours)) is None:
             return []
         if self._session.is_openai:
-            item = system_item(self._ids.new(), injection.text)
+            item = message_item(self._ids.new(), "system", injection.text)
             sent = own_event("conversation.item.create", self._ids.new(), injection, item=item)
         else:
             sent, self._is_rebriefing = self._session.instruct(injection), False
@@ -243,7 +244,3 @@ class OpenAIRealtime(Machine):
 
     def finish(self) -> list[Effect]:
         return self._transcript.finish()
-
-
-def system_item(id: str, text: str) -> Json:
-    return message_item(id, "system", text)

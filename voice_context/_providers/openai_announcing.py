@@ -17,15 +17,11 @@ from voice_context._providers.machine import (
     MemoryPort,
     OwnIds,
     dig,
+    message_item,
     own_event,
 )
 from voice_context._providers.openai_floor import Floor
 from voice_context._providers.openai_responses import BUSY
-
-
-def message_item(id: str, role: str, text: str) -> Json:
-    content = [{"type": "input_text", "text": text}]
-    return {"id": id, "type": "message", "role": role, "content": content}
 
 
 @dataclass

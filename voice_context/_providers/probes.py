@@ -7,8 +7,7 @@ from voice_context._base.errors import InputError
 from voice_context._base.frame import framed
 from voice_context._base.records import Json
 from voice_context._providers.gemini_messages import silent_content
-from voice_context._providers.machine import dig
-from voice_context._providers.openai import system_item
+from voice_context._providers.machine import dig, message_item
 
 DRAFT_NAME = "Marmalade"
 _INJECTION = framed([f'Draft "{DRAFT_NAME}" (just now)'])
@@ -69,7 +68,10 @@ def openai_realtime(model: str) -> Script:
         opening=[],
         is_ready=lambda event: event.get("type") == "session.created",
         say=say,
-        injection={"type": "conversation.item.create", "item": system_item("vc_probe", _INJECTION)},
+        injection={
+            "type": "conversation.item.create",
+            "item": message_item("vc_probe", "system", _INJECTION),
+        },
         is_reply=lambda event: event.get("type") == "response.created",
         words=words,
         is_done=lambda event: event.get("type") == "response.done",

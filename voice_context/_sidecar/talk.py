@@ -138,10 +138,8 @@ class Talk:
                 await _tell(earlier[0], {"type": "talk.moved"})
                 await is_set_within(earlier[1], _HANDOVER_SECONDS)
                 await calls_ended(self._context)  # The briefing needs its last words.
-            provider, target = (
-                options.protocol.provider.name,
-                options.protocol.target(options.model),
-            )
+            provider = options.protocol.provider.name
+            target = options.protocol.target(options.model)
             if refusal := await self._relay.carry(place, page, provider, target, is_our_page=True):
                 await _tell(page, _explained(refusal))
         finally:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from voice_context._base.agent_status import AgentStatus, current_statuses, urgency
+from voice_context._base.agent_status import AgentStatus, recent_statuses
 from voice_context._base.frame import as_announcement
 from voice_context._base.problems import Problem
 from voice_context._base.recent import Recent
@@ -65,8 +65,10 @@ class Announcer:
 
     def awaits_agents(self) -> bool:
         """Whether an agent may yet have news for this call."""
-        statuses = self._statuses(self._memory.window(), self._memory.now()) if self.is_on else []
-        return any(each.state not in ("finished", "stopped") for each in statuses)
+        if not self.is_on:
+            return False
+        statuses = recent_statuses(self._memory.window().agents, self._memory.now())
+        return any(not each.is_over for each in statuses)
 
     def next_announcement(self) -> Injection | None:
         with self._guard, self._gate.tolerating(Problem.NOT_INJECTED):
@@ -92,13 +94,8 @@ class Announcer:
         data = {"kind": announcement.kind, "text": announcement.text, "tokens": announcement.tokens}
         self._gate.log("injection", data, window)
 
-    def _statuses(self, window: Window, now: datetime) -> list[AgentStatus]:
-        """One at a time, as of many that have ended only the last few are listed."""
-        current = (each for status in window.agents for each in current_statuses([status], now))
-        return sorted(current, key=urgency)
-
     def _due(self, window: Window, now: datetime) -> list[AgentStatus]:
-        announced, statuses = self._announced, self._statuses(window, now)
+        announced, statuses = self._announced, recent_statuses(window.agents, now)
         old = announced.old
         if announced.is_new:  # The briefing has these.
             old.update({s.news: None for s in statuses if s.since <= self._opened_at})

@@ -75,9 +75,8 @@ class Check:
         if program == "go" and not any(place.endswith("...") for place in places):
             narrowing.append(str(places))  # It leaves out the folders below.
         wrappers = step.words[: len(step.words) - len(words)]
-        versions = [
-            word for word in wrappers if re.search(r"\d\.\d|^--", word)
-        ]  # Such as Python's.
+        # A pass on one version of Python, say, does not cover a failure on another.
+        versions = [word for word in wrappers if re.search(r"\d\.\d|^--", word)]
         kind = tag(_folder(run, step), step.variables, versions, program, options)
         self._kind = f"check-{run.session}-{kind}"
         self._narrowing = tag(narrowing) if narrowing else "all"

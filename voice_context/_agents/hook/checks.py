@@ -75,7 +75,7 @@ class _Outcome:
     """What one command's status and output show of each check in it."""
 
     def __init__(self, run: HookRun, checks: dict[Step, Check]) -> None:
-        self._event, self._run = run.event, run
+        self._event, self._run, self._checks = run.event, run, checks
         texts = run.event.output()[:2]
         texts = [_without_colours(text[-_OUTPUT_CHARS:]) for text in texts]
         self._output = "\n".join(texts)
@@ -123,7 +123,7 @@ class _Outcome:
             later = [s for s in steps[steps.index(step) + 1 :] if counts or not s.only_looks()]
             if not later:
                 return _FAILED
-            all_are_checks = all((c := check_in(each, self._run)) and c.is_likely for each in later)
+            all_are_checks = all((c := self._checks.get(each)) and c.is_likely for each in later)
             return _FAILED if all_are_checks and not counts else _UNSURE
         is_clear = counts and len(self._counted) == 1 and not re.search(_TROUBLE, self._output)
         return _PASSED if is_clear else _UNSURE

@@ -45,11 +45,10 @@ def at_tool(run: HookRun) -> str | None:
     event = run.event
     if event.tool == run.agent.delegating_tool:
         run.markers.remove(_delegation(run))
-    if run.markers.names(f"turn-{run.session}-delegating-") or event.was_interrupted:
+    if event.was_interrupted or not _may_have_news(run):
         return None
-    return (
-        _tell(run, at_work=True) if _may_have_news(run) and not _is_for_someone_else(run) else None
-    )
+    is_a_subagents = run.markers.names(f"turn-{run.session}-delegating-")
+    return None if is_a_subagents or _is_for_someone_else(run) else _tell(run, at_work=True)
 
 
 def _is_for_someone_else(run: HookRun) -> bool:
