@@ -41,6 +41,13 @@ class TurnedAway(InputError):
         self.response: Response = PlainTextResponse(f"{why}\n", status, headers)
 
 
+class Unready(TurnedAway):
+    """Another sidecar may take the call."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(503, why)
+
+
 @dataclass(frozen=True)
 class Caller:
     claims: Claims

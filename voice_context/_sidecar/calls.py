@@ -13,7 +13,8 @@ from voice_context._api.upkeep import erase_anonymous_call
 from voice_context._base.person import PersonKey
 from voice_context._base.problems import NAME_CALLERS, Problem
 from voice_context._base.settings import why_no_zone
-from voice_context._sidecar.access import Caller, TurnedAway
+from voice_context._sidecar.access import Caller, TurnedAway, Unready
+from voice_context._sidecar.load import Load
 from voice_context._sidecar.people import People
 from voice_context._sidecar.revocations import Revocations
 
@@ -51,6 +52,7 @@ class Calls:
         self._is_closed = False
         self._to_erase: dict[PersonKey, asyncio.TimerHandle] = {}
         self.live: set[Place] = set()
+        self.load = Load(lambda: sum(each.way in MOST for each in self.live))
 
     @contextmanager
     def admitted(
@@ -58,7 +60,9 @@ class Calls:
     ) -> Iterator[Place]:
         """Raises `TurnedAway`."""
         if self._is_closed:
-            raise TurnedAway(503, "The sidecar is stopping.")
+            raise Unready("The sidecar is stopping.")
+        if why := self.load.why_full():
+            raise Unready(why)
         # Webhooks are retried, and two of us would both answer.
         if way == "sideband" and any((each.way, each.id) == (way, id) for each in self.live):
             raise TurnedAway(409, "That call already has a memory.")

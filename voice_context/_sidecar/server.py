@@ -92,7 +92,7 @@ async def running(
         # Even with nobody listening: the watcher is also what adopts direct edits.
         stack.callback(on_change(context, lambda: None))
         sweeping = _keep_doing(lambda stop, first: sweep_place(context, stop, is_forced=first))
-        chores = [revocations.follow(), sweeping]
+        chores = [revocations.follow(), calls.load.follow(), sweeping]
         if relaying.upstreams.get(CHAT):
             chores.append(chat_calls.end_idle())
         if parts.settings.learn_notes:  # Apart, as the sweep must not wait for a slow model.

@@ -18,7 +18,7 @@ from voice_context._base.limits import RELAY_FRAME_BYTES
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection
 from voice_context._providers.registry import OPENAI
-from voice_context._sidecar.access import Access, Caller, TurnedAway, content_of
+from voice_context._sidecar.access import Access, Caller, TurnedAway, Unready, content_of
 from voice_context._sidecar.chat.calls import ChatCalls, Open
 from voice_context._sidecar.chat.platforms import PLATFORMS
 from voice_context._sidecar.chat.reply import Reply
@@ -114,6 +114,8 @@ class ChatProxy:
                     if exchange := await self._begin(caller, request):
                         call = exchange.opened.call
                         exchange.block = await call.block_for(request.talk, request.tools)
+            except Unready:
+                raise
             except Exception as error:
                 # Only our own words: another error's could quote the request.
                 cause = error if isinstance(error, TurnedAway) else type(error).__name__
