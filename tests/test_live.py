@@ -1,6 +1,7 @@
 """`LiveCall`, as someone who writes a host uses it."""
 
 import asyncio
+import re
 import subprocess
 import sys
 import threading
@@ -127,7 +128,7 @@ async def test_a_turn_goes_on_without_a_read_that_hangs(ctx, monkeypatch, caplog
     async with LiveCall(ctx) as call:
         assert await call.block("the build") is None
         may_end.set()
-    assert "TimeoutError (no_answer" in caplog.text
+    assert re.search(r"no answer came within \S+ s. \(no_answer", caplog.text)
 
 
 async def test_two_tool_replies_at_once_carry_the_injection_once(ctx):

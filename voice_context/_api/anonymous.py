@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from voice_context._api.call import Call, call_id
 from voice_context._api.operations import REQUESTS, Request, forward
 from voice_context._base.errors import StoreError
+from voice_context._base.measures import Tally
 from voice_context._base.person import PersonKey
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json
@@ -18,6 +19,7 @@ from voice_context._memory.gate import Identified
 from voice_context._memory.handles import is_anothers, keep_handle
 from voice_context._memory.identifying import hand_over, heir_of
 from voice_context._memory.sweeping import erase_if_over
+from voice_context._memory.waiting import Origin
 
 if TYPE_CHECKING:
     from voice_context._api.parts import Parts
@@ -135,6 +137,13 @@ class AnonymousCall(MovingCall):
         with self._moving:
             self._is_cut_off = True
             self._current.cut_off()
+
+    def origin(self) -> Origin | None:
+        """Only a call with an id can have been identified without our hearing of it."""
+        return self._current.origin() if self._heirs or self._outlasts_us else None
+
+    def tallies(self) -> list[Tally]:
+        return [tally for call in {self._first, self._current} for tally in call.tallies()]
 
     def keep_handle(self, handle: str) -> None:
         self._handle = handle

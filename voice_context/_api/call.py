@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from voice_context._api.operations import request
 from voice_context._base import limits
 from voice_context._base.errors import InputError
+from voice_context._base.measures import Tally
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json, Role, Turn
 from voice_context._base.text import checked_label, shorten
@@ -25,6 +26,7 @@ from voice_context._memory.capture import Capture
 from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.handles import is_anothers, keep_handle
 from voice_context._memory.memory import TURNS_BETWEEN_LOOKS
+from voice_context._memory.waiting import Origin
 from voice_context._memory.writer import Writer
 from voice_context._voice.announcer import Announcer
 from voice_context._voice.injector import Teller
@@ -57,14 +59,15 @@ class Call:
         owner: bool,
         may_write: bool = True,
         is_over: bool = False,
+        opened_at: float | None = None,
     ) -> None:
         """One that `is_over` is never live. It only stores what arrives after its end."""
         self.id = call_id(id)
         self.owner = owner is True  # A truthy "false" must not open the gate.
         self._is_open = self.owner and not is_over
         self.settings, self.clock, self.workers = parts.settings, parts.clock, parts.workers
-        self.may_lose_replies = bool(parts.settings.database)
-        """Whether a write can succeed unanswered, so that trying it again needs a key."""
+        self.may_lose_replies = bool(parts.settings.database) or parts.is_served
+        """Whether a write that has succeeded may be tried again, and so needs a key."""
         self._parts = parts
         self._gate = gate = Gate(
             parts.memory,
@@ -74,6 +77,7 @@ class Call:
             continues=self.id if parts.is_served else None,
             # Whoever may only read must not add to the log of a call that it names.
             logged_as=None if may_write or id is None else f"{call_id(None)} (reading {self.id})",
+            opened_at=opened_at,
         )
         self._writer, self._transcript = Writer(parts.memory, gate), Transcript(gate)
         self._engine = GuardedEngine(
@@ -114,6 +118,13 @@ class Call:
 
     def is_erased(self, journal: Journal) -> bool:
         return self._gate.is_erased(journal)
+
+    def origin(self) -> Origin | None:
+        """None if none of its talk is to wait on disk."""
+        return self._gate.origin()
+
+    def tallies(self) -> list[Tally]:
+        return [self._gate.tally]
 
     def now(self) -> datetime | None:
         """None if turns are dated where they are stored: this machine's clock may not agree."""
@@ -178,9 +189,12 @@ class Call:
             capture.tool_result(subject, text, self.id, at, key)
 
     @request("stored", "write")
-    def mark_interrupted(self, id: str) -> None:
+    def mark_interrupted(self, key: str) -> None:
+        """The turn that was stored with this key."""
+        kept_as = self._writer.stamp(None, None, key).key_for("add_turn") or b""
         with suppress(NotRecorded), self._gate.transaction(despite_pause=True) as journal:
-            journal.turns.mark_interrupted(id)
+            if (stored := journal.keyed(kept_as)) and stored[0]:
+                journal.turns.mark_interrupted(stored[0])
 
     # What the model is told.
 
@@ -252,10 +266,12 @@ class Call:
     # A host's own message list.
 
     @request("stored", "write")
-    def store_history(self, messages: list[Json], source: str | None = None) -> None:
+    def store_history(
+        self, messages: list[Json], source: str | None = None, at: datetime | None = None
+    ) -> None:
         """Messages that a host adds as context, which may be old talk."""
         for turn in self._transcript.new_in(messages):
-            self._transcript.add_turn(replace(turn, source=source), None)
+            self._transcript.add_turn(replace(turn, source=source, at=at or turn.at), None)
 
     @request("stored", "write")
     def store_request(

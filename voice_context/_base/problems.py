@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from enum import Enum, unique
 
+from voice_context._base.measures import measure
 from voice_context._base.times import Clock
 
 NAME_CALLERS = (
@@ -90,6 +91,7 @@ class ProblemLog:
     def is_news(self, problem: Problem, cause: str, session: str | None = None) -> bool:
         """News is logged. A message is news once a minute in each call. Outside any call, it is
         not news if a call has had it in that minute."""
+        measure("problems", problem.code)
         now, message = self._clock(), problem.because(cause)
         recent = {key: at for key, at in self._told.items() if now - at < timedelta(minutes=1)}
         if (session, message) in recent:

@@ -85,6 +85,9 @@ def serve(
         bool,
         typer.Option("--announce", help="Have the model say when an agent needs you or finishes."),
     ] = False,
+    drain_seconds: Annotated[
+        float, typer.Option(metavar="N", help="On SIGTERM, how long live calls may go on.")
+    ] = 600,
 ) -> None:
     """Run the sidecar: the live page, the relay and chat proxy for voice apps, JSON-RPC and MCP."""
     # Else httpx loads its own command line, with rich and pygments: 3.5 MB that we never use.
@@ -94,6 +97,8 @@ def serve(
 
     if tls_key and not tls_cert:
         raise InputError("--tls-key needs --tls-cert too.")
+    if not drain_seconds >= 0:
+        raise InputError("--drain-seconds must be 0 or more.")
     relaying = RelayOptions(
         upstreams={"openai": upstream_openai, "gemini": upstream_gemini, "chat": upstream_chat},
         inject=inject,
@@ -111,6 +116,7 @@ def serve(
         rotate_tokens=rotate_tokens,
         origins=allow_origin or (),
         relaying=relaying,
+        drain_seconds=drain_seconds,
     )
 
 
@@ -121,17 +127,18 @@ def run_sidecar(
     **options: Any,
 ) -> None:
     """Until it is stopped. `greet` gives what to print once it listens."""
-    from asyncio import Event, to_thread
+    from asyncio import to_thread
 
     from voice_context._api.parts import parts_of
     from voice_context._api.upkeep import NO_MODEL
+    from voice_context._sidecar.draining import Stop
     from voice_context._sidecar.server import run_until_stopped, running
 
-    async def run(stop: Event) -> None:
+    async def run(stop: Stop) -> None:
         with open_context(directory, **settings) as context:
             if (parts := parts_of(context)).settings.learn_notes and not parts.model.exists:
                 raise InputError(NO_MODEL)
-            async with running(context, **options) as announcement:
+            async with running(context, at_once=stop.at_once, **options) as announcement:
                 gc.freeze()  # So that no collection holds up the audio to look at all our modules.
                 print(await to_thread(greet, context, announcement), flush=True)
                 await stop.wait()

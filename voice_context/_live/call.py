@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -17,14 +16,15 @@ from voice_context._api.context import load_readers
 from voice_context._api.parts import OPENERS
 from voice_context._api.session import Tools
 from voice_context._base import limits
-from voice_context._base.background import TryAgain, is_set_within, on_this_loop
+from voice_context._base.background import is_set_within, on_this_loop
 from voice_context._base.cleaning import Cleaner
-from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceContextError
+from voice_context._base.errors import InputError, VoiceContextError
+from voice_context._base.measures import timed
 from voice_context._base.problems import Problem
-from voice_context._base.recent import Recent
 from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import ToolName
 from voice_context._base.text import checked_label
+from voice_context._live.writes import Write, Writes
 from voice_context._memory.tool_results import subject_and_text
 from voice_context._providers.registry import GEMINI_LIVE
 from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
@@ -43,10 +43,7 @@ _LONGEST_PAUSE_SECONDS = 3.2  # Between updates, while a writer never rests.
 _BETWEEN_CALLS_SECONDS = 0.02  # Under a busy writer, so that audio catches up between two updates.
 _BETWEEN_LOOKS_SECONDS = 0.5  # For an announcement: nothing is written when an agent is killed.
 _TRIES = 3  # To compose an injection between two changes.
-_REMEMBERED = 100
 _PROMPT_TURNS = 400  # So that a turn does not take longer as the call goes on.
-_BACKLOG = 1_000  # Turns that wait for a stuck store.
-_KEEP_SECONDS = 600  # How long one of them waits.
 
 load_readers()  # Now, and not during a call's first turn, which would wait for them.
 
@@ -129,8 +126,8 @@ class LiveCall:
         self._is_receptive: Callable[[], bool] = lambda: True
         self._changes, self._changed = 0, asyncio.Event()
         self._keeping: asyncio.Task[None] | None = None
-        self._writes: deque[Future[None]] = deque()
-        self._turn_ids: Recent[str | None, str] = Recent(_REMEMBERED)
+        self._writes = Writes(call)
+        self._last_turns: deque[tuple[str, str]] = deque(maxlen=2 * limits.TURNS_IN_VIEW)
         self.begin_turn()
 
     async def __aenter__(self) -> Self:
@@ -149,18 +146,12 @@ class LiveCall:
         checked_label("person", person)
         if self._is_over:
             raise InputError("This call has ended, and its talk has been erased.")
-        has_moved = False
-
-        def move() -> None:
-            nonlocal has_moved
-            self._call.identify(person)
-            has_moved = True
-
         # After the turns that are to move with it.
-        if tried := self._write(move, Problem.NOT_IDENTIFIED):
+        move = Write("identify", partial(dict, person=person), lost=Problem.NOT_IDENTIFIED)
+        if tried := self._writes.add(move):
             await asyncio.wait([asyncio.wrap_future(tried)], timeout=_SLOW_SECONDS)
         self._invalidate()
-        return has_moved
+        return move.is_done
 
     # Tools.
 
@@ -169,7 +160,8 @@ class LiveCall:
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
         answer = self._tools.call_async(name, arguments, compact=True)
-        return await self._within(_SLOW_SECONDS, answer) or dict(UNAVAILABLE_REPLY)
+        with timed("tool"):
+            return await self._within(_SLOW_SECONDS, answer) or dict(UNAVAILABLE_REPLY)
 
     async def with_notes(self, reply: Json) -> Json:
         """For a model that takes no content mid-call: a tool's reply, with what is due."""
@@ -197,23 +189,21 @@ class LiveCall:
         """Store a turn, in order and in the background. `key` is the host's own id for it."""
         if role == "user":
             self._tell(partial(self._call.hear, text))
-        at, unique = at or self._call.now(), f"{self.id} {key}" if key else self._new_key()
-
-        def write() -> None:
-            turn = self._call.store_turn(role, text, speaker, interrupted, at, self._source, unique)
-            if turn:
-                self._turn_ids[key] = turn.id
-
-        self._write(write)
+        self._write(
+            "store_turn",
+            role=role,
+            text=text,
+            speaker=speaker,
+            interrupted=interrupted,
+            at=at or self._call.now(),
+            source=self._source,
+            key=f"{self.id} {key}" if key else self._new_key(),
+        )
+        self._last_turns.append((role, text))
 
     def mark_interrupted(self, key: str) -> None:
         """A reply that was recorded with this `key` turns out to have been cut off."""
-
-        def write() -> None:
-            if id := self._turn_ids.get(key):
-                self._call.mark_interrupted(id)
-
-        self._write(write)
+        self._write("mark_interrupted", key=f"{self.id} {key}")
 
     def record_tool_result(self, name: str, arguments: object, result: object) -> None:
         """Store what one of the app's own tools returned, if `capture_tools` names that tool."""
@@ -223,13 +213,12 @@ class LiveCall:
             return
         at, key = self._call.now(), self._new_key()
 
-        def write() -> None:
-            subject, text = subject_and_text(
-                name, arguments, result, Cleaner(settings.mask_secrets)
-            )
-            self._call.store_result(subject, text, at, self._source, key)
+        def given() -> Json:
+            cleaner = Cleaner(settings.mask_secrets)
+            subject, text = subject_and_text(name, arguments, result, cleaner)
+            return {"subject": subject, "text": text, "at": at, "source": self._source, "key": key}
 
-        self._write(write)
+        self._writes.add(Write("store_result", given))
 
     def report(self, problem: str) -> None:
         """Say in the log, the page and `doctor` that this call gets less than full memory."""
@@ -245,13 +234,18 @@ class LiveCall:
         `prompt` has the texts of the turns that the model is sent anyway, which are left out.
         """
         held = None if prompt is None else [*prompt[-_PROMPT_TURNS:]]
-        return await self._ask(partial(self._call.current_block, user_text, held))
+        with timed("block"):
+            return await self._ask(partial(self._call.current_block, user_text, held))
 
     async def next_injection(self) -> Injection | None:
         """For a host that keeps a session: what is due now. The first is the briefing."""
+        with timed("injection"):
+            return await self._compose()
+
+    async def _compose(self, *, may_be_late: bool = False) -> Injection | None:
         for _ in range(_TRIES):
             changes = self._changes
-            injection = await self._ask(self._call.next_injection)
+            injection = await self._ask(self._call.next_injection, may_be_late=may_be_late)
             if changes == self._changes:  # Else it may hold what was just sent, or forgotten.
                 self._due = injection
                 return injection
@@ -296,7 +290,7 @@ class LiveCall:
                     if pace.pause:
                         await asyncio.sleep(_BETWEEN_CALLS_SECONDS)
                     self._changed.clear()
-                    await self.next_injection()
+                    await self._compose(may_be_late=True)
                 while due := self._due:
                     if await self._within(None, send(due.text)):
                         self.confirm(due)
@@ -359,7 +353,7 @@ class LiveCall:
         await asyncio.wait([asyncio.wrap_future(self._end())], timeout=_SLOW_SECONDS)
 
     def _end(self) -> Future[None]:
-        self._is_over = True
+        self._is_over = self._writes.is_over = True
         if self._keeping:
             self._keeping.cancel()
         self._workers.writes.submit(self._call.close, self._call)
@@ -380,11 +374,15 @@ class LiveCall:
         self._workers.reads.submit(news, self)
         self._invalidate()
 
-    async def _ask(self, question: Callable[[], T]) -> T | None:
+    async def _ask(self, question: Callable[[], T], *, may_be_late: bool = False) -> T | None:
+        """An answer `may_be_late` if no turn waits for it, as with a distant database."""
         if self._is_new:  # It is to be told the last turns of a call that has just ended.
             self._is_new = False
             await self._across.ended()
         answer = asyncio.wrap_future(self._workers.reads.submit(question, self))
+        if may_be_late:
+            await self._within(_READ_SECONDS, asyncio.wait([answer]))  # Only to report it.
+            return await self._within(None, answer)
         result = await self._within(_READ_SECONDS, answer)
         if answer.cancelled():
             self._changed.set()  # Too slow this time, so `keep_informed` must ask again.
@@ -393,33 +391,8 @@ class LiveCall:
     def _new_key(self) -> str | None:
         return os.urandom(16).hex() if self._call.may_lose_replies else None
 
-    def _write(
-        self, write: Callable[[], None], lost: Problem = Problem.NOT_RECORDED
-    ) -> Future[None] | None:
-        """In order, and waiting out a fault in the store."""
-        report = self._call.report
-        deadline: float | None = None
-
-        def patiently() -> None:
-            nonlocal deadline
-            deadline = deadline or time.monotonic() + _KEEP_SECONDS
-            try:
-                write()
-            except Exception as error:
-                may_mend = isinstance(error, StoreError) and not isinstance(error, Hopeless)
-                if may_mend and time.monotonic() < deadline:
-                    report(Problem.RECORD_WAITING.code, str(error))
-                    raise TryAgain from None
-                report(lost.code, str(error))
-
-        while self._writes and self._writes[0].done():
-            self._writes.popleft()
-        if len(self._writes) >= _BACKLOG:
-            report(lost.code, f"{_BACKLOG:,} turns are waiting for the store.")
-        elif self._call.owner:
-            self._writes.append(self._workers.writes.submit(patiently, self._call))
-            return self._writes[-1]
-        return None
+    def _write(self, method: str, **given: object) -> Future[None] | None:
+        return self._writes.add(Write(method, given.copy, tuple(self._last_turns)))
 
     async def _within(self, seconds: float | None, work: Awaitable[T]) -> T | None:
         try:
@@ -428,5 +401,7 @@ class LiveCall:
         except Exception as error:
             # Only our own errors' words: another's could quote what was said.
             cause = error if isinstance(error, VoiceContextError) else type(error).__name__
+            if seconds and isinstance(error, TimeoutError):
+                cause = f"no answer came within {seconds:g} s."
             self._call.report(Problem.NO_ANSWER.code, str(cause))
             return None

@@ -48,6 +48,6 @@ class ChatCall(ProviderCall):
         if at == self.asked_at and (reply := reply.strip()):
             self.talk = [*talk, Piece("assistant", reply)]
         messages = [{"role": each.role, "content": each.text} for each in talk]
-        store = partial(self._call.store_request, messages, at, reply, is_cut, self._has_id)
-        if storing := self._write(store):
+        request = {"at": at, "reply": reply, "is_cut": is_cut, "has_id": self._has_id}
+        if storing := self._write("store_request", talk=messages, **request):
             self._across.wait_for(storing)  # For all we know, the call has ended with this.

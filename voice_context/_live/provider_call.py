@@ -9,6 +9,7 @@ from voice_context._base.frame import is_an_apps_prompt
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json
 from voice_context._live.call import LiveCall
+from voice_context._live.writes import Writes
 from voice_context._providers.lull import Lull
 from voice_context._providers.machine import MemoryPort
 from voice_context._providers.openai_live_thinking import Thinking
@@ -21,6 +22,8 @@ _CAUTION = timedelta(hours=1)
 
 class ProviderCall(LiveCall):
     _is_cut_off = False
+    providers_code: int | None = None
+    """With which the provider has closed the connection."""
     is_our_page = False
     """The app is `talk`, which types only the person's words, and reconnects by itself."""
 
@@ -32,6 +35,10 @@ class ProviderCall(LiveCall):
     @property
     def compacts(self) -> bool:
         return self._compacts
+
+    @property
+    def writes(self) -> Writes:
+        return self._writes
 
     def has_problem(self, problem: Problem, cause: str) -> None:
         self._call.report(problem.code, cause)
@@ -47,7 +54,8 @@ class ProviderCall(LiveCall):
             for m in messages
             if m["role"] != "user" or not is_an_apps_prompt(m["content"], self.has_problem)
         ]
-        self._write(partial(self._call.store_history, talk, self._source))
+        self._write("store_history", messages=talk, source=self._source, at=self._call.now())
+        self._last_turns.extend((each["role"], each["content"]) for each in talk)
 
     def cut_off(self) -> None:
         """Its token has been revoked."""
@@ -107,7 +115,7 @@ class ProviderCall(LiveCall):
         return Thinking(port)
 
     def closed_by_provider(self, model: str, code: int, injected_at: float | None) -> None:
-        now = self._call.clock()
+        now, self.providers_code = self._call.clock(), code
         if code not in (1007, 1011) or now.timestamp() - (injected_at or 0) >= _BLAME_SECONDS:
             return
         last, self._across.closed_at[model] = self._across.closed_at.get(model), now

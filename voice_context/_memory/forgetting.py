@@ -19,11 +19,11 @@ from voice_context._memory.derived import (
     with_learned,
 )
 from voice_context._memory.memory import Memory
+from voice_context._memory.waiting import LONGEST_SECONDS, drop_waiting, waiting_files
 
 EVERYTHING = Selection(before=datetime(9999, 1, 1, tzinfo=UTC))
 
 _CORRECTED_WITHIN = timedelta(hours=1)  # An older note is a fact that has changed since.
-_ERASURE_SECONDS = 7 * 86_400  # Longer than any call.
 
 
 def count_selected(memory: Memory, selection: Selection) -> int:
@@ -36,7 +36,10 @@ def count_selected(memory: Memory, selection: Selection) -> int:
 
 def forget(memory: Memory, selection: Selection) -> int:
     """Returns how many records lost all or some of their versions."""
-    return _for_good(memory, partial(_selected, selection), selection.before)
+    count = _for_good(memory, partial(_selected, selection), selection.before)
+    if selection.id is None:
+        drop_waiting(memory.root, memory.person, selection.session, selection.before)
+    return count
 
 
 def forget_these(
@@ -68,11 +71,12 @@ def _expired(before: datetime) -> Choose:
 def erase(memory: Memory) -> int:
     """Forget a whole person. A call that is under way goes on, and no more of it is recorded."""
     backend, erased_at = memory.store.backend, time.time()
-    if memory.settings.database:
+    has_waiting = bool(waiting_files(memory.root, memory.person))
+    if memory.settings.database or has_waiting:
         # It outlasts the person's rows, for a call that began while its worker could not reach
         # them, and so has no lease. In a directory, such a call gets the lock when we do.
-        memory.commons.mark(memory.erasure_mark, str(erased_at), erased_at + _ERASURE_SECONDS)
-    if not backend.exists():
+        memory.commons.mark(memory.erasure_mark, str(erased_at), erased_at + LONGEST_SECONDS)
+    if not (has_waiting or backend.exists()):
         raise InputError("Nothing is stored for that person here. Names must match exactly.")
     memory.activity.flush()
     with memory.store.transaction() as journal:

@@ -7,11 +7,13 @@ from datetime import datetime
 
 from voice_context._base import limits
 from voice_context._base.errors import InputError, StoreError
+from voice_context._base.measures import Tally, measure
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json, Window
 from voice_context._journal.journal import Journal
 from voice_context._memory.activity import WHILE_PAUSED, blanked
 from voice_context._memory.memory import Memory
+from voice_context._memory.waiting import Origin
 
 _GUEST = "Nothing of a guest's call is recorded."
 _PAUSED = "Memory is paused, so nothing is being recorded."
@@ -40,12 +42,14 @@ class Gate:
         owner: bool = True,
         continues: str | None = None,
         logged_as: str | None = None,
+        opened_at: float | None = None,
     ) -> None:
         """`continues` is the id of an earlier call that this may be the rest of."""
         self.memory, self.session, self.is_owners = memory, session, owner
         self.logged_as = logged_as or session
         self._continues, self._is_erased = continues, False
-        self._opened_at = time.time()
+        self._opened_at, self._seems_paused = opened_at or time.time(), False
+        self.tally = Tally()
 
     def refusal(self, journal: Journal, at: datetime, *, despite_pause: bool = False) -> str | None:
         """Why something from that moment may not be stored. It may have waited in a queue.
@@ -56,9 +60,19 @@ class Gate:
             return _GUEST
         if self.is_erased(journal):
             return _ERASED
+        self._seems_paused = journal.state.paused
         if journal.state.paused and not despite_pause:
             return _PAUSED
         return _WITHHELD if self.session and journal.turns.is_withheld(self.session, at) else None
+
+    def origin(self) -> Origin | None:
+        """For talk that is to wait on disk. None if the gate was shut when we last looked."""
+        if not (self.is_owners and self.session) or self._is_erased or self._seems_paused:
+            return None
+        settings = self.memory.settings
+        name = settings.person if isinstance(settings.person, str) else None
+        whose = (self.memory.person, name, settings.timezone, bool(settings.database))
+        return Origin(*whose, self.session, self._opened_at)
 
     def is_erased(self, journal: Journal) -> bool:
         """Whether all of its memory was erased, or moved, while this call was under way."""
@@ -105,6 +119,11 @@ class Gate:
     def log(self, kind: str, data: Json, read_in: Window | None = None) -> None:
         """If it quotes stored text, `read_in` is the window from before that was read."""
         data = data | {"session": self.logged_as}
+        if kind == "injection":
+            self.tally.tokens += data["tokens"]
+            measure("injected_tokens", data["kind"], data["tokens"])
+        elif kind == "problem":
+            self.tally.problems.add(data["code"])
         if read_in and read_in.paused:
             data, read_in = blanked(kind, data, WHILE_PAUSED), None
 
@@ -129,4 +148,6 @@ class Gate:
         Raises `StoreError` while the journal has records that have expired.
         """
         self.memory.refuse_if_overdue()
-        return self.memory.window(self)
+        if (window := self.memory.window(self)).from_journal:
+            self._seems_paused = window.paused
+        return window

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from datetime import timedelta
@@ -9,10 +10,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from voice_context._base.background import on_own_thread
+from voice_context._base.measures import measure
 from voice_context._base.records import Json
 from voice_context._base.settings import Summariser
 from voice_context._base.text import printable, storable
 from voice_context._language.speech import THOUGHT
+from voice_context._language.tokens import count_tokens
 from voice_context._memory.memory import Memory
 
 if TYPE_CHECKING:
@@ -66,7 +69,20 @@ class BackgroundModel:
         """
         complete = self._custom or partial(_from_server, self._settings, as_json=as_json)
         most = tokens + _THINKING_TOKENS * (may_think or self._has_thought or not self._custom)
-        answer = on_own_thread(partial(complete, prompt, most), "summariser")
+        began, outcome = time.monotonic(), "failed"
+        try:
+            text, outcome = self._in_time(partial(complete, prompt, most)), "answered"
+        finally:
+            measure("model_requests", outcome)
+            measure("model_seconds", outcome, time.monotonic() - began)
+        measure("model_tokens", "prompt", count_tokens(prompt))
+        measure("model_tokens", "answer", count_tokens(text))
+        said, thoughts = _THINKING.subn("", text)
+        self._has_thought |= bool(thoughts)
+        return said.strip()
+
+    def _in_time(self, complete: Callable[[], str]) -> str:
+        answer = on_own_thread(complete, "summariser")
         if not wait([answer], min(self._settings.timeout_seconds, threading.TIMEOUT_MAX)).done:
             self._overdue, self._rests_until = answer, self._clock() + _REST
             raise ModelError(_TOO_SLOW)
@@ -75,9 +91,7 @@ class BackgroundModel:
             raise ModelError(str(error) if is_ours else f"it raised {type(error).__name__}")
         if not isinstance(text := answer.result(), str):
             raise ModelError(f"it returned {type(text).__name__}, not text")
-        said, thoughts = _THINKING.subn("", storable(text))
-        self._has_thought |= bool(thoughts)
-        return said.strip()
+        return storable(text)
 
 
 def _from_server(settings: Summariser, prompt: str, max_tokens: int, *, as_json: bool) -> str:

@@ -24,7 +24,8 @@ from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceCo
 from voice_context._base.records import Event, Json, from_json
 from voice_context._base.text import json_copy, parse_json
 
-_INVALID_PARAMS, _FORBIDDEN = -32602, -32001
+_INVALID_PARAMS, _FORBIDDEN, _STOPPING = -32602, -32001, -32002
+_TOOLS_ID, _OPENING_ID = 0, -1
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 2
 # For websockets, which would log URLs and headers, and with them tokens and keys.
 MUTE = logging.Logger("mute", logging.CRITICAL + 1)
@@ -160,7 +161,7 @@ class Link:
         def open() -> None:
             self._users[id] += 1
             if id not in self._sessions:
-                self._sessions[id] = _encode("open_session", params, None)
+                self._sessions[id] = _encode("open_session", params, _OPENING_ID)
                 self._send(self._sessions[id])
 
         self._soon(open)
@@ -206,9 +207,9 @@ class Link:
         while not self._closed:
             try:
                 async with self._connect() as socket:
-                    pause = _FIRST_RETRY_SECONDS
                     await self._carry(socket)
             except Exception as error:
+                pause = _FIRST_RETRY_SECONDS if isinstance(error, ConnectionClosed) else pause
                 self._lose_touch(error)
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LAST_RETRY_SECONDS)
@@ -254,7 +255,7 @@ class Link:
 
         outbox: asyncio.Queue[bytes] = asyncio.Queue()
         self._outbox = outbox
-        for frame in (_encode("list_tools", {}, 0), *self._sessions.values()):
+        for frame in (_encode("list_tools", {}, _TOOLS_ID), *self._sessions.values()):
             outbox.put_nowait(frame)
         if self._listeners:
             outbox.put_nowait(_encode("subscribe", {"after": self._last_event}, None))
@@ -265,8 +266,12 @@ class Link:
         try:
             while True:
                 message = orjson.loads(await socket.recv())
-                if message.get("id") == 0:
+                if message.get("id") == _TOOLS_ID:
                     self.tools = message.get("result")
+                elif message.get("id") == _OPENING_ID and (error := message.get("error")):
+                    if error["code"] == _STOPPING:  # The next connection may reach another.
+                        raise ConnectionRefusedError(None, "it is stopping")
+                    log.warning("A call was not opened on the sidecar: %s", error["message"])
                 elif message.get("method") == "event":
                     self._last_event = (event := from_json(Event, message["params"])).seq
                     for listener in self._listeners:

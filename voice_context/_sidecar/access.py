@@ -19,6 +19,7 @@ from voice_context._base.times import Clock
 from voice_context._sidecar.revocations import Revocations
 from voice_context._sidecar.tokens import NAME_RULE, Claims, Grant, Refused, Signer, Tokens, is_name
 
+HEALTH_PATH, READY_PATH = "/healthz", "/readyz"
 OUR_HEADERS = b"voice-context-"
 # How a withheld number is given: as a word, that word spelt on a keypad, or an unset variable.
 _WITHHELD = re.compile(
@@ -39,6 +40,7 @@ class TurnedAway(InputError):
         super().__init__(why)
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
         self.response: Response = PlainTextResponse(f"{why}\n", status, headers)
+        self.is_logged = False
 
 
 class Unready(TurnedAway):
@@ -196,7 +198,8 @@ class BrowserGuard:
         connection = HTTPConnection(scope)
         host, origin = connection.headers.get("host", "").lower(), _other_origin(connection)
         app = self._app
-        if not self._is_our_name(host):
+        # A load balancer's probe may give any Host, or none.
+        if not (self._is_our_name(host) or scope["path"] in (HEALTH_PATH, READY_PATH)):
             app = PlainTextResponse("Unknown Host. Connect to 127.0.0.1 or localhost.\n", 403)
         elif origin is not None and origin not in self._origins:
             app = PlainTextResponse("Another Origin needs `serve --allow-origin`.\n", 403)

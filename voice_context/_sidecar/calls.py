@@ -1,19 +1,25 @@
 """The registry of the sidecar's live calls, however each reached it, and their limits."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
+from voice_context._api.call import Call
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import erase_anonymous_call
+from voice_context._base.measures import measure
 from voice_context._base.person import PersonKey
 from voice_context._base.problems import NAME_CALLERS, Problem
 from voice_context._base.settings import why_no_zone
+from voice_context._live.provider_call import ProviderCall
 from voice_context._sidecar.access import Caller, TurnedAway, Unready
+from voice_context._sidecar.keeper import Keeper
 from voice_context._sidecar.load import Load
 from voice_context._sidecar.people import People
 from voice_context._sidecar.revocations import Revocations
@@ -26,6 +32,9 @@ ANONYMOUS_SECONDS = 30
 """How long after its end an anonymous call can still reconnect, or be identified."""
 
 _GOODBYE_SECONDS = 1
+_LEAVING_SECONDS = 5  # A sideband first takes our tools back.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -37,10 +46,37 @@ class Place:
     id: str | None
     """The app's own, or for a sideband the provider's."""
     is_anonymous: bool
+    keeper: Keeper
+    since: float = field(default_factory=time.monotonic)
+    call: Call | None = None
+    """Once it has connected."""
+    ending: Callable[[], str] = lambda: "closed"
     leave: Callable[[], Awaitable[object]] | None = None
     """How the sidecar lets go of it when it stops."""
     cut_off: Callable[[], None] = lambda: None
     """How it is left to go on without memory."""
+
+    def take(self, call: ProviderCall) -> None:
+        self.call, self.cut_off = call.writes.call, call.cut_off
+        call.writes.keeper = self.keeper.notice
+        self.ending = lambda: f"provider:{call.providers_code}" if call.providers_code else "closed"
+
+
+def log_refusal(way: Way, status: int, why: str) -> None:
+    """`why` must be our own words: a provider's can quote a key."""
+    measure("calls_refused", str(status))
+    log.warning("Call refused: way=%s status=%d why=%r", way, status, why)
+
+
+@contextmanager
+def logging_refusal(way: Way) -> Iterator[None]:
+    try:
+        yield
+    except TurnedAway as why:
+        if not why.is_logged:
+            why.is_logged = True
+            log_refusal(way, why.response.status_code, str(why))
+        raise
 
 
 class Calls:
@@ -49,43 +85,54 @@ class Calls:
     def __init__(self, own: VoiceContext, people: People, revocations: Revocations) -> None:
         self._own, self._people, self._revocations = own, people, revocations
         self._writes = parts_of(own).workers.writes
-        self._is_closed = False
+        self.is_draining = self._is_closed = False
         self._to_erase: dict[PersonKey, asyncio.TimerHandle] = {}
         self.live: set[Place] = set()
-        self.load = Load(lambda: sum(each.way in MOST for each in self.live))
+        self.load = Load(lambda: self.count(*MOST))
+        self.keeper = Keeper(parts_of(own))
+
+    def count(self, *ways: Way) -> int:
+        return sum(each.way in ways for each in self.live)
+
+    def why_unready(self, way: Way = "relay") -> str | None:
+        if self.is_draining:
+            return "The sidecar is stopping."
+        if way in MOST and self.count(way) >= MOST[way]:
+            return f"The sidecar already has {MOST[way]} {way} calls."
+        return None if way == "rpc" else self.load.why_full()  # A session brings no audio.
 
     @contextmanager
     def admitted(
-        self, caller: Caller, way: Way, id: str | None, *, anonymous: bool
+        self, caller: Caller, way: Way, id: str | None, *, anonymous: bool, is_new: bool = True
     ) -> Iterator[Place]:
-        """Raises `TurnedAway`."""
-        if self._is_closed:
-            raise Unready("The sidecar is stopping.")
-        if why := self.load.why_full():
-            raise Unready(why)
-        # Webhooks are retried, and two of us would both answer.
-        if way == "sideband" and any((each.way, each.id) == (way, id) for each in self.live):
-            raise TurnedAway(409, "That call already has a memory.")
-        with self._people.using(caller, "calls" if way in MOST else None) as context:
-            if way in MOST and sum(each.way == way for each in self.live) >= MOST[way]:
-                raise TurnedAway(503, f"The sidecar already has {MOST[way]} {way} calls.")
-            self.live.add(place := Place(context, way, id, anonymous))
+        """Raises `TurnedAway`. One that is under way elsewhere would end if it were refused."""
+        with ExitStack() as held:
+            with logging_refusal(way):
+                if (is_new or self._is_closed) and (why := self.why_unready(way)):
+                    raise Unready(why)
+                # Webhooks are retried, and two of us would both answer.
+                if way == "sideband" and any((e.way, e.id) == (way, id) for e in self.live):
+                    raise TurnedAway(409, "That call already has a memory.")
+                share = "calls" if way in MOST else None
+                context = held.enter_context(self._people.using(caller, share))
+            self.live.add(place := Place(context, way, id, anonymous, self.keeper))
+            held.callback(self._end, caller, place)
             self._report(caller, place)
-            try:
-                with self._revocations.watching(caller.claims, lambda: place.cut_off()):
-                    yield place
-            finally:
-                self.live.remove(place)
-                if anonymous and id:
-                    self._erase_soon(
-                        PersonKey.of_anonymous(id, is_a_backends=caller.claims.is_for_anyone)
-                    )
+            with self._revocations.watching(caller.claims, lambda: place.cut_off()):
+                yield place
 
     async def close(self) -> None:
         """Take no more, and leave those that are under way."""
-        self._is_closed = True
+        self.is_draining = self._is_closed = True
         if leaving := [asyncio.ensure_future(each.leave()) for each in self.live if each.leave]:
             await asyncio.wait(leaving, timeout=_GOODBYE_SECONDS)
+
+    async def keep_talk(self) -> None:
+        """As the sidecar stops. A call hands over its last words only as it ends."""
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        while self.count(*MOST) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        await self.keeper.close()
 
     async def erase_ended(self) -> None:
         """As the sidecar stops: the anonymous calls that were still being kept."""
@@ -93,6 +140,22 @@ class Calls:
             await asyncio.to_thread(self._writes.drain)  # Until then they are live.
         for call in list(self._to_erase):
             self._erase(call)
+
+    def _end(self, caller: Caller, place: Place) -> None:
+        self.live.remove(place)
+        if place.is_anonymous and place.id:
+            is_a_backends = caller.claims.is_for_anyone
+            self._erase_soon(PersonKey.of_anonymous(place.id, is_a_backends=is_a_backends))
+        if call := place.call:
+            tallies = call.tallies()
+            measure("calls_ended", place.way)
+            log.info(
+                "Call ended: way=%s id=%.80r seconds=%.0f end=%s injected=%d problems=%s",
+                *(place.way, call.id, time.monotonic() - place.since),
+                "stopped" if self._is_closed else place.ending(),
+                sum(each.tokens for each in tallies),
+                ",".join(sorted({code for each in tallies for code in each.problems})) or "none",
+            )
 
     def _report(self, caller: Caller, place: Place) -> None:
         if why := why_no_zone(caller.timezone):

@@ -16,7 +16,7 @@ from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import learn_what_waits, prepare, sweep_place
 from voice_context._api.views import on_change
 from voice_context._base.background import Workers, unhurried
-from voice_context._base.errors import StoreBusy, StoreDown, VoiceContextError
+from voice_context._base.errors import StoreBusy, StoreDown, StoreError, VoiceContextError
 from voice_context._base.times import utc_now
 from voice_context._providers.registry import PROVIDERS
 from voice_context._sidecar import files
@@ -24,6 +24,8 @@ from voice_context._sidecar.access import Access
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.chat.calls import ChatCalls
 from voice_context._sidecar.chat.proxy import ChatProxy
+from voice_context._sidecar.draining import Drain, Stop
+from voice_context._sidecar.health import Health
 from voice_context._sidecar.listener import Listener
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import CHAT, Relay, RelayOptions, relay_path
@@ -48,10 +50,13 @@ async def running(
     origins: Collection[str] = (),
     relaying: RelayOptions = RelayOptions(),  # noqa: B008
     talking: TalkOptions | None = None,
+    drain_seconds: float = 0,
+    at_once: asyncio.Event | None = None,
 ) -> AsyncIterator[files.Announcement]:
     """Serve `context`, and every person in the same place, until the block ends.
 
-    Raises `VoiceContextError` if it cannot start.
+    Live calls may then go on for `drain_seconds`, or until `at_once` is set.
+    Raises `VoiceContextError` if it cannot start, or has lost any talk.
     Port 0 picks a free one; None takes the one used last time.
     """
     parts = parts_of(context)
@@ -72,7 +77,9 @@ async def running(
         chat = ChatProxy(context, chat_calls, access, relaying.upstreams.get(CHAT))
         relay = Relay(people, calls, access, relaying, chat.serve)
         talk = Talk(talking, context, calls, access, relay, identity.tokens.write)
-        routes = Routes(people, calls, access, relaying, talk)
+        health, drain = Health(parts, calls, access), Drain(calls)
+        stack.enter_context(health.measuring())
+        routes = Routes(people, calls, access, relaying, [*talk.routes, *health.routes])
         listener = Listener(host, identity.port if port is None else port, tls)
         stack.enter_context(closing(listener))
         own_tls = files.loopback_tls(directory, utc_now(), rotate=rotate_tokens)
@@ -93,6 +100,7 @@ async def running(
         stack.callback(on_change(context, lambda: None))
         sweeping = _keep_doing(lambda stop, first: sweep_place(context, stop, is_forced=first))
         chores = [revocations.follow(), calls.load.follow(), sweeping]
+        chores += [calls.keeper.follow(), calls.keeper.store_left()]
         if relaying.upstreams.get(CHAT):
             chores.append(chat_calls.end_idle())
         if parts.settings.learn_notes:  # Apart, as the sweep must not wait for a slow model.
@@ -102,8 +110,9 @@ async def running(
         stack.push_async_callback(calls.erase_ended)
         stack.push_async_callback(relay.close)
         stack.push_async_callback(people.close)
+        stack.push_async_callback(calls.keep_talk)
         stack.push_async_callback(chat.close)
-        app = relay.before(routes.app)
+        app = drain.before(relay.before(routes.app))
         for each in (listener, secure):
             await stack.enter_async_context(each.serving(app, origins))
         stack.push_async_callback(calls.close)
@@ -128,6 +137,9 @@ async def running(
         )
         files.save(directory / files.ANNOUNCEMENT_FILE, announcement)
         yield announcement
+        await drain.wait(drain_seconds, at_once or asyncio.Event())
+    if lost := calls.keeper.lost:
+        raise StoreError(f"Turns that could be neither stored nor kept: {lost}. The log says why.")
 
 
 @asynccontextmanager
@@ -170,7 +182,7 @@ def _tls_listener(port: int | None, beside: int, tls: ssl.SSLContext) -> Listene
     return Listener("127.0.0.1", port or 0, tls, "--tls-port")
 
 
-def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
+def run_until_stopped(main: Callable[[Stop], Coroutine[None, None, None]]) -> None:
     """Run `main` with an event that SIGINT and SIGTERM set, in place of ending the process."""
     if sys.platform == "win32":
         from asyncio import new_event_loop
@@ -178,10 +190,10 @@ def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[None, None, None
         from uvloop import new_event_loop
 
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        loop, stop = runner.get_loop(), asyncio.Event()
+        loop, stop = runner.get_loop(), Stop()
         for number in (signal.SIGINT, signal.SIGTERM):
             try:
-                loop.add_signal_handler(number, stop.set)
+                loop.add_signal_handler(number, stop.signalled, number)
             except NotImplementedError:  # Windows
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+                signal.signal(number, lambda n, _: loop.call_soon_threadsafe(stop.signalled, n))
         runner.run(main(stop))

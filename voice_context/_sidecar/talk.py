@@ -26,7 +26,7 @@ from voice_context._live.call import calls_ended
 from voice_context._providers.machine import dig, parse
 from voice_context._providers.registry import WireProtocol
 from voice_context._sidecar.access import Access, Caller, TurnedAway
-from voice_context._sidecar.calls import Calls, Place
+from voice_context._sidecar.calls import Calls, Place, logging_refusal
 from voice_context._sidecar.relay.door import Relay
 from voice_context._sidecar.relay.upstream import raw
 
@@ -121,7 +121,8 @@ class Talk:
 
     async def _connect(self, socket: WebSocket) -> None:
         try:
-            caller, options = await self._owner(socket)
+            with logging_refusal("relay"):
+                caller, options = await self._owner(socket)
             id = checked_label("call", socket.query_params.get("call", ""))
             with self._calls.admitted(caller, "relay", id, anonymous=False) as place:
                 await self._carry(place, _keyed(socket, options), options)

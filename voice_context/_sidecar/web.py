@@ -7,7 +7,7 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route, WebSocketRoute
+from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
@@ -28,7 +28,6 @@ from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.rpc.connection import Connection
 from voice_context._sidecar.rpc.methods import NAME_SOMEONE, Client
 from voice_context._sidecar.rpc.post import answer_post
-from voice_context._sidecar.talk import Talk
 from voice_context._sidecar.tokens import Claims
 
 RPC_PATH, MCP_PATH = "/rpc", "/mcp"
@@ -59,7 +58,12 @@ class Routes:
     """What is served at each path. Each checks its own token, since they take different ones."""
 
     def __init__(
-        self, people: People, calls: Calls, access: Access, relaying: RelayOptions, talk: Talk
+        self,
+        people: People,
+        calls: Calls,
+        access: Access,
+        relaying: RelayOptions,
+        more: list[BaseRoute],
     ) -> None:
         self._people, self._calls, self._access, self._relaying = people, calls, access, relaying
         self._connections: set[Connection] = set()
@@ -77,7 +81,7 @@ class Routes:
                 WebSocketRoute(RPC_PATH, self._rpc),
                 Route(RPC_PATH, self._rpc_post, methods=["POST"]),
                 *(Route(path, _Mcp(people, access)) for path in (MCP_PATH, f"{MCP_PATH}/")),
-                *talk.routes,
+                *more,
             ]
         )
 

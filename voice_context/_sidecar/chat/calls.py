@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import TypeVar
 
 from voice_context._api.context import VoiceContext
@@ -26,6 +27,7 @@ MOST = 500
 
 _LOOKUP_SECONDS = 0.5
 _TICK_SECONDS = 0.5
+_DRAINED_SECONDS = 30  # Of quiet, after which a stopping sidecar waits no longer for a call.
 
 T = TypeVar("T")
 _Whose = tuple[object, bool]
@@ -41,6 +43,8 @@ class Open:
     streams: bool = False
     wants_data: bool = False
     """As its last turn did."""
+    is_passing: bool = False
+    """It came from another sidecar while we were stopping, so we do not wait for its next turn."""
 
 
 class ChatCalls:
@@ -92,15 +96,19 @@ class ChatCalls:
                 owner = replace(caller, person=heir[0], timezone=heir[1], is_nobody=False)
         # Another request of the call may have come meanwhile.
         known = self._of(caller).get(id) if id else self.known(caller, request)
-        return known or self._admit(caller, owner, id, has_id=has_id)
+        return known or self._admit(caller, owner, id, request, has_id=has_id)
 
     async def end_idle(self) -> None:
         """Until it is cancelled."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             for each in self._all():
-                if not each.requests and self._quiet(each) >= self._own.settings.idle_seconds:
+                if not each.requests and self._quiet(each) >= self._patience(each):
                     self._end(each)
+
+    def _patience(self, each: Open) -> float:
+        most = 0 if each.is_passing else _DRAINED_SECONDS if self._calls.is_draining else inf
+        return min(self._own.settings.idle_seconds, most)
 
     def close(self) -> None:
         for each in self._all():
@@ -113,17 +121,24 @@ class ChatCalls:
                 return await self._own.workers.run(partial(find, context))
         return None
 
-    def _admit(self, caller: Caller, owner: Caller, id: str | None, *, has_id: bool) -> Open:
+    def _admit(
+        self, caller: Caller, owner: Caller, id: str | None, request: ChatRequest, *, has_id: bool
+    ) -> Open:
         """The `owner` is the caller, unless an anonymous call has been identified."""
         if caller.person:
             self._make_room([*self._of(caller).values()], EACH)
         self._make_room(self._all(), MOST)
         with ExitStack() as admission:
-            admitted = self._calls.admitted(owner, "chat", id, anonymous=owner.is_nobody)
+            is_new = sum(each.role == "user" for each in request.talk) <= 1
+            admitted = self._calls.admitted(
+                owner, "chat", id, anonymous=owner.is_nobody, is_new=is_new
+            )
             place = admission.enter_context(admitted)
             call = ChatCall(place.context, id, anonymous=place.is_anonymous, has_id=has_id)
+            place.take(call)
             admission.callback(call.end, None)
             opened = self._open[_whose(caller)][call.id] = Open(call, caller, admission.pop_all())
+        opened.is_passing = self._calls.is_draining
         place.cut_off = partial(self._end, opened)
         return opened
 

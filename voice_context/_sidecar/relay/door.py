@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
@@ -20,7 +21,7 @@ from voice_context._sidecar.access import (
     TurnedAway,
     drop_withheld_number,
 )
-from voice_context._sidecar.calls import Calls, Place
+from voice_context._sidecar.calls import Calls, Place, log_refusal, logging_refusal
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.upstream import Upstream, passed_on, raw
@@ -90,36 +91,47 @@ class Relay:
     async def _serve(
         self, found: re.Match[str], scope: Scope, receive: Receive, send: Send
     ) -> None:
-        token, person, provider, path = found[1], found[2], found[3], found[4] or "/"
-        query = scope["query_string"].decode("latin-1")
-        target = f"{path}?{query}" if query else path
-        refusal: Response | None = None
+        provider, refusal = found[3], None
+        is_a_call = provider == CHAT or scope["type"] == "websocket"
         try:
-            if provider == CHAT:
-                drop_withheld_number(scope)
-            caller = await self._access.to_relay(HTTPConnection(scope), token, person)
-            # A proxy in front of us, or a browser's Referer, may repeat the URL in a header.
-            scope["headers"] = [
-                (name, value)
-                for name, value in scope["headers"]
-                if token.encode() not in value and not name.lower().startswith(OUR_HEADERS)
-            ]
-            if provider == CHAT:
-                await self._chat(caller, path, scope, receive, send)
-                return
-            self._access.refuse_if_expired(caller.claims)  # Only here, so that it cuts no call.
-            if scope["type"] == "http":
-                with self._people.using(caller, "requests"):
-                    await self._upstreams[provider].forward(target, scope, receive, send)
-            else:
-                calls, anonymous = self._calls, caller.is_nobody
-                with calls.admitted(caller, "relay", caller.call, anonymous=anonymous) as place:
-                    app = WebSocket(scope, receive, send)
-                    refusal = await self.carry(place, app, provider, target)
+            with (
+                logging_refusal("chat" if provider == CHAT else "relay")
+                if is_a_call
+                else nullcontext()
+            ):
+                refusal = await self._pass(found, scope, receive, send)
         except TurnedAway as why:
             refusal = why.response
         if refusal:
             await refusal(scope, receive, send)
+
+    async def _pass(
+        self, found: re.Match[str], scope: Scope, receive: Receive, send: Send
+    ) -> Response | None:
+        token, person, provider, path = found[1], found[2], found[3], found[4] or "/"
+        query = scope["query_string"].decode("latin-1")
+        target = f"{path}?{query}" if query else path
+        if provider == CHAT:
+            drop_withheld_number(scope)
+        caller = await self._access.to_relay(HTTPConnection(scope), token, person)
+        # A proxy in front of us, or a browser's Referer, may repeat the URL in a header.
+        scope["headers"] = [
+            (name, value)
+            for name, value in scope["headers"]
+            if token.encode() not in value and not name.lower().startswith(OUR_HEADERS)
+        ]
+        if provider == CHAT:
+            await self._chat(caller, path, scope, receive, send)
+            return None
+        self._access.refuse_if_expired(caller.claims)  # Only here, so that it cuts no call.
+        if scope["type"] == "http":
+            with self._people.using(caller, "requests"):
+                await self._upstreams[provider].forward(target, scope, receive, send)
+            return None
+        with self._calls.admitted(
+            caller, "relay", caller.call, anonymous=caller.is_nobody
+        ) as place:
+            return await self.carry(place, WebSocket(scope, receive, send), provider, target)
 
     async def carry(
         self, place: Place, app: WebSocket, provider: str, target: str, *, is_our_page: bool = False
@@ -128,6 +140,7 @@ class Relay:
         upstream, path = self._upstreams[provider], target.partition("?")[0]
         socket = await upstream.open_socket(target, app.scope["headers"], app.scope["subprotocols"])
         if isinstance(socket, Response):
+            log_refusal(place.way, socket.status_code, "The provider did not take it.")
             return socket
         async with socket:
             headers = raw(socket.response.headers.raw_items()) if socket.response else []
@@ -142,7 +155,8 @@ class Relay:
             )
             call.is_our_page = is_our_page
             bridge = Bridge(app, socket, call, machine, options.inject, options.transcribe)
-            place.leave, place.cut_off = bridge.go_away, call.cut_off
+            place.take(call)
+            place.leave = bridge.go_away
             await bridge.await_injection()
             await bridge.run()
         return None

@@ -14,7 +14,7 @@ from voice_context._base.errors import InputError
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.registry import OPENAI, PROTOCOLS, Api
 from voice_context._sidecar.access import Caller
-from voice_context._sidecar.calls import Calls
+from voice_context._sidecar.calls import Calls, log_refusal
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.relay.upstream import Upstream
@@ -27,6 +27,12 @@ IDLE_SECONDS = 600
 _SIDEBANDS = {each.sideband.api: each.sideband for each in PROTOCOLS if each.sideband}
 
 _running: set[asyncio.Task[None]] = set()  # The loop itself holds a task only weakly.
+
+
+class _NotAttached(InputError):
+    def __init__(self, status: int, why: str) -> None:
+        super().__init__(why)
+        self.status = status
 
 
 async def attach(
@@ -84,9 +90,10 @@ async def _attach(
     if isinstance(socket, Response):  # Not its body, which can quote the key.
         status = socket.status_code
         cause = {401: "refused the key", 404: "has no such call", 502: "could not be reached"}
-        raise InputError(
+        raise _NotAttached(
+            status,
             f"Could not attach to {call_id}: {upstream.host} "
-            f"{cause.get(status, 'refused')} (HTTP {status})."
+            f"{cause.get(status, 'refused')} (HTTP {status}).",
         )
     try:
         machine = _SIDEBANDS[api].machine
@@ -119,13 +126,17 @@ async def attach_for(
         call = ProviderCall(
             place.context, session_id=id, anonymous=place.is_anonymous, source=source
         )
-        place.cut_off = call.cut_off
+        place.take(call)
         return call
 
     with ExitStack() as stack:
         admitted = calls.admitted(caller, "sideband", call_id, anonymous=caller.is_nobody)
         place = stack.enter_context(admitted)
-        task = await _attach(open_call, call_id, base_url=base_url, **given)
+        try:
+            task = await _attach(open_call, call_id, base_url=base_url, **given)
+        except _NotAttached as error:
+            log_refusal("sideband", error.status, "The provider did not take it.")
+            raise
         admission = stack.pop_all()
 
     def leave() -> Awaitable[object]:

@@ -1,0 +1,81 @@
+"""Talk that waits on disk: how it is made fit to be kept there, and how it is stored at last."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+
+from voice_context._api.call import Call
+from voice_context._api.operations import REQUESTS, checked_arguments
+from voice_context._api.parts import Parts
+from voice_context._base import limits
+from voice_context._base.cleaning import Cleaner
+from voice_context._base.errors import Hopeless, InputError, StoreError
+from voice_context._base.problems import Problem
+from voice_context._base.records import Json
+from voice_context._base.text import storable
+from voice_context._memory.identifying import heir_of
+from voice_context._memory.waiting import LONGEST_SECONDS
+from voice_context._memory.waiting import Waiting as Waiting
+from voice_context._memory.waiting import read_waiting as read_waiting
+from voice_context._memory.waiting import waiting_files as waiting_files
+
+_Talk = Sequence[tuple[str, str]]
+
+
+def masked(given: Json, before: _Talk, cleaner: Cleaner) -> Json:
+    """A write's arguments, without the secrets that the journal would not keep either."""
+    talk: list[tuple[str, str]] = []
+
+    def turn(role: str, text: str) -> str:
+        text = storable(text[: limits.TURN_CHARS + 1])
+        talk.append((role, cleaner.turn(role, text, lambda: talk[-limits.TURNS_IN_VIEW :])))
+        return talk[-1][1]
+
+    for role, text in before:
+        turn(role, text)
+    given = given.copy()
+    if "role" in given:
+        given["text"] = turn(given["role"], given["text"])
+    for name in given.keys() & {"talk", "messages"}:
+        given[name] = [m | {"content": turn(m["role"], m["content"])} for m in given[name]]
+    if "reply" in given:
+        given["reply"] = turn("assistant", given["reply"])
+    return given
+
+
+def store_waiting(beside: Parts, waiting: Waiting) -> None:
+    """As its call would have, so the gate decides. Doing it again stores nothing twice.
+
+    Raises `Hopeless` if it is too old, and another `StoreError` if it must wait.
+    """
+    origin = waiting.origin
+    if origin.has_database != bool(beside.settings.database):
+        place = "with its `database` setting" if origin.has_database else "without a database"
+        raise StoreError(f"It is stored once the sidecar runs {place} again.")
+    if time.time() - origin.opened_at > LONGEST_SECONDS:
+        raise Hopeless("After a week, nothing shows whether it has been forgotten or erased.")
+    person, zone = origin.name or origin.person, origin.timezone
+    if origin.person.is_anonymous:
+        with closing(beside.memory.of(origin.person)) as own, own.store.snapshot() as journal:
+            is_since = (journal.state.erased_at or 0) >= origin.opened_at
+            heir = heir_of(journal) if is_since else None
+        if not heir:
+            return  # Its memory has ended with it.
+        person, zone = heir[0], heir[1] or zone
+    with closing(beside.of(person, zone)) as parts:
+        erasures = parts.memory.commons.marks(parts.memory.erasure_mark)
+        if any(float(at) >= origin.opened_at for at in erasures):
+            return  # Before the store is touched, which would bring back their place.
+        call = Call(parts, origin.call, owner=True, is_over=True, opened_at=origin.opened_at)
+        for method, given in waiting.writes:
+            try:
+                _write_of(call, method, given)()
+            except InputError as error:
+                call.report(Problem.NOT_RECORDED.code, str(error))
+
+
+def _write_of(call: Call, method: str, given: Json) -> "partial[object]":
+    if method not in REQUESTS or (request := REQUESTS[method]).manner != "stored":
+        raise InputError(f"a waiting file asks for {method!r:.80}.")
+    return partial(request.method, call, **checked_arguments(request.method, given))

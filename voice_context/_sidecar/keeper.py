@@ -1,0 +1,160 @@
+"""Keeps talk on disk while it waits for the store, so that it outlasts its call and the process."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from voice_context._api.parts import Parts
+from voice_context._api.waiting import Waiting, masked, read_waiting, store_waiting, waiting_files
+from voice_context._base.background import on_own_thread
+from voice_context._base.cleaning import Cleaner
+from voice_context._base.errors import Hopeless, StoreDown, StoreError
+from voice_context._base.problems import Problem
+from voice_context._base.records import Json
+from voice_context._live.writes import Write, Writes
+
+_TICK_SECONDS = 0.5
+_SLOW_SECONDS = 0.5  # A write that has taken this long goes to disk as well.
+_RELEASE_SECONDS = 30  # After this long, an ended call's memory and threads are let go.
+_LAST_CHANCE_SECONDS = 1
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Copy:
+    path: Path | None = None
+    writes: dict[Write, tuple[str, Json]] = field(default_factory=dict)
+
+
+class Keeper:
+    """Use it on the loop only."""
+
+    def __init__(self, own: Parts) -> None:
+        self._own, self._cleaner = own, Cleaner(own.settings.mask_secrets)
+        self._calls: dict[Writes, _Copy] = {}
+        self._left: dict[Path, int] = dict.fromkeys(waiting_files(own.root), 1)
+        """The files that no call looks after, and how many writes each is known to have."""
+        self._copying = asyncio.Lock()
+        self.lost = 0
+
+    def notice(self, writes: Writes) -> None:
+        self._calls.setdefault(writes, _Copy())
+        self.lost, writes.dropped = self.lost + writes.dropped, 0
+
+    @property
+    def waiting(self) -> int:
+        in_calls = sum(not write.is_given_up for each in self._calls for write in [*each.waiting])
+        return in_calls + sum(self._left.values())
+
+    async def follow(self) -> None:
+        """Until it is cancelled."""
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            await asyncio.shield(self._copy_all(is_stopping=False))
+
+    async def store_left(self) -> None:
+        """Until it is cancelled. One file at a time, so that an outage costs one thread."""
+        for path in [*self._left]:
+            await self._apart(partial(self._count, path))
+        while True:
+            for path in sorted(self._left):
+                try:
+                    await self._apart(partial(self._store, path))
+                    del self._left[path]
+                except StoreError as error:
+                    self._own.memory.activity.report(Problem.RECORD_WAITING, str(error))
+                    if isinstance(error, StoreDown):
+                        break
+            await asyncio.sleep(2 * _TICK_SECONDS)
+
+    async def close(self) -> None:
+        """Once every call has ended. What is neither stored nor on disk then counts as `lost`."""
+        deadline = time.monotonic() + _LAST_CHANCE_SECONDS
+        await self._copy_all(is_stopping=False)  # First, in case we are killed.
+        while time.monotonic() < deadline and any(map(self._may_yet_be_stored, self._calls)):
+            await asyncio.sleep(0.005)
+        await self._copy_all(is_stopping=True)
+        if self._left:
+            folder = next(iter(self._left)).parent
+            log.warning("Turns that wait in %s for the next start: %d.", folder, self.waiting)
+
+    def _may_yet_be_stored(self, writes: Writes) -> bool:
+        return bool(writes.waiting) and self._calls[writes].path is None
+
+    async def _copy_all(self, *, is_stopping: bool) -> None:
+        async with self._copying:
+            for writes, copy in [*self._calls.items()]:
+                await self._copy(writes, copy, is_stopping=is_stopping)
+                if not (writes.waiting or copy.path):
+                    del self._calls[writes]
+
+    async def _copy(self, writes: Writes, copy: _Copy, *, is_stopping: bool) -> None:
+        waiting = [each for each in writes.waiting.copy() if not each.is_given_up]
+        waited = time.monotonic() - waiting[0].since if waiting else 0
+        if not (copy.path or waited >= _SLOW_SECONDS or (is_stopping and waiting)):
+            return
+        is_released = is_stopping or (writes.is_over and waited >= _RELEASE_SECONDS)
+        try:
+            await self._apart(partial(self._save, writes, waiting, copy))
+        except StoreError as error:
+            self._own.memory.activity.report(Problem.STORE_FAULT, str(error))
+            if not is_stopping:
+                return
+            self.lost += sum(each not in copy.writes for each in waiting)
+        if is_released:
+            for each in waiting:
+                each.is_given_up = True
+            if copy.path:
+                self._left[copy.path] = len(copy.writes)
+            copy.path, copy.writes = None, {}
+
+    async def _apart(self, work: Callable[[], T]) -> T:
+        """The pools may be full of writes that are stuck."""
+        return await asyncio.wrap_future(on_own_thread(work, "keeper"))
+
+    # On a thread.
+
+    def _save(self, writes: Writes, waiting: list[Write], copy: _Copy) -> None:
+        if not (waiting and (origin := writes.call.origin())):
+            if copy.path:
+                _remove(copy.path)
+            copy.path, copy.writes = None, {}
+        elif waiting != [*copy.writes]:
+            kept = {
+                each: copy.writes.get(each)
+                or (each.method, masked(each.given(), each.before, self._cleaner))
+                for each in waiting
+            }
+            content = Waiting(origin, [*kept.values()])
+            content.save(path := copy.path or content.new_path(self._own.root))
+            copy.path, copy.writes = path, kept
+
+    def _count(self, path: Path) -> None:
+        try:
+            self._left[path] = len(waiting.writes) if (waiting := read_waiting(path)) else 0
+        except StoreError:
+            return  # It is reported when its turn comes.
+
+    def _store(self, path: Path) -> None:
+        if waiting := read_waiting(path):
+            try:
+                store_waiting(self._own, waiting)
+            except Hopeless as error:
+                self.lost += len(waiting.writes)
+                self._own.memory.activity.report(Problem.NOT_RECORDED, str(error))
+            _remove(path)
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise StoreError(f"Cannot delete {path}: {error.strerror}.") from None
