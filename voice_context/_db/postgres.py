@@ -1,24 +1,23 @@
 """One person's journal, as rows in a PostgreSQL database that many people and workers share."""
 
 import itertools
-import re
 import threading
 import time
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from copy import copy
 from uuid import UUID
 
 import psycopg
-from psycopg.pq import TransactionStatus
 
 from voice_context._base import limits
-from voice_context._base.errors import StoreBusy, StoreError
+from voice_context._base.errors import StoreBusy, VoiceContextError
 from voice_context._base.lazy import cached_property
 from voice_context._base.person import ANONYMOUS_START, PersonKey
 from voice_context._db.backend import INDEXED, NO_TESTS, Row, Tests, Transaction, WordIndex
+from voice_context._db.postgres_link import Link, Statement
 from voice_context._db.postgres_schema import MIGRATIONS, SCHEMA, TABLES
-from voice_context._db.postgres_server import Connection, Server, server_at
+from voice_context._db.postgres_server import Server, server_at
 from voice_context._language.words import stem
 
 _RECHECK_SECONDS = 3  # A notification can be lost.
@@ -26,8 +25,6 @@ _POLL_SECONDS = 1  # Behind a pooler, which passes none on.
 _BATCH = 500
 _STEM_CHARS = 100
 _STEPS = len(MIGRATIONS)
-
-Statement = tuple[str, tuple[object, ...]]
 
 
 class PostgreSQL:
@@ -45,30 +42,35 @@ class PostgreSQL:
     def is_erased(self) -> bool:
         return not self.exists()
 
-    @contextmanager
-    def read(self) -> Iterator["_Transaction"]:
-        enter = (f"SELECT {SCHEMA}.enter(?, {_STEPS})", (self._owner,))
-        with self._transaction("REPEATABLE READ READ ONLY", enter) as transaction:
-            yield transaction
+    def read(self) -> AbstractContextManager["_Transaction"]:
+        return self._transaction(self._to_read, to_write=False)
 
-    @contextmanager
-    def write(self, timeout: float) -> Iterator["_Transaction"]:
+    @property
+    def _to_read(self) -> list[Statement]:
+        enter = (f"SELECT {SCHEMA}.enter(?, {_STEPS})", (self._owner,))
+        return [("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()), enter]
+
+    def read_at_once(self, queries: Sequence[Statement]) -> list[list[Row]]:
+        """The rows of each, from one snapshot and in one round trip."""
+        with self._server.connection() as db:
+            return db.exchange([*self._to_read, *queries, ("COMMIT", ())])[2:-1]
+
+    def write(self, timeout: float) -> AbstractContextManager["_Transaction"]:
         values = (self._owner, max(int(timeout * 1000), 1))
         enter = (f"SELECT {SCHEMA}.enter_to_write(?, {_STEPS}, ?)", values)
-        with self._transaction("READ COMMITTED", enter) as transaction:
-            yield transaction
+        begin = ("BEGIN ISOLATION LEVEL READ COMMITTED", ())
+        return self._transaction([begin, enter], to_write=True)
 
     @contextmanager
-    def _transaction(self, level: str, enter: Statement) -> Iterator["_Transaction"]:
+    def _transaction(self, opening: list[Statement], *, to_write: bool) -> Iterator["_Transaction"]:
         with ExitStack() as ending:
-            opening = [(f"BEGIN ISOLATION LEVEL {level}", ()), enter]
-            transaction = _Transaction(self._server, ending, opening)
+            transaction = _Transaction(self._server, ending, opening, to_write)
             yield transaction
             transaction.commit()
 
     def version(self) -> Hashable:
         with self._server.connection() as db:
-            [(version,)] = db.execute(f"SELECT {SCHEMA}.version_of($1, {_STEPS})", [self._owner])
+            [(version,)] = db.rows(f"SELECT {SCHEMA}.version_of(?, {_STEPS})", self._owner)
         return version  # type: ignore[no-any-return]
 
     def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
@@ -85,13 +87,16 @@ class PostgreSQL:
     @contextmanager
     def lock(self, name: str, timeout: float) -> Iterator[None]:
         # Held by a transaction, so that it ends with a killed worker and works behind a pooler.
-        with self._server.long_holders, self._server.connection() as db, db.transaction():
+        with self._server.long_held_connection() as db:
             wait = str(max(int(timeout * 1000), 1))
-            db.execute("SELECT set_config('lock_timeout', $1, TRUE)", [wait])
-            db.execute("SET LOCAL idle_in_transaction_session_timeout = 0")  # A model is slow.
+            locking: list[Statement] = [
+                ("BEGIN", ()),
+                ("SELECT set_config('lock_timeout', ?, TRUE)", [wait]),
+                ("SET LOCAL idle_in_transaction_session_timeout = 0", ()),  # A model is slow.
+                ("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", [f"{name} {self._owner}"]),
+            ]
             try:
-                query = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))"
-                db.execute(query, [f"{name} {self._owner}"])
+                db.exchange(locking)
             except psycopg.errors.LockNotAvailable:
                 raise StoreBusy(f"Another worker is still {name}. Try again.") from None
             yield
@@ -122,65 +127,65 @@ class DatabaseCommons:
         return [PersonKey(person.bytes) for (person,) in rows if person.int]
 
     def mark(self, key: str, value: str, until: float) -> bool:
-        self._rows(f"DELETE FROM {SCHEMA}.marks WHERE until < ? RETURNING 1", time.time())
+        self._rows(f"DELETE FROM {SCHEMA}.marks WHERE until < ?", time.time())
         query = f"INSERT INTO {SCHEMA}.marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
         return bool(self._rows(query, key, value, until))
 
     def unmark(self, key: str, value: str) -> None:
-        query = f"DELETE FROM {SCHEMA}.marks WHERE key = ? AND value = ? RETURNING 1"
-        self._rows(query, key, value)
+        self._rows(f"DELETE FROM {SCHEMA}.marks WHERE key = ? AND value = ?", key, value)
 
     def marks(self, key: str, within: Transaction | None = None) -> set[str]:
         rows = within.rows if within else self._rows
         return {value for (value,) in rows(f"SELECT value FROM {SCHEMA}.marks WHERE key = ?", key)}
 
     def _rows(self, sql: str, *values: object) -> list[Row]:
-        with server_at(self._url).connection() as db:
-            return db.execute(_translated(sql), values).fetchall()
+        with server_at(self._url).connection(to_write=not sql.startswith("SELECT")) as db:
+            return db.rows(sql, *values)
 
 
 class _Transaction:
     """Statements wait until a result is needed, and then travel together."""
 
-    def __init__(self, server: Server, ending: ExitStack, opening: list[Statement]) -> None:
+    def __init__(
+        self, server: Server, ending: ExitStack, opening: list[Statement], to_write: bool
+    ) -> None:
         self._server, self._ending, self._opening = server, ending, opening
         self._waiting: list[Statement] = []
-        self._is_open = False
+        self._to_write, self._is_open, self._has_written = to_write, False, False
+        self._failure: VoiceContextError | None = None
         self._cursors = itertools.count()
 
     @cached_property
-    def _db(self) -> Connection:
+    def _db(self) -> Link:
         """Not before it is needed: ten callers that each hold one and want another would stall."""
-        return self._ending.enter_context(self._server.connection())
+        return self._ending.enter_context(self._server.connection(to_write=self._to_write))
 
     def rows(self, sql: str, *values: object) -> list[Row]:
+        self._refuse_after_a_failure()
         statements = [*([] if self._is_open else self._opening), *self._waiting, (sql, values)]
-        self._waiting, self._is_open = [], True
-        try:
-            if len(statements) == 1:
-                cursor = self._send(sql, values)
-            else:
-                with self._db.pipeline():
-                    *_, cursor = [self._send(*each) for each in statements]
-            return cursor.fetchall() if cursor.rownumber is not None else []
-        except psycopg.Error as error:
-            raise self._server.explain(error) from error
+        self._waiting = []
+        return self._exchange(statements)[-1]
 
-    def _send(self, sql: str, values: tuple[object, ...]) -> psycopg.Cursor[Row]:
-        # PostgreSQL's text cannot hold NUL. None is stored, but an id that is sought may have one.
-        given = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
-        reusable = not sql.startswith(("DECLARE", "FETCH"))
-        return self._db.execute(_translated(sql), given, prepare=reusable)
+    def _exchange(self, statements: list[Statement]) -> list[list[Row]]:
+        db = self._db
+        try:
+            answers = db.exchange(statements)
+        except psycopg.Error as error:
+            self._failure = self._server.fault(db, error)
+            raise copy(self._failure) from error
+        self._is_open = db.is_in_transaction
+        return answers
 
     def stream(self, sql: str, *values: object) -> Iterator[Row]:
         name = f"rows_{next(self._cursors)}"
-        self.run(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", *values)
+        self._waiting.append((f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", values))
         while len(batch := self.rows(f"FETCH {_BATCH} FROM {name}")) == _BATCH:
             yield from batch
         yield from batch
 
     def run(self, sql: str, *values: object) -> None:
         self._waiting.append((sql, values))
+        self._has_written = True
 
     def lateral(self, table: str, choice: str) -> str:
         # Written as for SQLite, the subquery would run for every pair of rows.
@@ -237,22 +242,22 @@ class _Transaction:
         """The server looks after its own files."""
 
     def commit(self) -> None:
-        if self._is_open and self._db.info.transaction_status == TransactionStatus.INERROR:
-            raise StoreError("A statement failed, so nothing was stored.")  # COMMIT would not say.
+        self._refuse_after_a_failure()  # COMMIT would not say.
+        if self._to_write and self._is_open and not self._has_written:
+            # A repeat of a write may have found one that no standby has yet. Only a commit that
+            # has changed something waits for them.
+            self.run("UPDATE state SET revision = revision")
         if self._is_open or self._waiting:
             self.rows("COMMIT")
-        self._is_open = False
+
+    def _refuse_after_a_failure(self) -> None:
+        if self._failure:
+            raise copy(self._failure)
 
     def roll_back(self) -> None:
-        self._waiting, self._is_open = [], False
-        self._db.rollback()
+        self._waiting, self._failure = [], None
+        self._exchange([("ROLLBACK", ())])
 
 
 def _stem(word: str) -> str:
     return stem(word, "porter")[:_STEM_CHARS] if len(word) > 2 else word  # As FTS5 does.
-
-
-@lru_cache(maxsize=1_000)
-def _translated(sql: str) -> str:
-    numbers = itertools.count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql.replace("IN ?", "= ANY(?)"))

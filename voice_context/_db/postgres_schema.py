@@ -4,11 +4,8 @@ They are those of sqlite_schema.py, with an `owner` first in every key. No query
 `enter` sets it for one transaction, and row-level security hides every other person's rows.
 """
 
-from typing import Any
-
-from psycopg import Connection
-
 from voice_context._base.errors import StoreError
+from voice_context._db.postgres_link import Link
 
 SCHEMA = "voice_context"
 
@@ -193,9 +190,9 @@ MIGRATIONS = [
 ]
 
 
-def prepare(db: Connection[Any]) -> None:
+def prepare(db: Link) -> None:
     """Check the role and bring the schema up to date. Many workers may do so at once."""
-    [(role, bypasses, encoding)] = db.execute(
+    [(role, bypasses, encoding)] = db.rows(
         "SELECT rolname, rolsuper OR rolbypassrls, current_setting('server_encoding') "
         "FROM pg_roles WHERE rolname = current_user"
     )
@@ -209,23 +206,23 @@ def prepare(db: Connection[Any]) -> None:
         raise StoreError(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")
     if _steps_taken(db) == len(MIGRATIONS):
         return
-    with db.transaction():
-        db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        db.execute(f"SELECT pg_advisory_xact_lock(hashtextextended('{SCHEMA}', 0))")
-        if not db.execute(f"SELECT 1 FROM pg_namespace WHERE nspname = '{SCHEMA}'").rowcount:
-            db.execute(f"CREATE SCHEMA {SCHEMA}")
-        db.execute(f"SET LOCAL search_path = {SCHEMA}")
-        if not (taken := _steps_taken(db)):
-            db.execute(f"CREATE TABLE {SCHEMA}.steps (step int PRIMARY KEY)")
-        for number, step in enumerate(MIGRATIONS[taken:], taken + 1):
-            db.execute(f"{step} INSERT INTO steps VALUES ({number})")
+    db.script("BEGIN ISOLATION LEVEL READ COMMITTED")
+    db.script(f"SELECT pg_advisory_xact_lock(hashtextextended('{SCHEMA}', 0))")
+    if not db.rows(f"SELECT 1 FROM pg_namespace WHERE nspname = '{SCHEMA}'"):
+        db.script(f"CREATE SCHEMA {SCHEMA}")
+    db.script(f"SET LOCAL search_path = {SCHEMA}")
+    if not (taken := _steps_taken(db)):
+        db.script(f"CREATE TABLE {SCHEMA}.steps (step int PRIMARY KEY)")
+    for number, step in enumerate(MIGRATIONS[taken:], taken + 1):
+        db.script(f"{step} INSERT INTO steps VALUES ({number})")
+    db.script("COMMIT")
 
 
-def _steps_taken(db: Connection[Any]) -> int:
+def _steps_taken(db: Link) -> int:
     query = f"SELECT 1 FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = 'steps'"
-    if not db.execute(query).rowcount:
+    if not db.rows(query):
         return 0
-    [(taken,)] = db.execute(f"SELECT count(*) FROM {SCHEMA}.steps")
+    [(taken,)] = db.rows(f"SELECT count(*) FROM {SCHEMA}.steps")
     if taken > len(MIGRATIONS):
         raise StoreError(
             "The database's schema is from a newer voice-context. Upgrade voice-context. "

@@ -2,17 +2,16 @@
 
 import atexit
 import os
-import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from copy import copy
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import LockNotAvailable, ReadOnlySqlTransaction
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from voice_context._base import background
@@ -23,16 +22,17 @@ from voice_context._base.errors import (
     StoreError,
     VoiceContextError,
 )
+from voice_context._db.postgres_hosts import Hosts
+from voice_context._db.postgres_link import Link, NotReplicated, Silent
 from voice_context._db.postgres_schema import SCHEMA, prepare
-
-Connection = psycopg.Connection[Any]
+from voice_context._db.postgres_silence import Lookout, awaits_standby, end_process, is_full
 
 _CONNECTIONS = 10
 _WAIT_SECONDS = 5
+_OPENING_SECONDS = 60  # For another thread, which may be migrating the schema.
+_LONG_HOLDER_SECONDS = 600  # For one of them to finish. Each may be waiting for a model.
 _RETRY_SECONDS = 0.5
-_IS_FULL = re.compile("too many (clients|connections)|connection slots")  # It comes with no code.
-# So that a server that has vanished without a word is noticed. The URL's own values win.
-_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_timeout": 15_000}
+_HEARTBEAT_SECONDS = 5
 
 
 def server_at(url: str) -> "Server":
@@ -51,39 +51,71 @@ _making = background.fork_safe_lock()
 
 class Server:
     def __init__(self, url: str) -> None:
-        given = _parsed(url)
-        self.name = f"{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
-        self._options: dict[str, Any] = _PATIENCE | {"application_name": "voice-context"} | given
-        self._options |= {"autocommit": True, "client_encoding": "utf8", "prepare_threshold": None}
+        self._hosts = Hosts(url)
+        self.name, self._lookout = self._hosts.name, Lookout(self._hosts)
         self._pid, self._guard = os.getpid(), threading.Lock()
-        self._pool: ConnectionPool[Connection] | None = None
+        self._pool: ConnectionPool[Link] | None = None
         self._failure: tuple[float, VoiceContextError] | None = None
+        self._era = 0
+        """Ends when a connection finds the server gone, so that no other has to find that out."""
+        self._abandoned: set[tuple[int, float]] = set()
+        self._lacks_standby = False
         self._bells: dict[threading.Event, str] = {}
         self._listening, self._is_listening = threading.Lock(), False
+        self._long_holders = threading.Semaphore(_CONNECTIONS // 3)
         self.is_pooled = False
         """Whether a pooler is in between, so that nothing may outlast a transaction."""
-        self.long_holders = threading.Semaphore(_CONNECTIONS // 3)
-        """For those that keep a connection while they need another."""
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        pool, db = self._borrow()
+    def connection(self, *, to_write: bool = False) -> Iterator[Link]:
+        pool, link = self._borrow()
         try:
-            yield db
+            while self._abandoned:
+                with suppress(KeyError):
+                    end_process(link, self._abandoned.pop())
+            # Each commit that is given up keeps a connection of the server's until it is through.
+            if to_write and self._lacks_standby:
+                if awaits_standby(link):
+                    raise NotReplicated
+                self._lacks_standby = False
+            yield link
         except psycopg.Error as error:
-            raise self.explain(error) from error
+            raise self.fault(link, error) from error
         finally:
-            with suppress(psycopg.Error):
-                db.rollback()
-            pool.putconn(db)
+            self._give_back(pool, link)
 
-    def explain(self, error: psycopg.Error) -> VoiceContextError:
+    @contextmanager
+    def long_held_connection(self) -> Iterator[Link]:
+        """For whoever keeps it while they need another."""
+        if not self._long_holders.acquire(timeout=_LONG_HOLDER_SECONDS):
+            raise self._none_free()
+        try:
+            with self.connection() as link:
+                yield link
+        finally:
+            self._long_holders.release()
+
+    def fault(self, link: Link, error: psycopg.Error) -> VoiceContextError:
+        """Learn from an error on this connection, and put it in our own words."""
+        if isinstance(error, LockNotAvailable):
+            with suppress(psycopg.Error):
+                link.script("ROLLBACK")
+                error = NotReplicated() if awaits_standby(link) else error
+        if isinstance(error, NotReplicated):
+            self._lacks_standby = True
+        elif link.closed or isinstance(error, ReadOnlySqlTransaction):
+            if link.process and isinstance(error, Silent):
+                self._abandoned.add(link.process)
+            self._era += link.era == self._era
+        return self._explained(error)
+
+    def _explained(self, error: psycopg.Error) -> VoiceContextError:
         if isinstance(error, psycopg.errors.ProgramLimitExceeded):  # Retrying would not help.
             return InputError(
                 "A session's name or an id is too long for PostgreSQL's indexes. Keep it within "
                 "2,500 bytes of UTF-8."
             )
-        if isinstance(error, psycopg.errors.LockNotAvailable):
+        if isinstance(error, LockNotAvailable):
             return StoreBusy("Another worker has kept this person locked for too long. Try again.")
         cause = error.diag.message_primary or str(error).partition("\n")[0]
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
@@ -92,71 +124,102 @@ class Server:
             remedy = (
                 "Check the server and the `database` setting. A write with a key can be retried."
             )
-        kind = StoreDown if isinstance(error, psycopg.OperationalError) else StoreError
+        is_outage = isinstance(error, psycopg.OperationalError | ReadOnlySqlTransaction)
+        kind = StoreDown if is_outage else StoreError
         return kind(f"PostgreSQL at {self.name} cannot be used: {cause}. {remedy}")
 
-    def _borrow(self) -> tuple[ConnectionPool[Connection], Connection]:
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while time.monotonic() < deadline:
-            pool = self._pool if self._pool and not self._failure else self._open()
-            with suppress(PoolTimeout):  # In short waits, so that an outage is told at once.
-                db = pool.getconn(0.1)
-                with suppress(psycopg.OperationalError):
-                    # With no round trip: a stopped server has sent a last word, and hung up.
-                    db.pgconn.consume_input()
-                    db.pgconn.consume_input()
-                    return pool, db
-                db.close()
-                pool.putconn(db)
-        raise StoreBusy(f"No connection to PostgreSQL at {self.name} came free. Try again.")
+    def _none_free(self) -> StoreBusy:
+        return StoreBusy(f"No connection to PostgreSQL at {self.name} came free. Try again.")
 
-    def _open(self) -> ConnectionPool[Connection]:
+    def _borrow(self) -> tuple[ConnectionPool[Link], Link]:
+        deadline = None
+        while deadline is None or time.monotonic() < deadline:
+            pool = self._pool if self._pool and not self._failure else self._open()
+            deadline = deadline or time.monotonic() + _WAIT_SECONDS
+            with suppress(PoolTimeout):  # In short waits, so that an outage is told at once.
+                if self._is_usable(link := pool.getconn(0.1)):
+                    return pool, link
+                link.close()
+                pool.putconn(link)
+        self._connect_or_fail().close()  # To tell a busy pool from a silent server.
+        raise self._none_free()
+
+    def _is_usable(self, link: Link) -> bool:
+        with suppress(psycopg.OperationalError):
+            # With no round trip: a stopped server has sent a last word, and hung up.
+            link.pgconn.consume_input()
+            link.pgconn.consume_input()
+            if self._hosts.must_take_writes and link.is_read_only:  # Another may be taking them.
+                self._era += link.era == self._era
+            return link.era == self._era
+        return False
+
+    def _give_back(self, pool: ConnectionPool[Link], link: Link) -> None:
+        try:
+            if link.is_in_transaction and not link.closed:
+                link.script("ROLLBACK")
+        except psycopg.Error as error:
+            self.fault(link, error)
+        finally:
+            pool.putconn(link)
+
+    def _open(self) -> ConnectionPool[Link]:
         """At first, and after a failure: one caller tries, and the others share its answer."""
         if not self._guard.acquire(blocking=False):
             if failure := self._failure:
                 raise copy(failure[1])
-            self._guard.acquire()
+            if not self._guard.acquire(timeout=_OPENING_SECONDS):
+                raise StoreBusy(
+                    f"The schema at {self.name} is being brought up to date. Try again."
+                )
         try:
             if (failure := self._failure) and time.monotonic() - failure[0] < _RETRY_SECONDS:
                 raise copy(failure[1])
             if failure or not self._pool:
-                with self._failing(), psycopg.connect(**self._options) as db:
-                    prepare(db)
-                    # A pooler greets its clients with a process id of its own making.
-                    [(pid,)] = db.execute("SELECT pg_backend_pid()")
-                    self.is_pooled = pid != db.info.backend_pid
+                with self._failing(), closing(self._connect()) as link:
+                    prepare(link)
+                    self.is_pooled = link.process is None
                 self._failure = None
             self._pool = self._pool or self._new_pool()
             return self._pool
         finally:
             self._guard.release()
 
+    def _connect(self) -> Link:
+        link = self._hosts.connect()
+        link.era, link.on_silence = self._era, self._check
+        return link
+
+    def _connect_or_fail(self) -> Link:
+        with self._failing():
+            return self._connect()
+
+    def _check(self, link: Link, since: float) -> None:
+        self._lookout.check(link, since, is_suspect=link.era != self._era)
+
     @contextmanager
     def _failing(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            explained = self.explain(error)
-            if not (self._pool and _IS_FULL.search(str(error))):  # Else ours still work.
-                self._failure = (time.monotonic(), explained)
+            explained = self._explained(error)
+            if not (self._pool and is_full(error)):  # Else ours still work.
+                self._failure, self._era = (time.monotonic(), explained), self._era + 1
             raise explained from None
 
-    def _new_pool(self) -> ConnectionPool[Connection]:
+    def _new_pool(self) -> ConnectionPool[Link]:
         server = self
 
-        class Reporting(Connection):
+        class Pooled(Link):
             @classmethod
-            def connect(cls, *arguments: Any, **options: Any) -> Self:
-                with server._failing():
-                    db = super().connect(*arguments, **options)
-                # Through a pooler, a statement's name could stand for another client's statement.
-                db.prepare_threshold, db.prepared_max = None if server.is_pooled else 0, 300
-                return db
+            def connect(cls, *arguments: Any, **options: Any) -> Any:
+                if failure := server._failure:  # Its few threads must not queue up timeouts.
+                    raise copy(failure[1])
+                return server._connect_or_fail()
 
         atexit.register(self._close)
         return ConnectionPool(
-            connection_class=Reporting,
-            kwargs=self._options | {"cursor_factory": psycopg.RawCursor},
+            connection_class=Pooled,
             min_size=0,
             max_size=_CONNECTIONS,
             max_idle=60,
@@ -186,32 +249,29 @@ class Server:
     def _listen(self) -> None:
         while True:
             if self._pool and not self.is_pooled:
-                with suppress(psycopg.Error), psycopg.connect(**self._options) as db:
-                    db.execute(f"LISTEN {SCHEMA}")
-                    self._ring(None)  # For what was written while nobody listened.
-                    while self._bells:
-                        for notice in db.notifies(timeout=1):
-                            self._ring(notice.payload)
+                with suppress(psycopg.Error), closing(self._connect()) as link:
+                    try:
+                        self._pass_on_notifications(link)
+                    except psycopg.Error as error:
+                        self.fault(link, error)
             with self._listening:
                 if not self._bells:
                     self._is_listening = False
                     return
             time.sleep(_RETRY_SECONDS)
 
+    def _pass_on_notifications(self, link: Link) -> None:
+        link.script(f"LISTEN {SCHEMA}")
+        self._ring(None)  # For what was written while nobody listened.
+        heard_at = time.monotonic()
+        while self._bells and self._is_usable(link):
+            if time.monotonic() - heard_at > _HEARTBEAT_SECONDS:  # A frozen server is as quiet.
+                link.script("SELECT")
+                heard_at = time.monotonic()
+            for owner in link.notifications(_RETRY_SECONDS):
+                self._ring(owner)
+
     def _ring(self, owner: str | None) -> None:
         for bell, whose in self._bells.copy().items():
             if owner in (None, whose):
                 bell.set()
-
-
-def _parsed(url: str) -> dict[str, Any]:
-    """A password with an unescaped @ or / would end up in the host, and so in error messages."""
-    with suppress(psycopg.Error, UnicodeError):
-        given = conninfo_to_dict(url)
-        place = f"{given.get('host', '')}{given.get('dbname', '')}"
-        if "@" not in place and not str(given.get("port", "")).strip("0123456789,"):
-            return given
-    raise InputError(
-        "database must be a URL like postgresql://user:password@host/name. Percent-encode any "
-        "@, / or % in the password."
-    )
