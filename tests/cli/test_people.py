@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+import shlex
+import socket
 from contextlib import suppress
 
 import pytest
@@ -54,6 +57,48 @@ def test_commands_take_a_person_and_erase_one(place, tmp_path):
     assert "parcel" in run("recent", "--person", "bob")
     run("import", backup, "--person", "carol")
     assert "gout" in run("search", "diagnosis", "--person", "carol")
+
+
+def test_people_are_listed_found_and_paged(place):
+    assert "Nobody is stored" in run("list", "people")
+    for person in [*(f"caller {n}" for n in range(25)), "+1 (415) 555-0134", "\x1b[2J\u202eeve\n"]:
+        with VoiceContext(person=person) as ctx:
+            ctx.add_note("Prefers mornings")
+    with VoiceContext(person="caller 3") as ctx, ctx.session("now") as call:
+        call._call.report("no_transcript", "it is \x1b[2J off.")
+        ctx.close()
+        first, problem, second, *_, total = run("list", "people").splitlines()
+    assert first.endswith("| on a call | caller 3")
+    assert re.fullmatch(r"  Problem: What the .* it is .\[2J off. \(no_transcript\)", problem)
+    assert second.endswith("| <U+001B>[2J<U+202E>eve<U+000A>")
+    assert total == "27 in all, 1 on a call. Page 1 of 2. Add --page 2 for more."
+    assert "Problem: What the" in run("list", "calls", "--person", "caller 3")
+    assert len(json.loads(run("list", "people", "--page", "2", "--json"))["entries"]) == 2
+    assert "The last page is 2" in run("list", "people", "--page", "3", status=2)
+    assert run("list", "people", "415.555 01").endswith("| +1 (415) 555-0134\n1 in all.\n")
+    assert "Nobody's name" in run("list", "people", "zebedee")
+    assert "Only people" in run("list", "notes", "mornings", status=2)
+
+
+def test_a_database_that_is_down_is_not_nobody(state):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://voice@127.0.0.1:{closed.getsockname()[1]}/voice"
+        for command in (["list", "people"], ["list", "notes", "--person", "alice"]):
+            said = run(*command, "--database", url, "--dir", state, status=1)
+            assert "cannot be used" in said and "is stored" not in said
+
+
+def test_a_mistyped_name_is_not_taken_for_lost_memory(place):
+    run("note", "The diagnosis is gout", "--person", "Al O'Neil")
+    assert "Nothing is stored" not in run("recent", "--person", "Al O'Neil")
+    for command in (["search", "gout"], ["history"], ["list", "notes"], ["done"], ["recent"]):
+        done = cli.run(*command, "--person", "al o'neil")
+        assert re.search('Nothing is stored under the name "al o\'neil".*list people', done.stderr)
+    hint = shlex.split(done.stdout.partition("Try: ")[2])
+    assert hint == ["voice-context", "draft", "Draft A", "--person", "al o'neil"]
+    assert "1 in all" in run("list", "people")
+    assert "`voice-context resume --person bob`" in run("pause", "--person", "bob")
 
 
 def test_a_directory_with_only_named_people_is_found_from_below(tmp_path, monkeypatch):

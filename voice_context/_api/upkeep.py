@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.session import Tools
-from voice_context._base.errors import StoreDamaged, StoreError
+from voice_context._base.errors import StoreError
 from voice_context._base.person import PersonKey
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Item, Json, Window
 from voice_context._base.settings import Settings
-from voice_context._base.text import parse_json
-from voice_context._base.times import from_epoch, iso, utc_now
+from voice_context._base.times import utc_now
 from voice_context._db.sqlite import RESTORE as RESTORE
 from voice_context._db.sqlite import VANISHED as VANISHED
 from voice_context._db.sqlite import WRITE_LOCK_FILE as WRITE_LOCK_FILE
@@ -173,27 +172,6 @@ def briefing_for(context: VoiceContext, tools: Sequence[str]) -> Injection | Non
     if briefing := teller.next_injection():
         teller.confirm(briefing.id)
     return briefing
-
-
-def people_beside(context: VoiceContext, after: str, limit: int) -> Json:
-    """Those whose ids follow `after`. A name is known once something is stored under it."""
-    memory = parts_of(context).memory
-    everyone = sorted(memory.commons.people(anonymous=False))
-    following = [each for each in everyone if each.hex() > after]
-    people = []
-    for person in following[:limit]:
-        entry: Json = {"id": person.hex(), "person": None, "ts": None}
-        with (
-            suppress(StoreDamaged),  # One damaged journal must not hide the rest.
-            closing(memory.of(person)) as theirs,
-            theirs.store.snapshot() as journal,
-        ):
-            if journal.state.erased_at and not journal.has_records():
-                continue
-            at, name = journal.events.last_at(), parse_json(journal.state.name or "null")
-            entry |= {"person": name, "ts": iso(from_epoch(at)) if at else None}
-        people.append(entry)
-    return {"people": people, "next": following[limit - 1].hex() if following[limit:] else None}
 
 
 def erase_anonymous_call(context: VoiceContext, call: PersonKey) -> None:

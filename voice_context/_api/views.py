@@ -82,6 +82,7 @@ def state(context: VoiceContext, after: int | None) -> Json:
         "stale_seconds": STALE_SECONDS,
         "paused": window.paused,
         "problem": window.problem,
+        "from_journal": window.from_journal,
         "items": [_item(item) for item in (*window.items, *window.notes[-_PREVIEWED:])],
         "also_pending": [_item(item) for item in window.waiting[1:]],
         "agents": [],
@@ -106,6 +107,11 @@ def state(context: VoiceContext, after: int | None) -> Json:
     return reply
 
 
+def paging(total: int, page: int) -> Json:
+    pages = max(-(-total // PAGE_SIZE), 1)
+    return {"total": total, "page": min(page, pages), "pages": pages, "page_size": PAGE_SIZE}
+
+
 def listing(
     context: VoiceContext,
     name: ListName,
@@ -124,9 +130,8 @@ def listing(
     reply: Json = {}
 
     def start(total: int) -> int:
-        pages = max(-(-total // PAGE_SIZE), 1)
-        reply.update(total=total, page=min(page, pages), pages=pages, page_size=PAGE_SIZE)
-        return (min(page, pages) - 1) * PAGE_SIZE
+        reply.update(paging(total, page))
+        return int(reply["page"] - 1) * PAGE_SIZE
 
     def cut(whole: list[T]) -> list[T]:
         return whole[start(len(whole)) :][:PAGE_SIZE]
@@ -137,9 +142,10 @@ def listing(
             entries = [*map(_item, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
         elif name == "calls":
             live = memory.activity.live_sessions(journal)
-            summaries = _summaries_of_calls(journal)
+            summaries, problems = _summaries_of_calls(journal), _problems(journal)
             entries = [
-                _call(journal, each, live) | {"summary": summaries.get(each.id)}
+                _call(journal, each, live)
+                | {"summary": summaries.get(each.id), "problems": problems.get(each.id, [])}
                 for each in cut(journal.turns.calls())
             ]
         elif name == "agents":
@@ -151,7 +157,7 @@ def listing(
                 raise InputError("Turns are listed by call. Give one of the calls' ids.")
             offset = start(journal.turns.count(call))
             entries = [each.to_json() for each in journal.turns.page(call, PAGE_SIZE, offset)]
-            reply["problems"] = _problems(journal, call)
+            reply["problems"] = _problems(journal).get(call, [])
             reply["summary"] = _summaries_of_calls(journal).get(call)
         else:
             until = 1e12
@@ -249,12 +255,12 @@ def _told(
 
 
 def _tokens(kind: str, data: Json) -> int:
-    if kind == "tool_call" and data.get("reply") and not _why_blank(data):
+    if kind == "tool_call" and data.get("reply") and not why_blank(data):
         return count_tokens(orjson.dumps(data["reply"]).decode())
     return data["tokens"] if isinstance(data.get("tokens"), int) else 0
 
 
-def _why_blank(data: Json) -> str | None:
+def why_blank(data: Json) -> str | None:
     reply = data.get("reply")
     left = reply.get("note") if isinstance(reply, dict) else data.get("text", data.get("message"))
     return _BLANKS.get(str(left))
@@ -262,12 +268,16 @@ def _why_blank(data: Json) -> str | None:
 
 def _entry(event: Event) -> Json:
     tokens = _tokens(event.kind, event.data)
-    return event.to_json() | {"tokens": tokens, "blank": _why_blank(event.data)}
+    return event.to_json() | {"tokens": tokens, "blank": why_blank(event.data)}
 
 
-def _problems(journal: Journal, call: str) -> list[str]:
-    log = journal.events.log(["problem"], call)
-    return list(dict.fromkeys(_why_blank(data) or str(data.get("message")) for *_, data in log))
+def _problems(journal: Journal) -> dict[str, list[str]]:
+    """Of each call that had any, newest first."""
+    problems: dict[str, dict[str, None]] = {}
+    for *_, data in journal.events.log(["problem"]):
+        if isinstance(call := data.get("session"), str):
+            problems.setdefault(call, {})[why_blank(data) or str(data.get("message"))] = None
+    return {call: list(messages) for call, messages in problems.items()}
 
 
 def _agents(journal: Journal, now: datetime) -> list[AgentStatus]:
@@ -275,8 +285,14 @@ def _agents(journal: Journal, now: datetime) -> list[AgentStatus]:
 
 
 def _sessions(journal: Journal, live: set[str]) -> list[Json]:
-    """The live ones, and the one that spoke last, which may have ended or never been opened."""
-    latest = [turn.session] if (turn := journal.turns.last()) else []
+    """The live ones, and the one that spoke last, which may have ended or never been opened.
+
+    The last to start is there too if it had problems, which may be why it has no transcript.
+    """
+    latest, problems = [turn.session] if (turn := journal.turns.last()) else [], _problems(journal)
+    for started in journal.events.newest(["session_started"], 1) if problems else ():
+        if (last := str(started.data.get("session"))) in problems and last not in latest:
+            latest.insert(0, last)
     ids = sorted(live, key=lambda id: (id not in latest, id))[:_SESSIONS]
     return [
         {
@@ -284,7 +300,7 @@ def _sessions(journal: Journal, live: set[str]) -> list[Json]:
             "live": id in live,
             "total": journal.turns.count(id),
             "turns": [*map(_turn, journal.turns.closing(id, _TURNS_A_SESSION))],
-            "problems": _problems(journal, id),
+            "problems": problems.get(id, []),
         }
         for id in [*sorted(ids), *(id for id in latest if id not in live)]
     ]

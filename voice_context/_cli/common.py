@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from voice_context._base.names import person_option, spelt_out
 from voice_context._base.text import printable
 from voice_context._base.times import parse_day, parse_time, utc_now
 
@@ -52,6 +53,28 @@ def open_context(directory: Path | None, **settings: Any) -> "VoiceContext":
     from voice_context import VoiceContext
 
     return VoiceContext(directory, **(chosen_settings | settings))
+
+
+def open_stored(directory: Path | None, **settings: Any) -> "VoiceContext":
+    """For a command that expects records: a mistyped name must not look like lost memory."""
+    context = open_context(directory, **settings)
+    if "person" in chosen_settings:
+        from voice_context._api.people import is_a_stranger
+
+        if is_a_stranger(context):
+            name = spelt_out(chosen_settings["person"])
+            print_line(
+                f'warning: Nothing is stored under the name "{name}". '
+                "Names must match exactly: `voice-context list people` shows them.",
+                err=True,
+            )
+    return context
+
+
+def command(words: str) -> str:
+    """For a hint: the command line that does that for the same person."""
+    option = "person" in chosen_settings and person_option(chosen_settings["person"])
+    return f"voice-context {words} {option}" if option else f"voice-context {words}"
 
 
 def read_day(text: str) -> date:

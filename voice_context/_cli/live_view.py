@@ -19,6 +19,7 @@ from voice_context._base.limits import CLOCK_SKEW_SECONDS, STALE_SECONDS
 from voice_context._base.records import Event, Item, Window
 from voice_context._base.text import printable
 from voice_context._base.times import spoken_age, utc_now
+from voice_context._cli.common import command
 from voice_context._cli.wording import HEADINGS, describe_agent, describe_event, describe_item
 
 _FEED_EVENTS = 100
@@ -97,7 +98,7 @@ def _panel(title: str, rows: list[Row]) -> Panel:
 def _context_rows(window: Window, now: datetime, *, narrow: bool) -> list[Row]:
     statuses = current_statuses(window.agents, now)
     if not (window.items or window.notes or statuses):
-        hints = ("Nothing here yet. In another terminal, try:", 'voice-context draft "Draft A"')
+        hints = ("Nothing here yet. In another terminal, try:", command('draft "Draft A"'))
         return [(Text(), Text(hints[0]), Text()), (Text(), Text(hints[1], "cyan"), Text())]
     rows: list[Row] = []
 

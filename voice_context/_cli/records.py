@@ -1,20 +1,30 @@
 """The commands that write drafts, actions, results and notes, and those that read them back."""
 
 import json
+import math
 import sys
 from collections.abc import Iterable
 from datetime import date, datetime
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.limits import GIVEN_TEXT_CHARS
-from voice_context._base.records import HitType, Item, ListName
+from voice_context._base.records import HitType, Item, Json, ListName
 from voice_context._base.text import decode, shorten
 from voice_context._base.times import iso
 from voice_context._cli import wording
-from voice_context._cli.common import DirOption, open_context, print_line, read_day, read_time
+from voice_context._cli.common import (
+    DirOption,
+    command,
+    open_context,
+    open_stored,
+    print_line,
+    read_day,
+    read_time,
+)
 
 At = Annotated[
     datetime | None,
@@ -56,7 +66,7 @@ def close(
     directory: DirOption = None,
 ) -> None:
     """Take a draft out of the active list. History keeps it."""
-    with open_context(directory, project=project) as ctx:
+    with open_stored(directory, project=project) as ctx:
         item = ctx.close_draft(name, at=at, source=source, key=key)
     _confirm("Closed", item, as_json)
 
@@ -88,7 +98,7 @@ def done(
     directory: DirOption = None,
 ) -> None:
     """Mark the pending action as done."""
-    with open_context(directory, project=project) as ctx:
+    with open_stored(directory, project=project) as ctx:
         item = ctx.clear_pending("done", id, at=at, source=source, key=key)
     _confirm_ending(item, id, as_json)
 
@@ -103,7 +113,7 @@ def cancel(
     directory: DirOption = None,
 ) -> None:
     """Mark the pending action as cancelled."""
-    with open_context(directory, project=project) as ctx:
+    with open_stored(directory, project=project) as ctx:
         item = ctx.clear_pending("cancelled", id, at=at, source=source, key=key)
     _confirm_ending(item, id, as_json)
 
@@ -159,7 +169,7 @@ def recent(
     ] = None,
 ) -> None:
     """Show what the voice model gets from its recent_context tool."""
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         reply = ctx.recent_context(about, keywords)
     _show(reply, wording.describe_reply(reply), as_json)
     if "error" in reply:
@@ -179,7 +189,7 @@ def search(
     directory: DirOption = None,
 ) -> None:
     """Search everything that was said and written."""
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         hits = ctx.search(query, limit, since=since, until=until, session=session, type=type)
     _show([hit.to_json() for hit in hits], wording.describe_hits(hits), as_json)
 
@@ -193,15 +203,17 @@ def history(
     """Show the outline of all talk, or open one part of it."""
     from voice_context._api import views
 
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         reply = views.history(ctx, id, page)
     _show(reply, wording.describe_history_reply(reply), as_json)
 
 
 def list_(
     name: Annotated[
-        ListName, typer.Argument(help="Which list. `told` is what the voice model was told.")
+        Literal[ListName, "people"],
+        typer.Argument(help="Which list. `told` is what the voice model was told."),
     ],
+    search: Annotated[str, typer.Argument(help="For people: part of a name or number.")] = "",
     page: Annotated[int, typer.Option(min=1)] = 1,
     ended: Annotated[bool, typer.Option("--all", help="Also closed and replaced items.")] = False,
     session: Annotated[str | None, typer.Option(help="For turns and told: this call.")] = None,
@@ -209,18 +221,33 @@ def list_(
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
-    """List open drafts, notes, past calls, agents and more, a page at a time."""
+    """List open drafts, notes, past calls, people and more, a page at a time."""
     from voice_context._api import views
 
     if (turn and name != "told") or (session and name not in ("turns", "told")):
         raise typer.BadParameter("--session goes with turns or told, and --turn with told.")
     if name == "turns" and not session:
-        raise typer.BadParameter("Give --session. `voice-context list calls` shows the ids.")
-    with open_context(directory) as ctx:
-        reply = views.listing(ctx, name, page, ended=ended, call=session, turn=turn)
+        raise typer.BadParameter(f"Give --session. `{command('list calls')}` shows the ids.")
+    if name == "people":
+        reply = _people(directory, search, page)
+        lines = wording.describe_people(reply, search)
+    elif search:
+        raise typer.BadParameter(f"Only people are found by a text. Use `{command('search')}`.")
+    else:
+        with open_stored(directory) as ctx:
+            reply = views.listing(ctx, name, page, ended=ended, call=session, turn=turn)
+        lines = wording.describe_list(name, reply)
     if page > reply["pages"]:  # Or a script that turns pages would never stop.
         raise typer.BadParameter(f"The last page is {reply['pages']}.", param_hint="--page")
-    _show(reply, wording.describe_list(name, reply), as_json)
+    _show(reply, lines, as_json)
+
+
+def _people(directory: Path | None, search: str, page: int) -> Json:
+    from voice_context._api.people import Census, anonymous_problems
+
+    with open_context(directory) as ctx:
+        (census := Census(ctx)).go_round(math.inf)
+        return census.listing(search, page) | {"anonymous_problems": anonymous_problems(ctx)}
 
 
 def watch(
@@ -242,7 +269,7 @@ def watch(
     from voice_context._cli.live_view import show_live
 
     console = Console()
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         if not as_json and sys.stdout.isatty() and not console.is_dumb_terminal:
             show_live(ctx, after, console)
             return

@@ -17,7 +17,9 @@ from voice_context._cli.common import (
     DatabaseOption,
     DirOption,
     choose,
+    command,
     open_context,
+    open_stored,
     print_line,
     read_time,
 )
@@ -28,21 +30,21 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 def pause(directory: DirOption = None) -> None:
     """Stop injecting context and recording talk."""
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         ctx.pause()
-    print_line("Paused: nothing is injected and no talk is recorded until `voice-context resume`.")
+    print_line(f"Paused: nothing is injected and no talk is recorded until `{command('resume')}`.")
 
 
 def resume(directory: DirOption = None) -> None:
     """Inject context and record talk again."""
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         ctx.resume()
     print_line("Resumed.")
 
 
 def reset(directory: DirOption = None) -> None:
     """Start with a clean slate. History stays searchable."""
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         ctx.reset()
     print_line("The window is empty. History is kept; `forget` erases.")
 
@@ -54,7 +56,7 @@ def compact(
     """Summarise the talk that is due, and with learn_notes learn from it, however old it is."""
     from voice_context._api.upkeep import calls_to_learn
 
-    with open_context(directory, learn_notes=learn or None) as ctx:
+    with open_stored(directory, learn_notes=learn or None) as ctx:
         done, left = ctx.compact(), calls_to_learn(ctx)
     print_line(f"Read {counted(done, 'piece')} of talk.")
     if left:
@@ -73,7 +75,7 @@ def forget(
     """Erase records for good."""
     from voice_context._api.upkeep import count_to_forget
 
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         found = count_to_forget(ctx, id, session, before)
         if not found and id is not None:
             raise InputError(f"No record has the id {id!r:.80}. `search` and `recent` show ids.")
@@ -92,7 +94,7 @@ def erase(
     from voice_context._api.upkeep import erase_person
 
     choose(person=person, database=database)
-    with open_context(directory) as ctx:
+    with open_stored(directory) as ctx:
         _ask(f"Erase all of {person!r:.80} for good?", yes)
         print_line(f"Erased {counted(erase_person(ctx), 'record')}.")
 
@@ -104,7 +106,7 @@ def export(
     """Write all of history as JSON Lines."""
     from voice_context._api.upkeep import export_lines
 
-    with open_context(directory) as ctx, ExitStack() as stack:
+    with open_stored(directory) as ctx, ExitStack() as stack:
         output: IO[bytes] = sys.stdout.buffer
         if file and str(file) != "-":
             if file.resolve().parent == ctx.directory.resolve() and file.exists():
@@ -142,7 +144,7 @@ def import_(
         due = calls_to_learn(ctx)
     print_line(f"Imported {counted(done.new, 'record')}.")
     if due:
-        print_line(f"Run `voice-context compact` to learn from {counted(due, 'call')}.")
+        print_line(f"Run `{command('compact')}` to learn from {counted(due, 'call')}.")
     if done.blank:
         print_line(f"Skipped {counted(done.blank, 'blank turn')}.")
     if done.forgotten:

@@ -8,6 +8,7 @@ from voice_context._agents.registry import AGENTS
 from voice_context._base.frame import CLOSING, OPENING
 from voice_context._base.records import FIELDS, SECTIONS, Event, Hit, ItemType, Json, title_of
 from voice_context._base.text import printable, shorten
+from voice_context._cli.common import command
 
 HEADINGS: dict[ItemType, str] = {"action": "Pending", "draft": "Drafts", "result": "Results"}
 _VERDICTS = {
@@ -15,6 +16,7 @@ _VERDICTS = {
     "ambiguous": "That could be any of these:",
     "none": "Nothing matches. The nearest are:",
 }
+_NOBODY = "Nobody is stored here by name. To look elsewhere, give --dir or --database."
 
 
 def counted(count: int, noun: str) -> str:
@@ -68,11 +70,11 @@ def describe_reply(reply: Json) -> Iterator[str]:
             if about:
                 yield f"    {about}"
     if "last_talk" in reply:
-        yield "No drafts, actions or results yet. There is talk: try `voice-context history`."
+        yield f"No drafts, actions or results yet. There is talk: try `{command('history')}`."
         if "notes" not in reply:
             return
     if reply.keys() == {"note"}:
-        yield 'No context recorded yet. Try: voice-context draft "Draft A"'
+        yield "No context recorded yet. Try: " + command('draft "Draft A"')
         return
     for type, heading in HEADINGS.items():
         if entries := _entries(reply, type):
@@ -111,7 +113,7 @@ def describe_history_reply(reply: Json) -> Iterator[str]:
             return
         yield f"{reply['turns_not_summarised']:,} turns are not summarised yet. The last turn:"
         yield line(reply["last_turn"])
-        yield "Open any of these with `voice-context history ID`."
+        yield f"Open any of these with `{command('history ID')}`."
         return
     yield from map(line, reply.get("before", ()))
     title = title_of(reply["type"], reply) if reply["type"] in FIELDS else reply.get("role", "")
@@ -127,12 +129,40 @@ def describe_list(name: str, reply: Json) -> Iterator[str]:
     for entry in reply["entries"]:
         when = _day_and_time(datetime.fromisoformat(entry["ts"]))
         yield printable(" | ".join(filter(None, [when, entry.get("id"), *_listed(name, entry)])))
+        yield from (f"  Problem: {printable(each)}" for each in entry.get("problems", ()))
     yield from (printable(f"Problem: {problem}") for problem in reply.get("problems", ()))
+    yield _total(reply, f", {reply['tokens']:,} tokens" if "tokens" in reply else "")
+
+
+def describe_people(reply: Json, search: str) -> Iterator[str]:
+    """The name comes last, so that it cannot pass for another column."""
+
+    def when(entry: Json) -> str:
+        return _day_and_time(datetime.fromisoformat(entry["ts"])) if entry["ts"] else "No date"
+
+    def problem(each: Json) -> str:
+        return printable(f"{each['message']} ({each['code']})")
+
+    for entry in reply["entries"]:
+        state = "on a call" if entry["live"] else "no call  "
+        yield f"{when(entry)} | {state} | {entry['label'] or '(no name stored) ' + entry['id']}"
+        yield from (f"  Problem: {problem(each)}" for each in entry["problems"])
+    if search.strip():
+        yield _total(reply, "") if reply["total"] else "Nobody's name has that in it."
+        return
+    yield _total(reply, f", {reply['live']:,} on a call") if reply["total"] else _NOBODY
+    if reply["live_anonymous"]:
+        yield f"Live, and naming nobody: {counted(reply['live_anonymous'], 'call')}."
+    if reply["anonymous_problems"]:
+        yield "Problems of anonymous calls and of the sidecar, in the last day:"
+        yield from (f"  {when(each)} | {problem(each)}" for each in reply["anonymous_problems"])
+
+
+def _total(reply: Json, more_figures: str) -> str:
     page, pages = reply["page"], reply["pages"]
-    tokens = f", {reply['tokens']:,} tokens" if "tokens" in reply else ""
     place = f" Page {page} of {pages}." if pages > 1 else ""
     more = f" Add --page {page + 1} for more." if page < pages else ""
-    yield f"{reply['total']:,} in all{tokens}.{place}{more}"
+    return f"{reply['total']:,} in all{more_figures}.{place}{more}"
 
 
 def _listed(name: str, entry: Json) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ let staleSeconds = Infinity;
 
 export function setClock(state) {
   skew = state.now - Date.now() / 1000;
-  staleSeconds = state.stale_seconds;
+  staleSeconds = state.stale_seconds ?? Infinity;
   tick();
 }
 

@@ -5,7 +5,7 @@ import { $, el, highlight, setText, sync } from "./dom.js";
 import { call, isOnline } from "./link.js";
 import { flash } from "./notices.js";
 import { openHit } from "./reader.js";
-import { dotted, itemRow, row, statusTag, typeName } from "./records.js";
+import { dotted, itemRow, roleName, row, statusTag, typeName } from "./records.js";
 
 const TYPING_MS = 200;
 const HITS = 12;
@@ -16,7 +16,7 @@ const VERDICTS = {
   none: "No match: anything below is only a guess.",
 };
 const NOTHING = { items: [], hits: [] };
-const SPEAKERS = new Map([["user", "You"], ["assistant", "Assistant"]]);
+const ROLES = ["user", "assistant"];
 
 const box = $("phrase");
 let timer = null;
@@ -43,7 +43,7 @@ function show(phrase, found) {
   sync($("matches"), found.items, (item) => itemRow(item, { typed: true }));
   sync($("hits"), found.hits, (hit) => row(
     () => openHit(hit),
-    el("span.line", el("b", SPEAKERS.get(hit.speaker) ?? hit.speaker ?? typeName(hit)), statusTag(hit), age(hit.ts)),
+    el("span.line", el("b", ROLES.includes(hit.speaker) ? roleName(hit.speaker) : hit.speaker ?? typeName(hit)), statusTag(hit), age(hit.ts)),
     el("span.excerpt", ...highlight(hit.text, hit.marks)),
     el("span.hint.clamp", dotted(dayAndTime(hit.ts), hit.session, hit.interrupted && "interrupted")),
   ));
@@ -71,13 +71,14 @@ $("find").addEventListener("submit", (event) => {
 
 document.addEventListener("keydown", (event) => {
   if (document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey) return;
+  const inSight = $("people").hidden ? box : $("name");
   if (event.key === "/" && !event.target.matches("input")) {
     event.preventDefault();
-    box.focus();
-    box.select();
-  } else if (event.key === "Escape" && box.value) {
-    box.value = "";
-    box.focus();
-    find();
+    inSight.focus();
+    inSight.select();
+  } else if (event.key === "Escape" && inSight.value) {
+    inSight.value = "";
+    inSight.focus();
+    inSight.form.requestSubmit();
   }
 });

@@ -1,11 +1,14 @@
 // JSON-RPC to the sidecar, over a WebSocket that reconnects by itself.
 
-import { access, token } from "./token.js";
+import { person, token } from "./token.js";
 
 const PATIENCE_MS = 15000;
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
 const OFFLINE = "The sidecar is not answering.";
+
+const TOKEN_ENDED = 1008;
+const whose = person === undefined ? {} : { person };
 
 const waiting = new Map();
 let socket = null;
@@ -13,7 +16,7 @@ let lastId = 0;
 let retryMs = FIRST_RETRY_MS;
 let handlers;
 
-/** `onStatus` is given "online", "offline" or "refused". */
+/** `onStatus` is given "online", "offline", or "refused" and the sidecar's reason. */
 export function connect({ onStatus, onEvent }) {
   handlers = { onStatus, onEvent };
   if (token) open();
@@ -35,7 +38,7 @@ export function call(method, params = {}) {
 }
 
 function open() {
-  socket = new WebSocket(`${location.origin.replace("http", "ws")}/rpc?${access}`);
+  socket = new WebSocket(`${location.origin.replace("http", "ws")}/rpc?${new URLSearchParams({ token, ...whose })}`);
   socket.onclose = drop;
   socket.onopen = () => {
     retryMs = FIRST_RETRY_MS;
@@ -49,12 +52,13 @@ function open() {
   };
 }
 
-function drop() {
+function drop({ code, reason } = {}) {
   if (!socket) return;
   socket.onclose = socket.onmessage = null;
   socket.close();
   socket = null;
   for (const { reject } of waiting.values()) reject(new Error(OFFLINE));
+  if (code === TOKEN_ENDED) return handlers.onStatus("refused", reason);
   handlers.onStatus("offline");
   retryLater();
 }
@@ -68,8 +72,9 @@ function retryLater() {
 async function retry() {
   const headers = { Authorization: `Bearer ${token}` };
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  const response = await fetch("/", { method: "HEAD", headers, signal }).catch(() => null);
+  const response = await fetch(`/?${new URLSearchParams(whose)}`, { headers, signal }).catch(() => null);
+  const reason = await response?.text().catch(() => "");
   if (response?.ok) open();
-  else if ([401, 403].includes(response?.status)) handlers.onStatus("refused");
+  else if ([400, 401, 403].includes(response?.status)) handlers.onStatus("refused", reason.trim());
   else retryLater();
 }

@@ -6,6 +6,7 @@ import { flash } from "./notices.js";
 import { amend, onMove, place, showList } from "./place.js";
 import { agentRow, callRow, itemRow, summaryRow } from "./records.js";
 import { toldEntry } from "./timeline.js";
+import { whose } from "./whose.js";
 
 const LISTS = {
   drafts: ["Drafts", itemRow, "No draft is open."],
@@ -13,7 +14,7 @@ const LISTS = {
   results: ["Results", itemRow, "No results yet."],
   actions: ["Actions", itemRow, "No action is pending."],
   calls: ["Calls", callRow, "No calls yet."],
-  agents: ["Agents", agentRow, "No coding agent has reported in the last 12 hours. voice-context init sets that up."],
+  agents: ["Agents", agentRow, "No coding agent has reported in the last 12 hours."],
   summaries: ["Earlier talk", summaryRow, "Nothing has been summarised yet."],
   told: ["What the model was told", toldEntry, "Nothing yet."],
 };
@@ -45,7 +46,7 @@ function show(name, { entries, ...paging }) {
   const [, build, empty] = LISTS[name];
   const tokens = paging.tokens ? ` · ${paging.tokens.toLocaleString("en")} tokens` : "";
   setText($("list-total"), `${paging.total.toLocaleString("en")} in all${tokens}`);
-  $("entries").dataset.empty = empty;
+  $("entries").dataset.empty = name === "agents" && !whose.person ? `${empty} voice-context init sets that up.` : empty;
   sync($("entries"), entries, (entry) => build(entry));
   sync($("pager"), paging.pages > 1 ? [paging] : [], () => pager(paging, (page) => {
     amend("list", { page });

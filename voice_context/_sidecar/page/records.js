@@ -3,9 +3,11 @@
 import { age, clockTime, dayAndTime, staleMark } from "./ages.js";
 import { asText, button, count, el } from "./dom.js";
 import { open } from "./place.js";
+import { whose } from "./whose.js";
 
 const TYPES = { draft: "Draft", action: "Action", result: "Result", note: "Note", summary: "Summary" };
 const DETAILS = { draft: ["summary", "path"], action: ["where"], result: ["task_id"], note: ["topic"] };
+const PROBLEMS_A_ROW = 3;
 const AGENTS = new Map([["claude", "Claude Code"], ["codex", "Codex"], ["gemini", "Gemini CLI"]]);
 
 export const typeName = (record) => TYPES[record.type] ?? "Turn";
@@ -13,7 +15,8 @@ export const titleOf = (item) => item.title || `Untitled ${item.type}`;
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 export const agentName = ({ agent, project }) => dotted(AGENTS.get(agent) ?? agent, project);
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
-const speakerOf = (turn) => turn.speaker || (turn.role === "user" ? "You" : "Assistant");
+export const roleName = (role) => (role === "user" ? (whose.is_operator ? "Caller" : "You") : "Assistant");
+const speakerOf = (turn) => turn.speaker || roleName(turn.role);
 
 export function statusTag({ type, status }) {
   return status && status !== "active" && type !== "result" && el("span.tag", status);
@@ -62,6 +65,7 @@ export function callRow(call) {
     () => open({ call: call.id }),
     el("span.line", el("b.clamp", call.summary || call.opening || "No transcript"), call.live && el("span.status.online", "Live"), age(call.ts)),
     el("span.hint.clamp", dotted(dayAndTime(call.from), count(call.turns, "turn"), call.id)),
+    ...call.problems.slice(0, PROBLEMS_A_ROW).map((text) => el("span.lacking.clamp", text)),
   );
 }
 

@@ -5,18 +5,18 @@ const KEY = "voice-context-token";
 const given = new URLSearchParams(location.search);
 
 function take() {
-  const kept = new URLSearchParams([...given].filter(([name]) => ["token", "person"].includes(name)));
-  history.replaceState(history.state, "", "/page/");
+  const isNew = given.has("token") || given.has("person");
+  history.replaceState(isNew ? { person: given.get("person") ?? undefined } : history.state, "", "/page/");
   try {
-    if (kept.get("token")) sessionStorage.setItem(KEY, kept);
-    return new URLSearchParams(sessionStorage.getItem(KEY) ?? "");
+    if (given.get("token")) sessionStorage.setItem(KEY, given.get("token"));
+    return sessionStorage.getItem(KEY);
   } catch {
-    return kept; // Storage is blocked, so only reloading is lost.
+    return given.get("token"); // Storage is blocked, so only reloading is lost.
   }
 }
 
-/** With a token for anyone, also whose memory to open. */
-export const access = take();
-export const token = access.get("token");
+export const token = take();
+/** With a token for anyone, whose memory to open. It stays the same until the page loads again. */
+export const person = history.state?.person;
 /** Only for the tab that `talk` opens, and not after a reload. */
 export const startsCall = given.has("talk");

@@ -17,6 +17,7 @@ from voice_context._api.call import Call, secret_call_id
 from voice_context._api.context import VoiceContext
 from voice_context._api.operations import OPERATIONS, REQUESTS, Grant, Order, checked_arguments
 from voice_context._api.parts import parts_of
+from voice_context._api.people import Census, anonymous_problems, is_a_stranger
 from voice_context._api.session import Session, Tools
 from voice_context._api.upkeep import (
     briefing_for,
@@ -24,20 +25,23 @@ from voice_context._api.upkeep import (
     erase_person,
     export_lines,
     identify_call,
-    people_beside,
     reading_tools,
 )
 from voice_context._base import limits
 from voice_context._base.errors import InputError
+from voice_context._base.names import person_option, spelt_out
+from voice_context._base.person import PersonKey
 from voice_context._base.records import Item, Json, ListName, Role, Turn
 from voice_context._base.settings import ToolName
-from voice_context._base.text import checked_label, printable, shorten
+from voice_context._base.text import checked_label
 from voice_context._providers.registry import Api
 from voice_context._sidecar.access import Caller
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.relay.sideband import attach_for
 from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
+from voice_context._sidecar.rpc.operators import ask_census
+from voice_context._sidecar.tokens import is_name
 from voice_context._voice.tools import Dialect
 
 SESSIONS = 100
@@ -49,6 +53,7 @@ NAME_SOMEONE = (
 
 F = TypeVar("F", bound=Callable[..., Any])
 Number = Annotated[int | None, Field(ge=0, lt=2**63)]
+Page = Annotated[int, Field(ge=1)]
 
 
 @dataclass(frozen=True)
@@ -82,8 +87,22 @@ def _needs_no_memory(method: Method, name: str, params: object) -> bool:
     return (
         method.of == "call"
         or name in ("open_session", "close_session", "attach", "list_tools", "list_people")
+        or name in ("_page.whose", "_page.people")
         or (name in ("add_turn", "call_tool") and is_in_a_call)
     )
+
+
+def _name_in(context: VoiceContext) -> str | None:
+    person = parts_of(context).settings.person
+    return person if isinstance(person, str) else None
+
+
+def _with_what_opens(reply: Json) -> Json:
+    """A program can store under a name that no request can give."""
+    for entry in reply["entries"]:
+        name = entry["person"]
+        entry["opens"] = is_name(name) and PersonKey.of(name).hex() == entry["id"]
+    return reply
 
 
 @dataclass(frozen=True)
@@ -139,6 +158,10 @@ class Client:
             "Give a session that is open on this connection. Call open_session, or give add_turn "
             "the call's id as its label."
         )
+
+    def _refuse_unless_for_anyone(self) -> None:
+        if not self._caller.claims.is_for_anyone:
+            raise RpcError(Code.FORBIDDEN, "Listing people needs a token from `token --anyone`.")
 
     def _tools(self, session: str | None) -> Tools:
         if session is not None:
@@ -243,9 +266,8 @@ class Client:
     def list_people(
         self, after: str = "", limit: Annotated[int, Field(ge=1, le=limits.HITS)] = 100
     ) -> Json:
-        if not self._caller.claims.is_for_anyone:
-            raise RpcError(Code.FORBIDDEN, "list_people needs a token from `token --anyone`.")
-        return people_beside(self.context, after, limit)
+        self._refuse_unless_for_anyone()
+        return Census(self.context).by_id(after, limit)
 
     @_method(grant="write", order="none")  # It waits for the provider.
     async def attach(
@@ -283,12 +305,47 @@ class Client:
     def page_correct(self, id: str, text: str, topic: str | None, source: str) -> Item:
         return correct_note(self.context, id, text, topic, source)
 
+    @_method("_page.whose")
+    def page_whose(self) -> Json:
+        """It reads nothing, so the page can say this while the store is down."""
+        name = None if self._caller.has_no_memory else _name_in(self.context)
+        return {
+            "person": name and spelt_out(name),
+            "option": name and person_option(name),
+            "is_operator": self._caller.claims.is_for_anyone,
+        }
+
+    @_method("_page.people", order="none")
+    async def page_people(
+        self, search: Annotated[str, Field(max_length=limits.QUERY_CHARS)] = "", page: Page = 1
+    ) -> Json:
+        self._refuse_unless_for_anyone()
+        named = (each.context for each in self._calls.live if not each.is_anonymous)
+        calling = set(filter(None, map(_name_in, named)))
+
+        def listing(census: Census) -> Json:
+            return _with_what_opens(census.listing(search, page, calling)) | {
+                "anonymous_problems": anonymous_problems(self.context),
+                "now": parts_of(self.context).clock().timestamp(),
+            }
+
+        return await ask_census(self.context, listing)
+
+    @_method("_page.similar", order="none")
+    async def page_similar(self) -> Json:
+        self._refuse_unless_for_anyone()
+        name = _name_in(self.context) or ""
+        return _with_what_opens(await ask_census(self.context, lambda each: each.similar(name)))
+
     @_method("_page.state")
     def page_state(self, after: Number = None) -> Json:
-        person = parts_of(self.context).settings.person
-        whose = {"may_write": self._may_write, "person": person and shorten(printable(person), 24)}
-        whose["solo"] = parts_of(self.context).is_solo
-        return views.state(self.context, after) | whose
+        state = views.state(self.context, after)
+        return state | {
+            "person": self.page_whose()["person"],
+            "may_write": self._may_write,
+            "solo": parts_of(self.context).is_solo,
+            "is_a_stranger": state["from_journal"] and is_a_stranger(self.context),
+        }
 
     @_method("_page.find")
     def page_find(
@@ -304,7 +361,7 @@ class Client:
     def page_listing(
         self,
         name: ListName,
-        page: Annotated[int, Field(ge=1)] = 1,
+        page: Page = 1,
         ended: bool = False,
         call: str | None = None,
         turn: str | None = None,
