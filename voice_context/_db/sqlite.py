@@ -14,17 +14,17 @@ from typing import get_args
 
 import orjson
 
-from voice_context._base import limits
+from voice_context._base import descriptors, limits
 from voice_context._base.errors import StoreBusy, StoreDamaged, StoreError
 from voice_context._base.files import file_lock
-from voice_context._base.locate import JOURNAL_FILE, STATE_FILE
+from voice_context._base.locate import JOURNAL_FILE
 from voice_context._db import sqlite_connections as connections
 from voice_context._db.backend import NO_TESTS, Row, Tests, Transaction, WordIndex
+from voice_context._db.folders import SIGNAL_FILE
 from voice_context._db.sqlite_schema import migrate
 from voice_context._db.sqlite_traces import rebuild_in_steps, zero_unused_space
 from voice_context._db.vectors import discard_vectors
 
-SIGNAL_FILE = ".changed"
 WRITE_LOCK_FILE = ".lock"
 REPLACED_FILE = "journal.replaced-{}.sqlite3"
 RESTORING_PREFIX = ".restoring-"
@@ -32,10 +32,6 @@ RESTORING_PREFIX = ".restoring-"
 _FAULTS = (OSError, sqlite3.Error, orjson.JSONDecodeError)
 _CHECKPOINT_TRIES = 50  # Each waits a tenth of a second for readers.
 _SCRUB_SECONDS = 600
-# watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
-_STEP_MS, _RELAXED_STEP_MS = 6, 50
-_SETUP_SECONDS = 0.1
-_RECHECK_MS = 3_000  # A notification can be lost, and some file systems send none.
 RESTORE = "Run `voice-context restore BACKUP`, with an export or a copy of the journal."
 VANISHED = (
     f"The journal is missing or empty, though the state file was written from one. All but that "
@@ -52,7 +48,9 @@ def explain(error: BaseException, directory: Path, file: str = JOURNAL_FILE) -> 
             f"Another process has kept {directory} locked for too long. "
             "Try again, or end the process that is stuck."
         )
-    if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or code == "SQLITE_FULL":
+    if descriptors.ran_out(error):
+        advice = descriptors.shortage()
+    elif number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or code == "SQLITE_FULL":
         advice = f"The disk that holds {directory} is full. Free some space and try again."
     elif code.startswith("SQLITE_IOERR"):
         advice = (
@@ -140,24 +138,10 @@ class SQLite:
             raise explain(error, self.directory) from error
 
     def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
-        import watchfiles
-
-        self.make_directory()
-        # A write while the watch is being set up would go unnoticed, so signal one just after.
-        nudge = threading.Timer(_SETUP_SECONDS, self._signal)
-        nudge.daemon = True
+        """By the clock alone. `folders.watch` hears of each write, and needs no thread of ours."""
         yield None
-        nudge.start()
-        yield from watchfiles.watch(
-            self.directory,
-            watch_filter=lambda _, path: os.path.basename(path) in (SIGNAL_FILE, STATE_FILE),
-            debounce=1,
-            step=_STEP_MS if promptly else _RELAXED_STEP_MS,
-            rust_timeout=_RECHECK_MS,
-            yield_on_timeout=True,
-            recursive=False,
-            stop_event=stop,
-        )
+        while not stop.wait(1):
+            yield None
 
     @contextmanager
     def lock(self, name: str, timeout: float) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """SQLite connections, shared by every context in the process.
 
 Only a few stay open while idle, so that hundreds of directories need no more descriptors than one.
+Those that are watched are in steady use, and keep theirs as far as the process's limit allows.
 """
 
 import os
@@ -10,15 +11,18 @@ import sys
 import threading
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from io import FileIO
 from pathlib import Path
 from urllib.parse import quote
 
+from voice_context._base import descriptors
 from voice_context._base.errors import StoreError
+from voice_context._db import folders
 from voice_context._db.sqlite_schema import is_current, migrate
 
 _IDLE_LIMIT = 16
+_LIMIT_FOR_ONE_MORE = 64  # A connection takes five descriptors, so these take under a tenth.
 _READ_PATIENCE_MS = 100  # WAL readers only ever wait out another process's recovery or close.
 _FORK_SECONDS = 2
 _UNWRITABLE = ("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_FULL")
@@ -54,12 +58,15 @@ def take(address: Address) -> sqlite3.Connection:
 
 
 def give_back(address: Address, db: sqlite3.Connection) -> None:
+    most = _IDLE_LIMIT
+    if len(_idle) >= most:
+        most += min(folders.watched(), descriptors.limit() // _LIMIT_FOR_ONE_MORE)
     with _guard:
         _idle.appendleft((address, db))
-        surplus = _idle.pop() if len(_idle) > _IDLE_LIMIT else None
+        surplus = [_idle.pop() for _ in range(len(_idle) - most)]
         _guard.notify_all()
-    if surplus:
-        _close(*surplus)
+    for entry in surplus:
+        _close(*entry)
 
 
 @contextmanager
@@ -68,7 +75,8 @@ def borrowed(address: Address, *, to_read: bool = False) -> Iterator[sqlite3.Con
     try:
         db = take(address)
     except sqlite3.OperationalError as error:
-        if not (to_read and error.sqlite_errorname.startswith(_UNWRITABLE)):
+        is_unwritable = error.sqlite_errorname.startswith(_UNWRITABLE)
+        if not (to_read and is_unwritable) or descriptors.ran_out(error):
             raise
         with closing(_connect_without_writing(address[0])) as db:
             yield db
@@ -176,13 +184,18 @@ def _pin(address: Address) -> None:
         return
     import fcntl
 
-    with _guard, suppress(OSError):  # Not every file system has such locks.
-        if address not in _pins:
-            _pins[address] = []
+    with _guard:
+        if address in _pins:
+            return
+        _pins[address] = []
+        try:
             for suffix, (start, length) in _IN_USE.items():
                 _pins[address].append(descriptor := os.open(address[0] + suffix, os.O_RDONLY))
                 lock = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, length, 0)
                 fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, lock)
+        except OSError as error:  # Not every file system has such locks.
+            if descriptors.ran_out(error):
+                raise
 
 
 def _close(address: Address, db: sqlite3.Connection | None) -> None:

@@ -1,4 +1,4 @@
-"""Follows the journal as any process changes it. One thread serves all who listen to a context."""
+"""Follows the journal as any process changes it. One look serves all who listen to a context."""
 
 import os
 import threading
@@ -6,16 +6,20 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from voice_context._base.background import fork_safe_lock, on_own_thread, on_this_loop, shared
+from voice_context._base.background import Pool, fork_safe_lock, on_own_thread, on_this_loop, shared
 from voice_context._base.errors import StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Event
+from voice_context._db import folders
+from voice_context._db.sqlite import SQLite
 from voice_context._memory.memory import Memory
 
 _POLL_SECONDS = 0.5  # Where there are no notifications at all.
 _BATCH = 200
 
 Ring = Callable[[], None]
+
+_looks = Pool("watch", threads=1, stuck_seconds=0.03)
 
 
 class Watcher:
@@ -25,7 +29,7 @@ class Watcher:
         self._memory, self._guard = memory, fork_safe_lock()
         self._bells: dict[Ring, bool] = {}
         self._outlook: object = None
-        self._run: tuple[int, bool, threading.Event] | None = None
+        self._run: tuple[int, bool, Callable[[], None]] | None = None
 
     def listen(self, ring: Ring, *, promptly: bool) -> Callable[[], None]:
         """Call `ring` whenever there may be new events. Returns how to stop that.
@@ -94,10 +98,36 @@ class Watcher:
             if wanted == (self._run and self._run[:2]):
                 return
             if self._run:
-                self._run[2].set()
-            self._run = wanted and (*wanted, threading.Event())
-            if self._run:
-                on_own_thread(partial(self._watch, *self._run[1:]), "watch")
+                self._run[2]()
+            self._run = wanted and (*wanted, self._start(promptly=wanted[1]))
+
+    def _start(self, *, promptly: bool) -> Callable[[], None]:
+        """Returns how to stop."""
+        backend, stop = self._memory.store.backend, threading.Event()
+        if not isinstance(backend, SQLite):
+            on_own_thread(partial(self._watch, promptly, stop), "watch")
+            return stop.set
+        is_asked = False
+
+        def look(first: Callable[[], None]) -> None:
+            nonlocal is_asked
+            is_asked = False
+            with self._memory.activity.tolerating(Problem.NOT_WATCHED):
+                if not stop.is_set():
+                    first()
+                    self._changed()
+
+        def ask(first: Callable[[], None] = lambda: None) -> None:
+            nonlocal is_asked
+            if not is_asked:
+                is_asked = True
+                _looks.submit(partial(look, first), self)
+
+        ask(backend.make_directory)
+        both = ExitStack()
+        both.callback(folders.watch(os.path.dirname(backend.name), ask, promptly=promptly))
+        both.callback(stop.set)
+        return both.close
 
     def _watch(self, promptly: bool, stop: threading.Event) -> None:
         memory = self._memory
