@@ -131,6 +131,22 @@ async def test_a_turn_goes_on_without_a_read_that_hangs(ctx, monkeypatch, caplog
     assert re.search(r"no answer came within \S+ s. \(no_answer", caplog.text)
 
 
+async def test_an_injection_that_takes_longer_than_a_turn_may_wait_is_still_sent(ctx, monkeypatch):
+    """As at a great distance from the database, where every answer is late."""
+    compose = Teller.next_injection
+
+    def slowly(teller):
+        threading.Event().wait(0.1)
+        return compose(teller)
+
+    monkeypatch.setattr(Teller, "next_injection", slowly)
+    monkeypatch.setattr("voice_context._live.call._READ_SECONDS", 0.01)
+    ctx.set_pending("Confirm the dentist")
+    async with informed(ctx) as (_, sent):
+        await eventually(lambda: sent)
+    assert "dentist" in sent[0]
+
+
 async def test_two_tool_replies_at_once_carry_the_injection_once(ctx):
     async with LiveCall(ctx) as call:
         replies = await asyncio.gather(call.with_notes({}), call.with_notes({}))

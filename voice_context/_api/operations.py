@@ -173,9 +173,9 @@ def parameters_of(function: Callable[..., Any], without: tuple[str, ...] = ()) -
         type, description, default = parameter.annotation, None, parameter.default
         if get_origin(type) is Annotated and isinstance(type.__metadata__[0], str):
             type, description = type.__origin__, type.__metadata__[0]
-        is_time = datetime in get_args(type)  # JSON has no such type, so text will do.
+        is_time = datetime in (type, *get_args(type))  # JSON has no such type, so text will do.
         if is_time:
-            type = AwareDatetime | None
+            type = AwareDatetime | None if get_args(type) else AwareDatetime
         elif date in get_args(type):
             type = str | None  # The writer checks it.
         elif os.PathLike[str] in get_args(type):

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
-from functools import partial
+from contextlib import closing, suppress
 
 from voice_context._api.call import Call
-from voice_context._api.operations import REQUESTS, checked_arguments
+from voice_context._api.operations import REQUESTS, Request, checked_arguments
 from voice_context._api.parts import Parts
 from voice_context._base import limits
 from voice_context._base.cleaning import Cleaner
@@ -55,6 +54,7 @@ def store_waiting(beside: Parts, waiting: Waiting) -> None:
         raise StoreError(f"It is stored once the sidecar runs {place} again.")
     if time.time() - origin.opened_at > LONGEST_SECONDS:
         raise Hopeless("After a week, nothing shows whether it has been forgotten or erased.")
+    writes = [_checked(*each) for each in waiting.writes]
     person, zone = origin.name or origin.person, origin.timezone
     if origin.person.is_anonymous:
         with closing(beside.memory.of(origin.person)) as own, own.store.snapshot() as journal:
@@ -68,14 +68,15 @@ def store_waiting(beside: Parts, waiting: Waiting) -> None:
         if any(float(at) >= origin.opened_at for at in erasures):
             return  # Before the store is touched, which would bring back their place.
         call = Call(parts, origin.call, owner=True, is_over=True, opened_at=origin.opened_at)
-        for method, given in waiting.writes:
+        for request, given in writes:
             try:
-                _write_of(call, method, given)()
+                request.method(call, **given)
             except InputError as error:
                 call.report(Problem.NOT_RECORDED.code, str(error))
 
 
-def _write_of(call: Call, method: str, given: Json) -> "partial[object]":
-    if method not in REQUESTS or (request := REQUESTS[method]).manner != "stored":
-        raise InputError(f"a waiting file asks for {method!r:.80}.")
-    return partial(request.method, call, **checked_arguments(request.method, given))
+def _checked(method: str, given: Json) -> tuple[Request, Json]:
+    with suppress(KeyError, InputError):
+        if (request := REQUESTS[method]).manner == "stored":
+            return request, checked_arguments(request.method, given)
+    raise StoreError("A file in waiting/ holds a write that this version does not know.")

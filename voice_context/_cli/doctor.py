@@ -105,6 +105,7 @@ def _examine(directory: Path) -> Iterator[Finding]:
         yield _permissions(directory)
         yield from _store(directory, settings)
         yield _sidecar(directory)
+        yield from _waiting(directory)
     elif settings.database:
         yield from _store(directory, settings)
     elif os.path.lexists(directory):
@@ -115,6 +116,15 @@ def _examine(directory: Path) -> Iterator[Finding]:
     yield from _hooks(directory)
     fix = "Remove that cause. The agent was not held up, but the event was not recorded."
     yield from _recent("hooks", "failure", recent_failures(directory), fix)
+
+
+def _waiting(directory: Path) -> Iterator[Finding]:
+    from voice_context._api.waiting import waiting_files
+
+    if files := waiting_files(directory):
+        text = f"Turns of {counted(len(files), 'call')} wait on disk for the store."
+        fix = "Run `voice-context serve` on this directory, with its settings, within a week."
+        yield Finding("warn", "waiting", text, fix)
 
 
 def _permissions(directory: Path) -> Finding:

@@ -28,6 +28,7 @@ Way = Literal["relay", "sideband", "rpc", "chat"]
 
 MOST: dict[Way, int] = {"relay": 500, "sideband": 500}
 """The calls whose frames we carry. JSON-RPC and the chat proxy have limits of their own."""
+STOPPING = "The sidecar is stopping."
 ANONYMOUS_SECONDS = 30
 """How long after its end an anonymous call can still reconnect, or be identified."""
 
@@ -88,15 +89,25 @@ class Calls:
         self.is_draining = self._is_closed = False
         self._to_erase: dict[PersonKey, asyncio.TimerHandle] = {}
         self.live: set[Place] = set()
+        self.requests = 0
         self.load = Load(lambda: self.count(*MOST))
         self.keeper = Keeper(parts_of(own))
 
     def count(self, *ways: Way) -> int:
         return sum(each.way in ways for each in self.live)
 
+    @contextmanager
+    def awaited(self) -> Iterator[None]:
+        """For a request that is no call, or not yet, but which a drain must not cut short."""
+        self.requests += 1
+        try:
+            yield
+        finally:
+            self.requests -= 1
+
     def why_unready(self, way: Way = "relay") -> str | None:
         if self.is_draining:
-            return "The sidecar is stopping."
+            return STOPPING
         if way in MOST and self.count(way) >= MOST[way]:
             return f"The sidecar already has {MOST[way]} {way} calls."
         return None if way == "rpc" else self.load.why_full()  # A session brings no audio.

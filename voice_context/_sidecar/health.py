@@ -75,7 +75,10 @@ class Health:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         ours: dict[str, Any] = {"namespace": "voice_context", "registry": registry}
-        gauge = partial(Gauge, **ours)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, **ours)
+
         self._counters = {
             name: Counter(name, meaning, [label], **ours)
             for name, (label, meaning) in _COUNTERS.items()
@@ -88,7 +91,7 @@ class Health:
         gauge("load", "The share of one core in use.").set_function(lambda: calls.load.share)
         waiting = gauge("turns_waiting", "Turns that are not yet stored.")
         waiting.set_function(lambda: calls.keeper.waiting)
-        live = gauge("calls", "Live calls.", ["way"])
+        live = gauge("calls", "Live calls.", "way")
         for way in get_args(Way):
             live.labels(way).set_function(partial(calls.count, way))
             self._counters["calls_ended"].labels(way)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from voice_context._api.parts import Parts
 from voice_context._api.waiting import Waiting, masked, read_waiting, store_waiting, waiting_files
-from voice_context._base.background import on_own_thread
+from voice_context._base.background import Pool
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import Hopeless, StoreDown, StoreError
 from voice_context._base.problems import Problem
@@ -43,6 +43,8 @@ class Keeper:
         self._left: dict[Path, int] = dict.fromkeys(waiting_files(own.root), 1)
         """The files that no call looks after, and how many writes each is known to have."""
         self._copying = asyncio.Lock()
+        self._threads = Pool("keeper", threads=2, stuck_seconds=1)
+        """The sidecar's others may all be stuck."""
         self.lost = 0
 
     def notice(self, writes: Writes) -> None:
@@ -117,8 +119,7 @@ class Keeper:
             copy.path, copy.writes = None, {}
 
     async def _apart(self, work: Callable[[], T]) -> T:
-        """The pools may be full of writes that are stuck."""
-        return await asyncio.wrap_future(on_own_thread(work, "keeper"))
+        return await asyncio.wrap_future(self._threads.submit(work))
 
     # On a thread.
 

@@ -113,7 +113,8 @@ class Relay:
         target = f"{path}?{query}" if query else path
         if provider == CHAT:
             drop_withheld_number(scope)
-        caller = await self._access.to_relay(HTTPConnection(scope), token, person)
+        with self._calls.awaited():
+            caller = await self._access.to_relay(HTTPConnection(scope), token, person)
         # A proxy in front of us, or a browser's Referer, may repeat the URL in a header.
         scope["headers"] = [
             (name, value)
