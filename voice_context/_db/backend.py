@@ -105,6 +105,22 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+class Copy(Protocol):
+    """Stands in for a backend's reads where each would take a round trip."""
+
+    def at_once(self) -> AbstractContextManager[None]:
+        """This thread's reads inside see all that was written before, and perhaps nothing since."""
+
+    def look_again(self) -> None:
+        """As if `at_once` began now."""
+
+    def read(self) -> AbstractContextManager[Transaction]: ...
+
+    def version(self) -> Hashable: ...
+
+    def close(self) -> None: ...
+
+
 class Commons(Protocol):
     """What all the people in one directory or database share. It holds no words and no names."""
 

@@ -36,6 +36,10 @@ class PostgreSQL:
     def _server(self) -> Server:
         return server_at(self._url)
 
+    def is_distant(self) -> bool:
+        with self._server.connection():  # Connecting is what tells.
+            return self._server.is_distant
+
     def exists(self) -> bool:
         return self.version() is not None
 

@@ -16,6 +16,7 @@ from voice_context._db.postgres_link import Link
 
 _CONNECT_SECONDS = 5
 _HEAD_START_SECONDS = 2  # Of one host over the next. Enough for a distant one, with TLS.
+_DISTANT_SECONDS = 0.02
 # The URL's own values win.
 _DEFAULTS = {"application_name": "voice-context", "keepalives_idle": 15}
 _PROCESS = (
@@ -33,6 +34,7 @@ class Hosts:
         self._options: dict[str, Any] = defaults | given | {"client_encoding": "utf8"}
         self.must_take_writes = self._options["target_session_attrs"] == "read-write"
         self._last_good: object = None
+        self.is_distant = False
 
     def connect(self) -> Link:
         """To the host that answered last time, or else to the first that does.
@@ -56,8 +58,9 @@ class Hosts:
                 for done in wait(tries, patience, FIRST_COMPLETED).done:
                     place = tries.pop(done)
                     if (error := done.exception()) is None:
-                        self._last_good = place
-                        return done.result()
+                        self._last_good, link = place, done.result()
+                        self.is_distant = link.round_trip > _DISTANT_SECONDS
+                        return link
                     errors.append(error)
         finally:
             for late in tries:
@@ -74,7 +77,9 @@ def _place(host: dict[str, Any]) -> object:
 
 def _connected(host: dict[str, Any]) -> Link:
     link = Link.connect(**host, autocommit=True)
+    asked_at = time.monotonic()
     [(pid, began)] = link.rows(_PROCESS)
+    link.round_trip = time.monotonic() - asked_at
     if pid == link.info.backend_pid:  # A pooler greets its clients with an id of its own making.
         link.process = (pid, began)
     return link

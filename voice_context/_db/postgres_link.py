@@ -52,7 +52,7 @@ class Link(psycopg.Connection[Any]):
         """Called again and again with the time when a wait began. It raises to end the wait."""
         self.process: tuple[int, float] | None = None
         """The id of the server's process, and when that began. Behind a pooler there is none."""
-        self.era = 0
+        self.era, self.round_trip = 0, 0.0
         self._names: dict[_Shape, bytes] = {}
         self._numbers = itertools.count()
         self._adapter = Transformer(self)

@@ -88,6 +88,8 @@ _TABLES: dict[str, tuple[str, str, list[str]]] = {
 }
 TABLES = (*_TABLES, "forgets")
 
+VERSION = f"SELECT (generation, revision, paused, erasures)::text FROM {SCHEMA}.state"
+
 # Every setting lasts for one transaction, so none leaks through a pooler. The planner is kept to
 # the indexes, since one plan serves every person.
 _FUNCTIONS = f"""
@@ -125,7 +127,7 @@ CREATE FUNCTION version_of(person text, known_steps int) RETURNS text LANGUAGE p
 DECLARE ignored text;
 BEGIN
     ignored := {SCHEMA}.enter(person, known_steps);
-    RETURN (SELECT (generation, revision, paused, erasures)::text FROM {SCHEMA}.state);
+    RETURN ({VERSION});
 END $$;
 """
 
@@ -200,7 +202,7 @@ def prepare(db: Link) -> None:
         raise StoreError(
             f"The role {role!r} bypasses row-level security, which keeps people apart. Connect as "
             "one that is no superuser and has no BYPASSRLS: CREATE ROLE voice LOGIN PASSWORD '…'; "
-            "CREATE DATABASE voice OWNER voice;"
+            "GRANT voice TO CURRENT_USER; CREATE DATABASE voice OWNER voice;"
         )
     if encoding != "UTF8":
         raise StoreError(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")

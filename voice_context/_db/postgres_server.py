@@ -23,7 +23,7 @@ from voice_context._base.errors import (
     VoiceContextError,
 )
 from voice_context._db.postgres_hosts import Hosts
-from voice_context._db.postgres_link import Link, NotReplicated, Silent
+from voice_context._db.postgres_link import Link, NotReplicated
 from voice_context._db.postgres_schema import SCHEMA, prepare
 from voice_context._db.postgres_silence import Lookout, awaits_standby, end_process, is_full
 
@@ -66,12 +66,16 @@ class Server:
         self.is_pooled = False
         """Whether a pooler is in between, so that nothing may outlast a transaction."""
 
+    @property
+    def is_distant(self) -> bool:
+        return self._hosts.is_distant
+
     @contextmanager
     def connection(self, *, to_write: bool = False) -> Iterator[Link]:
         pool, link = self._borrow()
         try:
             while self._abandoned:
-                with suppress(KeyError):
+                with suppress(KeyError, psycopg.errors.InsufficientPrivilege):
                     end_process(link, self._abandoned.pop())
             # Each commit that is given up keeps a connection of the server's until it is through.
             if to_write and self._lacks_standby:
@@ -104,7 +108,7 @@ class Server:
         if isinstance(error, NotReplicated):
             self._lacks_standby = True
         elif link.closed or isinstance(error, ReadOnlySqlTransaction):
-            if link.process and isinstance(error, Silent):
+            if link.process and link.closed:
                 self._abandoned.add(link.process)
             self._era += link.era == self._era
         return self._explained(error)

@@ -13,7 +13,7 @@ from voice_context._base.background import on_own_thread
 from voice_context._db.postgres_hosts import Hosts
 from voice_context._db.postgres_link import Link, NotReplicated, Silent
 
-_SILENT_SECONDS = 3  # Before the server is asked, and between two askings.
+_SILENT_SECONDS = 3  # Before the server is asked.
 _TRAVEL_SECONDS = 1  # For a statement or an answer that is on its way.
 _STANDBY_SECONDS = 5
 _LONGEST_SECONDS = 3_600  # Even for a statement that is running.
@@ -62,16 +62,16 @@ class Lookout:
             return
         if now - since > _LONGEST_SECONDS:
             raise psycopg.OperationalError("a statement has run for an hour")
-        asked_at, question = self._question(after=since + _TRAVEL_SECONDS)
+        asked_at, question = self._question()
         if not question.done():
             return
         answered_at, work = question.result()
+        if isinstance(work, psycopg.Error):
+            if answered_at > since and not is_full(work):  # One that is full is alive.
+                raise Silent
+            return
         if asked_at < since + _TRAVEL_SECONDS:
             return
-        if isinstance(work, psycopg.Error):
-            if is_full(work):  # And so alive.
-                return
-            raise Silent
         if link.process:
             ours = [each for each in work if each[:2] == link.process]
         else:  # Behind a pooler, any that is old enough may be ours.
@@ -81,16 +81,14 @@ class Lookout:
         if asked_at - since > _STANDBY_SECONDS and any(each.awaits_standby for each in ours):
             raise NotReplicated
 
-    def _question(self, after: float) -> tuple[float, Future[_Answer]]:
+    def _question(self) -> tuple[float, Future[_Answer]]:
+        """An answer stands for long enough that all can act on it."""
         with self._guard:
-            now = time.monotonic()
-            if asked := self._asked:
-                at, question = asked
-                if not question.done():
-                    return asked
-                if at >= after and now - question.result().at < _SILENT_SECONDS:
-                    return asked
-            self._asked = now, on_own_thread(self._ask, "lookout")
+            now, last = time.monotonic(), self._asked and self._asked[1]
+            if not self._asked or (
+                last and last.done() and now - last.result().at > 2 * _TRAVEL_SECONDS
+            ):
+                self._asked = now, on_own_thread(self._ask, "lookout")
             return self._asked
 
     def _ask(self) -> _Answer:

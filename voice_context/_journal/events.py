@@ -63,6 +63,12 @@ class Events:
             return data | {"text": data["text"][end:]}, keep_passage(self._tx, data["text"][:end])
         return data, None
 
+    def has_lately(self, kind: str, at: datetime, data: Json) -> bool:
+        """Whether just this is among the last entries."""
+        query = "SELECT 1 FROM events WHERE seq > ? AND kind = ? AND at = ? AND data = ? LIMIT 1"
+        stored = dumps(self._split(kind, data)[0])
+        return bool(self._tx.rows(query, self.last_seq() - _LATELY, kind, at.timestamp(), stored))
+
     def last_seq(self) -> int:
         return self._tx.last_number("events")
 

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from voice_context._base.agent_status import host_name, is_running
 from voice_context._base.background import Backlog, fork_safe_lock
 from voice_context._base.cleaning import Cleaner
-from voice_context._base.errors import StoreBusy
+from voice_context._base.errors import StoreBusy, StoreDown
 from voice_context._base.problems import Problem, ProblemLog
 from voice_context._base.records import Json
 from voice_context._base.times import Clock
 from voice_context._journal.events import Lease
 from voice_context._journal.journal import Journal
 from voice_context._memory.store import Store
+from voice_context._memory.unstored import try_again_soon
 
 if TYPE_CHECKING:
     from voice_context._memory.gate import Gate
@@ -27,6 +28,9 @@ FORGOTTEN, WHILE_PAUSED = "(forgotten)", "(not recorded while paused)"
 LEASE_SECONDS = 90
 
 _RETRIES = 30
+_MOST_KEPT = 200  # Entries of one person's that wait out an outage,
+_KEEP_SECONDS = 3_600  # and for how long.
+_TELLING = ("problem", "session_started", "session_ended")  # These are the last to be dropped.
 
 log = logging.getLogger("voice_context")
 
@@ -36,6 +40,8 @@ class _Entry(NamedTuple):
     at: datetime
     data: Callable[[Journal, datetime], Json | None]
     """Asked when its turn comes: what may be stored of it by then."""
+    may_be_stored: bool = False
+    """By a commit whose answer was lost."""
 
 
 def blanked(kind: str, data: Json, reason: str = FORGOTTEN) -> Json:
@@ -47,7 +53,9 @@ def blanked(kind: str, data: Json, reason: str = FORGOTTEN) -> Json:
 class Activity:
     def __init__(self, store: Store, cleaner: Cleaner, clock: Clock) -> None:
         self._store, self._cleaner, self._clock = store, cleaner, clock
-        self._backlog = Backlog(self._record)
+        self._backlog = Backlog[_Entry | None](self._record)
+        self._kept: list[_Entry] = []
+        self._kept_by, self._kept_until = 0, 0.0
         self._writes = Backlog(self._each_once)
         self._is_starting = False
         """A session has started, and its journal may not have been created yet."""
@@ -121,7 +129,25 @@ class Activity:
     def _own(self) -> set[str]:
         return _leases.of(self._store.backend.name)
 
-    def _record(self, entries: list[_Entry]) -> None:
+    def _record(self, new: list[_Entry | None]) -> None:
+        kept, self._kept = self._kept if self._kept_by == os.getpid() else [], []
+        if not (entries := [*kept, *filter(None, new)]):
+            return
+        try:
+            self._store_all(entries)
+        except StoreDown as error:
+            if any(new):
+                self._kept_by, self._kept_until = os.getpid(), time.monotonic() + _KEEP_SECONDS
+            if not kept:
+                log.warning("A call's log waits to be stored: %s", error)
+            if time.monotonic() < self._kept_until:
+                self._kept = _most_telling(entries)
+                try_again_soon(self._try_again)
+
+    def _try_again(self) -> None:
+        self._backlog.add(None)
+
+    def _store_all(self, entries: list[_Entry]) -> None:
         starts = any(entry.kind == "session_started" for entry in entries)
         if not self._store.backend.is_erased():
             self._is_starting = False
@@ -131,6 +157,7 @@ class Activity:
             with suppress(StoreBusy), self._store.transaction() as journal:
                 for entry in entries:
                     self._write(journal, entry)
+                entries[:] = (entry._replace(may_be_stored=True) for entry in entries)
                 break
         self._is_starting = False
         # A model is being served, perhaps with no writer about. An edit must be dated while it is
@@ -139,12 +166,20 @@ class Activity:
 
     def _write(self, journal: Journal, entry: _Entry) -> None:
         if (data := entry.data(journal, entry.at)) is not None:
-            journal.events.add(entry.kind, entry.at, self._cleaner.record(data))
+            event = (entry.kind, entry.at, self._cleaner.record(data))
+            if not (entry.may_be_stored and journal.events.has_lately(*event)):
+                journal.events.add(*event)
 
     def _each_once(self, writes: list[Callable[[], None]]) -> None:
         if self._is_starting or not self._store.backend.is_erased():
             for write in dict.fromkeys(writes):
                 write()
+
+
+def _most_telling(entries: list[_Entry]) -> list[_Entry]:
+    """In their order. Of each kind the newest stay."""
+    worth = sorted(range(len(entries)), key=lambda n: entries[n].kind in _TELLING)
+    return [entries[n] for n in sorted(worth[-_MOST_KEPT:])]
 
 
 class _Leases:

@@ -16,7 +16,7 @@ from voice_context._base.problems import Problem
 from voice_context._base.records import Window
 from voice_context._base.settings import Settings
 from voice_context._base.times import Clock
-from voice_context._db.backend import Backend, Commons, Transaction
+from voice_context._db.backend import Backend, Commons, Copy, Transaction
 from voice_context._db.commons import DirectoryCommons
 from voice_context._db.sqlite import VANISHED, SQLite
 from voice_context._journal.values import digest
@@ -40,9 +40,11 @@ class Memory:
         self.cleaner = Cleaner(settings.mask_secrets)
         size, has_file = settings.window_size, settings.database is None
         mirror = Mirror(self.directory, self.cleaner, size, clock) if has_file else None
-        backend, self.commons = self._opened()
+        backend, self.commons, copy = self._opened()
         name = json.dumps(settings.person) if isinstance(settings.person, str) else None
-        self.store = Store(backend, mirror, size, clock, self._last_erased, settings.zone, name)
+        self.store = Store(
+            backend, mirror, size, clock, self._last_erased, settings.zone, name, copy
+        )
         self.activity = Activity(self.store, self.cleaner, clock)
         self.doorbell = Doorbell(root, self.person)
         self.store.on_news_for_agents = self.doorbell.ring
@@ -93,7 +95,7 @@ class Memory:
 
     def close(self) -> None:
         self.activity.flush()
-        self.store.backend.close()
+        self.store.close()
 
     @property
     def erasure_mark(self) -> str:
@@ -103,13 +105,15 @@ class Memory:
     def _last_erased(self, within: Transaction) -> float | None:
         return max(map(float, self.commons.marks(self.erasure_mark, within)), default=None)
 
-    def _opened(self) -> tuple[Backend, Commons]:
+    def _opened(self) -> tuple[Backend, Commons, Copy | None]:
         if (url := self.settings.database) is None:
-            return SQLite(self.directory), DirectoryCommons(self.root)
+            return SQLite(self.directory), DirectoryCommons(self.root), None
         try:
             from voice_context._db.postgres import DatabaseCommons, PostgreSQL
+            from voice_context._db.postgres_copy import LocalCopy
         except ImportError as error:
             raise StoreError(
                 f"A database needs the extra `postgres`: run `{install_command('postgres')}`."
             ) from error
-        return PostgreSQL(url, self.person), DatabaseCommons(url)
+        backend = PostgreSQL(url, self.person)
+        return backend, DatabaseCommons(url), LocalCopy(backend)

@@ -1,7 +1,8 @@
 """One person's journal with its optional mirror: transactions, and the window that readers get."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import tzinfo
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from voice_context._base.errors import StoreBusy, StoreError
 from voice_context._base.files import Snapshot
 from voice_context._base.records import Event, Window
 from voice_context._base.times import Clock
-from voice_context._db.backend import Backend, Transaction
+from voice_context._db.backend import Backend, Copy, Transaction
 from voice_context._db.sqlite import nothing_stored
 from voice_context._journal.events import STATUSES_KEPT
 from voice_context._journal.journal import Journal
@@ -36,10 +37,12 @@ class Store:
         last_erased: Callable[[Transaction], float | None] = lambda within: None,
         zone: tzinfo | None = None,
         name: str | None = None,
+        copy: Copy | None = None,
     ) -> None:
         self.backend, self.mirror, self.clock = backend, mirror, clock
         self._size, self._last_erased, self._zone = window_size, last_erased, zone
-        self._name = name
+        self._name, self._copy, self._reader = name, copy, copy or backend
+        self._paused_as_of = (0.0, False)
         self._cached: tuple[object, Window] = (None, Window())
         self._without_departed: tuple[object, Window] = (None, Window())
         self.retention: Retention | None = None
@@ -50,19 +53,38 @@ class Store:
     def today(self) -> str:
         return self.clock().astimezone(self._zone).date().isoformat()
 
+    def close(self) -> None:
+        self.backend.close()
+        if self._copy:
+            self._copy.close()
+
+    @property
+    def was_paused(self) -> bool:
+        """When this context last read or wrote. For whoever must not wait to find out."""
+        return self._paused_as_of[1]
+
+    def at_once(self) -> AbstractContextManager[None]:
+        """For what a turn waits for: all the reads inside share one round trip to a database.
+
+        They may not see what is written meanwhile, and of the log they see only the breaks.
+        """
+        return self._copy.at_once() if self._copy else nullcontext()
+
     @contextmanager
     def snapshot(self) -> Iterator[Journal]:
         """A consistent view. Empty if there is no journal yet.
 
         It waits for no writer, unless records have expired: those are erased first.
         """
-        with self.backend.read() as tx:
+        with self._reader.read() as tx:
             journal, retention = Journal(tx, self.today()), self.retention
             if not (retention and retention.is_due(journal)):
                 yield journal
                 return
         retention.clear()
-        with self.backend.read() as tx:
+        if self._copy:
+            self._copy.look_again()
+        with self._reader.read() as tx:
             yield Journal(tx, self.today())
 
     def erase_expired(self) -> None:
@@ -74,6 +96,7 @@ class Store:
     @contextmanager
     def transaction(self, timeout: float = limits.LOCK_SECONDS) -> Iterator[Journal]:
         """For what the window does not show, such as turns."""
+        began = time.monotonic()
         with self.backend.write(timeout) as tx:
             journal = Journal(tx, self.today(), now := self.clock().timestamp())
             state = journal.state
@@ -90,6 +113,7 @@ class Store:
             elif self._name and not state.name and journal.has_records():
                 state.name = self._name
             journal.save()
+        self._saw_paused(began if before[1] == state.paused else time.monotonic(), state.paused)
         if journal.events.has_news_for_agents:
             self.on_news_for_agents()
         if before != (state.revision, state.paused, state.erasures):
@@ -161,12 +185,13 @@ class Store:
         return known[1]
 
     def _as_stored(self) -> Window:
+        began = time.monotonic()
         self.erase_expired()  # What is cached may have expired since.
         # The file comes first: the journal then knows any revision that it can be.
         found = self.mirror.read() if self.mirror else None
         cached_key, window = self._cached
         try:
-            if (key := (found, self.backend.version(), self.today())) != cached_key:
+            if (key := (found, self._reader.version(), self.today())) != cached_key:
                 with self.snapshot() as journal:
                     window = self._merged(journal, found)
         except StoreError as error:
@@ -175,7 +200,13 @@ class Store:
                     window = self._merged(Journal(tx, self.today()), found)
                 window = replace(window, problem=str(error), from_journal=False, vanished=False)
         self._cached = (key, window)
+        if window.from_journal:
+            self._saw_paused(began, window.paused)
         return window
+
+    def _saw_paused(self, as_of: float, paused: bool) -> None:
+        if as_of >= self._paused_as_of[0]:
+            self._paused_as_of = (as_of, paused)
 
     def _merged(self, journal: Journal, found: Snapshot | str | None) -> Window:
         window = journal.whole_window(self._size)

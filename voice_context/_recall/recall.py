@@ -56,7 +56,7 @@ class Recall:
             self._loading.add(None)
 
     def _load(self, _: list[None]) -> None:
-        with self.memory.activity.tolerating(Problem.NOT_RECALLED):
+        with self.memory.activity.tolerating(Problem.NOT_RECALLED), self.memory.store.at_once():
             self.bearing("warm up", scope=Scope(), tokens=0, wait_for_model=False)
 
     def stop(self) -> None:

@@ -103,7 +103,8 @@ class Teller:
                 self._told, self._shown, self._last_full = earlier
             else:
                 self._last_full = now = self._memory.clock()
-                items = _tellable(self._recall.day(), now).values()
+                with self._memory.store.at_once():
+                    items = _tellable(self._recall.day(), now).values()
                 self._told = {i.id: i for i in items if i.at <= self._opened_at}
 
     def hear_speech(self) -> None:
@@ -169,7 +170,7 @@ class Teller:
         return (now - self._last_speech).total_seconds() >= self._memory.settings.idle_seconds
 
     def _offer(self, compose: _Compose, while_idle: _Compose | None = None) -> Injection | None:
-        with self._guard, self._gate.tolerating(Problem.NOT_INJECTED):
+        with self._guard, self._gate.tolerating(Problem.NOT_INJECTED), self._memory.store.at_once():
             now = self._memory.now()
             if not (self._is_live() and (make := while_idle if self._is_idle(now) else compose)):
                 return None

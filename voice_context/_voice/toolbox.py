@@ -63,11 +63,23 @@ class Toolbox:
 
     def schemas(self) -> list[Json]:
         tools = self._all() if self._gate.is_owners else {}
-        if not tools.keys().isdisjoint(WRITING) and self._memory.window(self._gate).paused:
+        if not tools.keys().isdisjoint(WRITING) and self._is_paused():
             tools = {name: tool for name, tool in tools.items() if name not in WRITING}
         return schemas_of(tools)
 
+    def _is_paused(self) -> bool:
+        """A call asks on its event loop, so it goes by what is known. The gate still refuses."""
+        if self._gate.session:
+            return self._memory.store.was_paused
+        return self._memory.window(self._gate).paused
+
     def answer(self, name: str, arguments: object, compact: bool = False) -> Json:
+        if self._gate.session and isinstance(name, str) and name in READING_TOOLS:
+            with self._memory.store.at_once():
+                return self._answer(name, arguments, compact)
+        return self._answer(name, arguments, compact)
+
+    def _answer(self, name: str, arguments: object, compact: bool) -> Json:
         gate = self._gate
         if not gate.is_owners:
             return dict(GUEST_REPLY)

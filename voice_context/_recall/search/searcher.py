@@ -201,7 +201,7 @@ class DocumentVectors:
                 self._index, self._generation, self._seq = self._semantic.new_index(), generation, 0
             for key, text in journal.search.added_since(self._seq):
                 self._index.add(key, text)
-            self._seq, index = journal.search.last_seq(), self._index
+            self._seq, index = max(self._seq, journal.search.last_seq()), self._index
             query = _without_speakers(journal.search, query) or query
             among = None
             if filters != Filters():
