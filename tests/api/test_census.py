@@ -141,6 +141,7 @@ def test_a_request_reads_only_some_and_says_so(place, monkeypatch):
         assert seen == [(2, 3), (4, 1), (5, 0)]
         store(place, "f")
         assert listing(census)["total"] == 5  # It rests.
+        assert names(census, calling={"f"})[0] == "f"
 
 
 @pytest.mark.parametrize("place", ["directory"], indirect=True)

@@ -19,7 +19,8 @@ from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._base.times import from_epoch, iso
 from voice_context._db.backend import Backend
-from voice_context._db.sqlite import SIGNAL_FILE, SQLite
+from voice_context._db.folders import SIGNAL_FILE
+from voice_context._db.sqlite import SQLite
 from voice_context._journal.glances import Glance, Reported, glance, glances_in_postgres
 from voice_context._memory.activity import is_held_elsewhere
 from voice_context._memory.memory import Memory
@@ -85,14 +86,15 @@ class Census:
         """
         search = search if search.strip() else ""
         names = {PersonKey.of(name): name for name in filter(None, [search, *calling])}
-        self._read([key for key in names if key not in self._known], closely=False)
+        # These need not wait for the round, which among very many people takes a while.
+        self._read([key for key in names if not self._is_live(key)], closely=False)
         found = self._found(self._known, search, names)
         reply = paging(len(found), page)
         shown = heapq.nlargest(reply["page"] * PAGE_SIZE, found, self._rank)
         shown = shown[(reply["page"] - 1) * PAGE_SIZE :]
         self._read(shown, closely=True)
         still = sorted(self._found(shown, search, names), key=self._rank, reverse=True)
-        live = [key for key, each in self._known.items() if _live_calls(each.glance)]
+        live = list(filter(self._is_live, self._known))
         anonymous = sum(key.is_anonymous for key in live)
         return reply | {
             "total": len(found) - len(shown) + len(still),
@@ -138,9 +140,11 @@ class Census:
             or (id and key.hex().startswith(id[0]))
         ]
 
+    def _is_live(self, key: PersonKey) -> bool:
+        return key in self._known and bool(_live_calls(self._known[key].glance))
+
     def _rank(self, key: PersonKey) -> tuple[bool, float, PersonKey]:
-        seen = self._known[key].glance
-        return bool(_live_calls(seen)), seen.last_at or 0, key
+        return self._is_live(key), self._known[key].glance.last_at or 0, key
 
     def _entry(self, key: PersonKey, name: str | None = None) -> Json:
         seen = self._known[key].glance

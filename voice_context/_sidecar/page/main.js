@@ -22,7 +22,7 @@ import { learnWhose, whose } from "./whose.js";
 const SHORTEST_GAP_MS = 100;
 const FOLLOW_MS = 500;
 const RECHECK_MS = 5000; // A new summary, or a call whose process was killed, makes no event.
-const STRANGER_MS = 1000;
+const STRANGER_MS = 2000;
 const STATUSES = {
   online: ["Connected"],
   offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting… If it was started again on another port, open the new address: voice-context talk or serve prints it."],
@@ -99,7 +99,7 @@ function show(state) {
   $("call-command").hidden = canTalk();
   $("sessions").dataset.empty = state.solo ? NO_CALL : NO_OWNERS_CALL;
   $("read-only").hidden = state.may_write;
-  $("pause").hidden = !state.may_write || (whose.is_operator && state.is_a_stranger); // It may be a slip.
+  $("pause").hidden = !state.may_write || (whose.is_operator && state.is_a_stranger && !state.paused); // The name may be mistyped.
   setText($("pause"), state.paused ? "Resume" : "Pause");
   notify("paused", state.paused && PAUSED);
   notify("problem", state.problem);
