@@ -20,7 +20,7 @@ from voice_context._base.locate import JOURNAL_FILE, PERSON_PREFIX, STATE_FILE, 
 from voice_context._base.problems import HOW_TO_LEARN, NAME_CALLERS
 from voice_context._base.text import printable
 from voice_context._base.times import from_epoch, spoken_age, utc_now
-from voice_context._cli.common import DirOption, chosen_settings, open_context, print_line
+from voice_context._cli.common import DirOption, chosen_settings, command, open_context, print_line
 from voice_context._cli.wording import counted
 
 if TYPE_CHECKING:
@@ -170,9 +170,14 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
     place = "the database" if settings.database else directory
     yield Finding("ok", "store", f"{counted(found.records, 'record')} in {place}.")
     if settings.person is None and (settings.database or any(directory.glob(f"{PERSON_PREFIX}*"))):
-        yield Finding("ok", "people", "Named people are not counted. Check one with --person.")
+        yield Finding(
+            "ok", "people", "Named people are not counted. See `list people`, or add --person."
+        )
+    if settings.person is not None and not (found.records or found.last_delivery):
+        fix = "Names must match exactly: `voice-context list people` shows them."
+        yield Finding("warn", "people", "Nothing is stored under that name.", fix)
     if found.index_problem:
-        yield Finding("FAIL", "index", found.index_problem, "Run `voice-context doctor --repair`.")
+        yield Finding("FAIL", "index", found.index_problem, f"Run `{command('doctor --repair')}`.")
     else:
         yield Finding("ok", "index", "In step with the journal.")
     window = found.window
@@ -180,9 +185,9 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
         yield Finding("FAIL", "state file", window.problem)
     if window.paused:
         text = "Nothing is injected and no talk is recorded."
-        yield Finding("warn", "paused", text, "Run `voice-context resume`.")
+        yield Finding("warn", "paused", text, f"Run `{command('resume')}`.")
     if window.pending and (utc_now() - window.pending.at).total_seconds() >= STALE_SECONDS:
-        fix = "If it is over, run `voice-context done` or `voice-context cancel`."
+        fix = f"If it is over, run `{command('done')}` or `{command('cancel')}`."
         yield Finding("warn", "pending", f"The action was set {_ago(window.pending.at)}.", fix)
     for topic, at in (("last write", found.last_write), ("last delivery", found.last_delivery)):
         yield Finding("ok", topic, f"{_ago(at).capitalize()}." if at else "None yet.")
@@ -194,7 +199,7 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
         )
     elif found.has_talk:
         yield Finding("ok", "learning", f"Off, unless serve has --learn. {HOW_TO_LEARN}")
-    fix = "If it goes on, remove that cause. `voice-context watch` shows each as it happens."
+    fix = f"If it goes on, remove that cause. `{command('watch')}` shows each as it happens."
     yield from _recent("problems", "problem", found.problems, fix)
     if found.last_anonymous and utc_now() - found.last_anonymous < _RECENT and not settings.solo:
         text = f"A call named nobody {_ago(found.last_anonymous)}, so it got nobody's memory."

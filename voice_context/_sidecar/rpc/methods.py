@@ -218,8 +218,8 @@ class Client:
             session = session or secret_call_id()
         with ExitStack() as admission:
             admitted = self._calls.admitted(self._caller, "rpc", session, anonymous=anonymous)
-            admission.enter_context(admitted)
-            call = parts_of(self.context).open_call(
+            place = admission.enter_context(admitted)
+            place.call = call = parts_of(self.context).open_call(
                 session, owner=owner, anonymous=anonymous, may_write=self._may_write
             )
             self._sessions[call.id] = (call, admission.pop_all())
