@@ -34,7 +34,9 @@ def raise_limit() -> None:
 
 def free() -> int:
     try:
-        return limit() - len(os.listdir("/dev/fd"))
+        # Since Linux 6.2 the size is their number. A listing gives up the GIL at each one.
+        counted = os.stat("/dev/fd").st_size if sys.platform == "linux" else 0
+        return limit() - (counted or len(os.listdir("/dev/fd")))
     except OSError as error:
         return 0 if ran_out(error) else limit()
 
@@ -43,7 +45,10 @@ def ran_out(error: BaseException) -> bool:
     """Whether that is why this failed. SQLite says only that it cannot open a file."""
     if (getattr(error, "sqlite_errorname", "") or "").startswith("SQLITE_CANTOPEN"):
         return free() < _NEARLY_NONE
-    return getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE)
+    if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+        return True
+    cause = error.__cause__ or error.__context__
+    return cause is not None and ran_out(cause)
 
 
 def shortage() -> str:

@@ -14,8 +14,13 @@ from voice_context._base.errors import InputError
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MARKS_IN_A_ROW = 30  # Unicode's own bound for "stream-safe" text (UAX #15).
-# In JSON text. Whole pairs and escaped backslashes match too, so that they are stepped over.
-_SURROGATE_ESCAPE = r"(?i)(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}"
+_COMBINING_CHARS = 200  # More than a letter and so many marks can decompose to.
+# In JSON text: some of it that is sound, and then any escapes that are half a character.
+_PAIR, _HALF = rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", rb"\\ud[89a-f][0-9a-f]{2}"
+_UP_TO_HALF = rb"(?is)((?:[^\\]{1,500}|%b|(?!%b)\\.){0,500}+)((?:(?!%b)%b){0,500}+)" % (
+    (_PAIR, _HALF) * 2
+)
+_STEP_CHARS = 20_000  # A call into C keeps the GIL, and so every call's audio waits for it.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
 # A pause, written as an ellipsis, ends nothing. Nor does a line break in the middle of a sentence.
 _SENTENCE_END = (
@@ -45,8 +50,12 @@ def decode(data: bytes) -> str:
 
 def storable(text: str) -> str:
     """In one Unicode form, without colour codes or what SQLite and JSON cannot carry."""
-    text = _UNSTORABLE.sub("\ufffd", _COLOUR_CODE.sub("", text.rstrip("\0")))
-    return normalised("NFC", text)
+    text = _COLOUR_CODE.sub("", text.rstrip("\0"))
+    return normalised("NFC", "".join([_UNSTORABLE.sub("\ufffd", each) for each in _steps(text)]))
+
+
+def _steps(text: str) -> list[str]:
+    return [text[at : at + _STEP_CHARS] for at in range(0, len(text), _STEP_CHARS)]
 
 
 class _Marks(dict[int, str]):
@@ -70,12 +79,23 @@ def normalised(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
         return text
     if form != "NFC":  # This ligature becomes 18 letters; its 100th repeat tells nothing new.
         text = text.replace("\ufdfa", " ", max(text.count("\ufdfa") - 100, 0))
-    runs = re.finditer(f"m{{{_MARKS_IN_A_ROW}}}(?=m)", text.translate(_MARKS))
-    cuts = [0, *(run.end() for run in runs), len(text)]
-    return unicodedata.normalize(form, "\u034f".join(text[a:b] for a, b in pairwise(cuts)))
+    done, run, last = [], "", ""
+    for step in _steps(text):
+        marks = run + step.translate(_MARKS)
+        runs = re.finditer(f"m{{{_MARKS_IN_A_ROW}}}(?=m)", marks)
+        cuts = [0, *(each.end() - len(run) for each in runs), len(step)]
+        in_a_row = len(marks) - len(marks.rstrip("m"))
+        run = "m" * (in_a_row and (in_a_row - 1) % _MARKS_IN_A_ROW + 1)
+        # The end of one step may yet combine with the start of the next.
+        last = unicodedata.normalize(
+            form, last + "\u034f".join(step[a:b] for a, b in pairwise(cuts))
+        )
+        done.append(last[:-_COMBINING_CHARS])
+        last = last[-_COMBINING_CHARS:]
+    return "".join(done) + last
 
 
-def parse_json(frame: str | bytes) -> Any:
+def parse_json(frame: str | bytes | bytearray) -> Any:
     """Reads half a character, which JavaScript leaves when it cuts text, as U+FFFD.
 
     Raises ValueError for anything else that is not JSON.
@@ -83,9 +103,14 @@ def parse_json(frame: str | bytes) -> Any:
     try:
         return orjson.loads(frame)
     except orjson.JSONDecodeError:
-        text = frame if isinstance(frame, str) else frame.decode()
-    text = re.sub("[\ud800-\udfff]", "\ufffd", text)
-    return orjson.loads(re.sub(_SURROGATE_ESCAPE, lambda found: found[1] or "\ufffd", text))
+        if isinstance(frame, str):
+            frame = re.sub("[\ud800-\udfff]", "\ufffd", frame).encode()
+    # Each match takes a whole stretch of sound text, so that there are few of them.
+    return orjson.loads(re.sub(_UP_TO_HALF, _mended, frame))
+
+
+def _mended(found: re.Match[bytes]) -> bytes:
+    return found[1] + b"\\ufffd" * (len(found[2]) // 6)
 
 
 def json_copy(value: object) -> Any:

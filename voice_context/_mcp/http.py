@@ -1,9 +1,13 @@
 """The tools over MCP's streamable HTTP."""
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.types import Receive, Scope, Send
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from voice_context._api.context import VoiceContext
+from voice_context._base.large_json import has_more_values
+from voice_context._base.limits import FRAME_BYTES, FRAME_VALUES, TOO_MANY_VALUES
 from voice_context._mcp.tools import Tools, server_of
 
 
@@ -12,7 +16,23 @@ async def answer(
 ) -> None:
     """Each request has a server of its own, so that nothing of one can reach another person's,
     and the next may go to another sidecar."""
+    body = bytearray()
+    try:
+        async for chunk in Request(scope, receive).stream():
+            body += chunk
+            if len(body) > FRAME_BYTES:  # The SDK refuses that, without parsing it.
+                break
+    except ClientDisconnect:
+        return
+    if await has_more_values(body, FRAME_VALUES):
+        await PlainTextResponse(TOO_MANY_VALUES + "\n", 413)(scope, receive, send)
+        return
+    unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
     server = server_of(Tools(ctx, read_only=read_only, refusal=refusal))
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
     async with manager.run():
-        await manager.handle_request(scope, receive, send)
+        await manager.handle_request(scope, receive_again, send)

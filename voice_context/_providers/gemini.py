@@ -71,10 +71,14 @@ class GeminiLive(Machine):
         handle = get(parse(frame), "setup", "sessionResumption", "handle")
         return str(handle) if handle else None
 
+    def passes_in(self, frame: Frame) -> bool:
+        self._sent += (is_media := is_media_input(frame))
+        return is_media
+
     def from_app(self, frame: Frame) -> list[Effect]:
-        self._sent += 1
-        if is_media_input(frame):
+        if self.passes_in(frame):
             return [ToProvider(frame)]
+        self._sent += 1
         message = parse(frame) or {}
         if self._sent == 1:
             injection = self._setup(get(message, "setup"))
@@ -187,6 +191,9 @@ class GeminiLive(Machine):
         self._prompted_at = self.memory.now()
 
     # From the provider.
+
+    def passes_out(self, frame: Frame) -> bool:
+        return self._is_streaming and is_only_audio(frame)
 
     def from_provider(self, frame: Frame) -> list[Effect]:
         if is_only_audio(frame):

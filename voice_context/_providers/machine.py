@@ -17,6 +17,9 @@ from voice_context._voice.tools import Dialect
 
 Frame = str | bytes
 
+SETTINGS = (b"session", b"response")
+"""What a frame has under these keys, a machine may keep and send again."""
+
 _EDGE = 200
 
 
@@ -173,6 +176,17 @@ class Machine:
     def handle_in(self, frame: Frame) -> str | None:
         """The one with which this frame of the app's asks to resume an earlier connection."""
         return None
+
+    def passes_in(self, frame: Frame) -> bool:
+        """True if this is the app's audio, which has now been noted and is to pass unchanged.
+
+        It may be tried in place of `prepare_for` and `from_app`. False changes nothing.
+        """
+        return False
+
+    def passes_out(self, frame: Frame) -> bool:
+        """The same for the provider's."""
+        return False
 
     def from_app(self, frame: Frame) -> list[Effect]:
         return [ToProvider(frame)]

@@ -61,9 +61,22 @@ class OpenAIRealtime(Machine):
     def withdraw(self) -> list[Effect]:
         return self._session.withdraw()
 
-    def from_app(self, frame: Frame) -> list[Effect]:
-        if has_type(frame, _AUDIO):
+    def passes_in(self, frame: Frame) -> bool:
+        if is_audio := has_type(frame, _AUDIO):
             self._floor.audio_in()
+        return is_audio
+
+    def passes_out(self, frame: Frame) -> bool:
+        return not self._responses.is_rewriting and self._hears_audio(frame)
+
+    def _hears_audio(self, frame: Frame) -> bool:
+        if isinstance(frame, str) and has_type(frame, _AUDIO):
+            self._floor.audio_out(frame)
+            return True
+        return False
+
+    def from_app(self, frame: Frame) -> list[Effect]:
+        if self.passes_in(frame):
             return [ToProvider(frame)]
         self._floor.app_sends(event := parse(frame) or {})
         if self._announcing.holds(event, frame):
@@ -80,10 +93,8 @@ class OpenAIRealtime(Machine):
         return [ToProvider(frame)]
 
     def from_provider(self, frame: Frame) -> list[Effect]:
-        if isinstance(frame, str) and has_type(frame, _AUDIO):
-            self._floor.audio_out(frame)
-            if not self._responses.is_rewriting:
-                return [ToApp(frame)]
+        if self._hears_audio(frame) and not self._responses.is_rewriting:
+            return [ToApp(frame)]
         if (event := parse(frame)) is None:
             return [ToApp(frame)]
         return self._event(event, frame) + self._held_requests()

@@ -97,6 +97,12 @@ class OpenAILive(Machine):
     def withdraw(self) -> list[Effect]:
         return self._set_tools(self._tools.withdraw())
 
+    def passes_in(self, frame: Frame) -> bool:
+        return has_type(frame, _AUDIO)
+
+    def passes_out(self, frame: Frame) -> bool:
+        return not self.memory.sideband and has_type(frame, _AUDIO)
+
     def from_app(self, frame: Frame) -> list[Effect]:
         match event := _event_in(frame):
             case {"type": "session.start" | "session.update"}:

@@ -14,8 +14,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from voice_context._base.errors import InputError, VoiceContextError
-from voice_context._base.limits import RELAY_FRAME_BYTES
 from voice_context._sidecar.access import BrowserGuard
+from voice_context._sidecar.sockets import AppSocket, HttpSocket
 
 DRAIN_SECONDS = 1
 
@@ -54,8 +54,8 @@ class Listener:
         loopback_name = self._host if self._address.is_loopback else None
         config = uvicorn.Config(
             BrowserGuard(app, origins, loopback_name=loopback_name),
-            ws="websockets-sansio",
-            ws_max_size=RELAY_FRAME_BYTES,
+            http=HttpSocket,
+            ws=AppSocket,
             ws_per_message_deflate=False,
             ws_ping_timeout=None,  # An app that is slow to answer a ping keeps its call.
             server_header=False,

@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
+from voice_context._base.large_json import LEFT_UNREAD, in_steps
 from voice_context._base.limits import RELAY_FRAME_BYTES
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection
@@ -23,7 +24,7 @@ from voice_context._sidecar.chat.calls import ChatCalls, Open
 from voice_context._sidecar.chat.platforms import PLATFORMS
 from voice_context._sidecar.chat.reply import Reply
 from voice_context._sidecar.chat.request import ChatRequest, own_headers_removed, own_query_removed
-from voice_context._sidecar.relay.upstream import Upstream
+from voice_context._sidecar.relay.upstream import Upstream, paced
 from voice_context._sidecar.tokens import is_name
 
 _MEMORY_SECONDS = 1.5  # A platform asks again after four silent ones.
@@ -88,7 +89,9 @@ class ChatProxy:
             await upstream.forward(target, outgoing, receive, send)
             return
         with suppress(ClientDisconnect):
-            request = ChatRequest(incoming, await content_of(incoming, RELAY_FRAME_BYTES))
+            request = await ChatRequest.read(
+                incoming, await content_of(incoming, RELAY_FRAME_BYTES)
+            )
             caller = _as_the_platform_names(caller, incoming)
             # A token's expiry never cuts a call.
             if self._access.seconds_left(caller.claims) <= 0:
@@ -113,6 +116,8 @@ class ChatProxy:
                 async with asyncio.timeout(_MEMORY_SECONDS):
                     if exchange := await self._begin(caller, request):
                         call = exchange.opened.call
+                        if request.is_partly_unread:
+                            call.has_problem(Problem.TOO_LARGE, LEFT_UNREAD)
                         exchange.block = await call.block_for(request.talk, request.tools)
             except Unready:
                 raise
@@ -122,7 +127,7 @@ class ChatProxy:
                 self._activity.report(Problem.NO_ANSWER, str(cause))
             block = exchange.block.text if exchange and exchange.block else None
             is_for_openai = OPENAI.upstream.endswith(f"//{upstream.host}")
-            content = request.forwarded(block, is_for_openai=is_for_openai)
+            content = await request.forwarded(block, is_for_openai=is_for_openai)
             await upstream.exchange(
                 target, scope, send, content, lambda answer: _read(answer, request, exchange)
             )
@@ -146,16 +151,19 @@ async def _read(
 ) -> AsyncIterator[bytes]:
     """The exchange ends before its last bytes pass: the next request may follow those at once."""
     if "event-stream" not in answer.headers.get("content-type", ""):
-        content = await answer.aread()
+        content = bytearray()
+        async for chunk in paced(answer.aiter_bytes()):
+            content += chunk
         if exchange and answer.is_success:
-            exchange.reply.hear_all(content)
+            await exchange.reply.hear_all(content)
             exchange.end()
-        yield content
+        async for piece in in_steps([content]):
+            yield piece
         return
     is_for_hume = request.is_from_hume  # It takes the server's fingerprint for the call's id.
     async for chunk in answer.aiter_bytes():
         if exchange and not exchange.is_over:
-            exchange.reply.hear_events(chunk)
+            await exchange.reply.hear_events(chunk)
             if exchange.reply.is_whole:
                 exchange.end()
         yield _FINGERPRINT.sub(rb"\1null", chunk) if is_for_hume else chunk

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from urllib.parse import unquote
 
 import orjson
@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 
 from voice_context._base.errors import InputError
 from voice_context._base.frame import is_labelled_as_the_apps, without_frames
+from voice_context._base.large_json import Data, Part, Path, StandIns, aside
 from voice_context._base.records import Json
 from voice_context._base.text import checked_label, parse_json
 from voice_context._engines import messages
@@ -22,6 +23,7 @@ from voice_context._sidecar.relay.upstream import Headers
 
 _FIELDS = {name for each in PLATFORMS for name in each.fields}
 _MESSAGE_FIELDS = {name for each in PLATFORMS for name in each.message_fields}
+_MESSAGE_FIELD = re.compile(f'"(?:{"|".join(_MESSAGE_FIELDS)})"'.encode())
 _HEADERS = tuple(start.encode() for each in PLATFORMS for start in each.headers)
 _QUERY = {name for each in PLATFORMS for name in each.query} | {"model"}
 _ERRAND = re.compile("|".join(errand for each in PLATFORMS for errand in each.errands), re.DOTALL)
@@ -42,16 +44,27 @@ def own_query_removed(query: str) -> str:
 class ChatRequest:
     """Whatever is not a chat request has no talk, and passes as it is: the server will say why."""
 
-    def __init__(self, connection: HTTPConnection, content: bytes) -> None:
+    @classmethod
+    async def read(cls, connection: HTTPConnection, content: Data) -> "ChatRequest":
+        stand_ins = StandIns()
+        readable = await stand_ins.shortened(content, _cleaned)
+        return await aside(readable, partial(cls, connection, readable, stand_ins))
+
+    def __init__(self, connection: HTTPConnection, content: bytes, stand_ins: StandIns) -> None:
         self._connection, self._content, self._body = connection, content, dict[str, object]()
+        self._stand_ins, self.is_partly_unread = stand_ins, stand_ins.has_left_unread
         with suppress(ValueError):
             self._body = dig(parse_json(content))
-        self._messages = [*filter(messages.view, objects(self._body.get("messages")))]
+        given = objects(self._body.get("messages"))
+        if stand_ins:  # Talk with a gap in it would be taken for a corrected history.
+            gaps = (place for place, each in enumerate(given) if stand_ins.is_one(each))
+            given = given[max(gaps, default=0) :]
+        self._messages = [*filter(messages.view, given)]
+        self.talk = self._talk()
         self.is_streamed = self._body.get("stream") is True
         self.wants_data = str(dig(self._body, "response_format").get("type")).startswith("json")
 
-    @cached_property
-    def talk(self) -> list[Piece]:
+    def _talk(self) -> list[Piece]:
         """Without tool calls and the app's own prompts. Unmute sends "..." for a silence."""
         return [
             Piece(role, text)
@@ -118,7 +131,11 @@ class ChatRequest:
         has_id = HUME.call_id(self._connection, self._body)
         return bool(has_id) or any("models" in each for each in self._messages[-2:])
 
-    def forwarded(self, block: str | None, *, is_for_openai: bool) -> bytes:
+    async def forwarded(self, block: str | None, *, is_for_openai: bool) -> list[Part]:
+        edit = partial(self._edited, block, is_for_openai=is_for_openai)
+        return self._stand_ins.restored(await aside(self._content, edit))
+
+    def _edited(self, block: str | None, *, is_for_openai: bool) -> bytes:
         if not self._messages:
             return self._content
         given: Json = self._body
@@ -146,3 +163,13 @@ def _without_own_fields(message: object) -> object:
     if not isinstance(message, dict) or _MESSAGE_FIELDS.isdisjoint(message):
         return message
     return {name: value for name, value in message.items() if name not in _MESSAGE_FIELDS}
+
+
+def _cleaned(path: Path, members: Part) -> Part:
+    """Messages that we do not read must lose a platform's own fields too."""
+    if path == (b"messages",) and _MESSAGE_FIELD.search(members):
+        with suppress(ValueError, orjson.JSONEncodeError):
+            return orjson.dumps([*map(_without_own_fields, parse_json(b"[%b]" % bytes(members)))])[
+                1:-1
+            ]
+    return members

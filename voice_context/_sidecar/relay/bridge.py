@@ -11,16 +11,17 @@ from functools import partial
 from typing import Any
 
 from starlette.websockets import WebSocket
-from websockets.asyncio.client import ClientConnection
-from websockets.exceptions import ConnectionClosed
 from websockets.frames import EXTERNAL_CLOSE_CODES
+from websockets.protocol import State
 
 from voice_context._base.background import is_set_within
+from voice_context._base.large_json import LEFT_UNREAD, STEP_BYTES, Part, StandIns
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection
 from voice_context._base.times import from_epoch
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import (
+    SETTINGS,
     CallTools,
     Delivered,
     Effect,
@@ -30,6 +31,8 @@ from voice_context._providers.machine import (
     ToApp,
     ToProvider,
 )
+from voice_context._sidecar.sockets import ProviderSocket, wire_of
+from voice_context._sidecar.wire import Large, Wire
 
 _TICK_SECONDS = 0.2
 _GREETING_SECONDS = 1
@@ -57,7 +60,7 @@ class Bridge:
     def __init__(
         self,
         app: WebSocket | None,
-        provider: ClientConnection,
+        provider: ProviderSocket,
         call: ProviderCall,
         protocol: type[Machine],
         inject: bool,
@@ -66,6 +69,7 @@ class Bridge:
         tools: bool = True,
     ) -> None:
         self._app, self._provider, self._injects = app, provider, inject
+        self._app_wire, self._stand_ins = wire_of(app) if app else None, StandIns(SETTINGS)
         self._idle_seconds, self._is_active = idle_seconds, False
         self._is_sending, self._frames_waiting, self._asked_at = False, 0, 0.0
         self._to_app, self._to_provider = _Outbox(self._send_app), _Outbox(self._send_provider)
@@ -209,32 +213,46 @@ class Bridge:
 
     async def _read_app(self, app: WebSocket) -> Close:
         await self._await_greeting()
-        while (message := await app.receive())["type"] == "websocket.receive":
-            frame = message.get("text")
-            frame = message["bytes"] if frame is None else frame
+        wire, machine = wire_of(app), self._machine
+        wire.shortcut = _shortcut(machine.passes_in, self._to_provider, self._provider.wire)
+        while (frame := await self._next(wire)) is not None:
             with suppress(Exception):  # `_carry` meets the same fault, and reports it.
-                if self._machine.prepare_for(frame):
-                    if handle := self._machine.handle_in(frame):
-                        self._machine.may_resume = await self._call.may_resume(handle)
+                if machine.prepare_for(frame):
+                    await _rest_after(frame)
+                    if handle := machine.handle_in(frame):
+                        machine.may_resume = await self._call.may_resume(handle)
+                    await _rest_after(frame)
                     await self.await_injection()
-            await self._carry(self._machine.from_app, ToProvider, frame)
+            await self._carry(machine.from_app, ToProvider, frame)
+        message = await app.receive()
         # The server reports a dropped connection as 1005 without a reason.
         return (message["code"], message["reason"] or "") if "reason" in message else (1006, "")
 
     async def _read_provider(self) -> Close:
+        wire, machine = self._provider.wire, self._machine
         try:
-            while True:
-                frame = await self._provider.recv()
-                if self._machine.provider_speaks_first and not self._greeted.is_set():
+            while (frame := await self._next(wire)) is not None:
+                if machine.provider_speaks_first and not self._greeted.is_set():
                     await self.await_injection()
-                await self._carry(self._machine.from_provider, ToApp, frame)
+                await self._carry(machine.from_provider, ToApp, frame)
+                if self._app_wire and not wire.shortcut:
+                    wire.shortcut = _shortcut(machine.passes_out, self._to_app, self._app_wire)
                 self._greeted.set()
                 self._heard.set()
-        except ConnectionClosed as closed:
-            return (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (1006, "")
+            close = self._provider.protocol.close_rcvd
+            return (close.code, close.reason) if close else (1006, "")
         finally:
             self._is_closed = True
             self._heard.set()
+
+    async def _next(self, wire: Wire) -> Frame | None:
+        """Of a large one, the machine gets as much as it can read in a moment."""
+        if not isinstance(message := await wire.receive(), Large):
+            return message
+        frame = await self._stand_ins.shortened(message.data)
+        if self._stand_ins.has_left_unread:
+            self._machine.memory.report_once(Problem.TOO_LARGE, LEFT_UNREAD)
+        return frame.decode() if message.is_text else frame
 
     async def _tick(self) -> None:
         """For the machine's own deadlines. It reads nothing."""
@@ -307,19 +325,21 @@ class Bridge:
             await self.await_injection()  # Some models get it with a tool's reply.
             await self._perform(self._safely(lambda: self._machine.answered(replies)))
 
-    # A failed send is not an ending: that side's reader reports how it closed.
     async def _send_app(self, effect: ToApp) -> None:
-        kind = "text" if isinstance(effect.frame, str) else "bytes"
-        with suppress(Exception):
-            if self._app:
-                await self._app.send({"type": "websocket.send", kind: effect.frame})
+        parts = self._restored(effect.frame)
+        if self._app_wire:
+            await self._app_wire.send(parts, is_text=isinstance(effect.frame, str))
 
     async def _send_provider(self, effect: ToProvider) -> None:
-        with suppress(ConnectionClosed):
-            await self._provider.send(effect.frame)
-            if effect.carries:
-                self._is_sending = False
-                self._call.confirm(effect.carries)
+        parts, is_open = self._restored(effect.frame), self._provider.state is State.OPEN
+        await self._provider.wire.send(parts, is_text=isinstance(effect.frame, str))
+        if effect.carries and is_open:
+            self._is_sending = False
+            self._call.confirm(effect.carries)
+
+    def _restored(self, frame: Frame) -> list[Part]:
+        data = frame.encode() if isinstance(frame, str) else frame
+        return self._stand_ins.restored(data) if self._stand_ins else [data]
 
     async def _close_app(self, code: int, reason: str) -> None:
         if self._app is None:
@@ -338,6 +358,28 @@ class Bridge:
             await self._provider.close(code, reason)
         else:
             self._provider.transport.abort()
+
+
+def _shortcut(
+    passes: Callable[[Frame], bool], outbox: _Outbox, wire: Wire
+) -> Callable[[Frame], bool]:
+    """Audio goes from one socket to the other without waking a task, if nothing is before it."""
+
+    def carry(frame: Frame) -> bool:
+        try:
+            if outbox.waiting or not wire.is_free or not passes(frame):
+                return False
+        except Exception:  # `_carry` meets the same fault, and reports it.
+            return False
+        wire.send_now(frame)
+        return True
+
+    return carry
+
+
+async def _rest_after(frame: Frame) -> None:
+    if len(frame) > STEP_BYTES:
+        await asyncio.sleep(0)
 
 
 def _can_send(code: int) -> bool:

@@ -14,13 +14,15 @@ import httpx
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 from websockets.typing import Subprotocol
 
+from voice_context._base import descriptors
 from voice_context._base.errors import InputError
-from voice_context._base.limits import RELAY_FRAME_BYTES
+from voice_context._base.large_json import READ_BYTES, STEP_BYTES, Part, in_steps
 from voice_context._remote.link import MUTE
+from voice_context._sidecar.sockets import ProviderSocket
 
 Headers = list[tuple[bytes, bytes]]
 Reader = Callable[[httpx.Response], AsyncIterator[bytes]]
@@ -102,10 +104,10 @@ class Upstream:
 
     async def open_socket(
         self, target: str, headers: Headers, subprotocols: Sequence[str] = ()
-    ) -> ClientConnection | Response:
+    ) -> ProviderSocket | Response:
         """The connection, or the refusal to give the app."""
         try:
-            return await _Connect(
+            socket = await _Connect(
                 self._url("ws", target),
                 additional_headers=[
                     (n.decode(), v.decode("latin-1")) for n, v in passed_on(headers)
@@ -115,7 +117,7 @@ class Upstream:
                 ssl=self._tls if self._secure else None,
                 proxy=None if self._is_local else True,
                 compression=None,
-                max_size=RELAY_FRAME_BYTES,
+                create_connection=ProviderSocket,
                 open_timeout=_CONNECT_SECONDS,
                 ping_timeout=60,
                 close_timeout=2,
@@ -128,6 +130,8 @@ class Upstream:
             return refusal
         except Exception as error:
             return self._unreachable(error)
+        assert isinstance(socket, ProviderSocket)
+        return socket
 
     async def forward(self, target: str, scope: Scope, receive: Receive, send: Send) -> None:
         """One plain HTTP request, streamed both ways and not recorded."""
@@ -138,12 +142,14 @@ class Upstream:
         await _pass_back(answer, httpx.Response.aiter_raw, (), scope, receive, send)
 
     async def exchange(
-        self, target: str, scope: Scope, send: Send, content: bytes, read: Reader
+        self, target: str, scope: Scope, send: Send, content: list[Part], read: Reader
     ) -> None:
         """A request with other `content`, whose answer is decoded by `read`. Cancel it to leave."""
         stale = (b"content-length", b"accept-encoding")
         headers = [*passed_on(scope["headers"], stale), (b"accept-encoding", b"identity")]
-        answer = await self._ask(target, "POST", headers, content)
+        headers.append((b"content-length", b"%d" % (size := sum(map(len, content)))))
+        body = b"".join(content) if size <= READ_BYTES else in_steps(content)
+        answer = await self._ask(target, "POST", headers, body)
         stale = (b"content-length", b"content-encoding")
         await _pass_back(answer, read, stale, scope, asyncio.Future, send)
 
@@ -170,9 +176,21 @@ class Upstream:
     def _unreachable(self, error: Exception) -> Response:
         # Only the system's own words: other messages can quote the URL, and with it a key.
         reason = getattr(error, "strerror", None) or type(error).__name__
+        if descriptors.ran_out(error):
+            reason = descriptors.shortage()
         message = f"The voice-context relay could not reach {self.host}: {reason}"
         logging.getLogger("voice_context").warning("%s", message)
         return PlainTextResponse(message + "\n", 502)
+
+
+async def paced(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """One read can bring thousands of tiny ones, and nothing on their way waits."""
+    cost = 0
+    async for chunk in chunks:
+        yield chunk
+        if (cost := cost + len(chunk) + STEP_BYTES // 16) >= STEP_BYTES:
+            cost = 0
+            await asyncio.sleep(0)
 
 
 async def _pass_back(
@@ -187,7 +205,7 @@ async def _pass_back(
         await answer(scope, receive, send)
         return
     try:
-        response = StreamingResponse(read(answer), answer.status_code)
+        response = StreamingResponse(paced(read(answer)), answer.status_code)
         response.raw_headers = passed_on(answer.headers.raw, stale)
         # A broken stream is left unfinished, so that the app sees it break too.
         with suppress(httpx.HTTPError, ClientDisconnect):

@@ -3,22 +3,24 @@
 import asyncio
 import inspect
 import logging
+from collections.abc import Hashable
 from contextlib import nullcontext
 from typing import NamedTuple
 
 from voice_context._api.operations import as_json
 from voice_context._api.parts import parts_of
 from voice_context._base.errors import InputError, StoreError
+from voice_context._base.large_json import Part
 from voice_context._sidecar.rpc import jsonrpc
 from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
-from voice_context._sidecar.rpc.methods import Client
+from voice_context._sidecar.rpc.methods import Client, Subscription
 
 log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
-    reply: str | None
-    result: object = None
+    reply: list[Part] | None
+    subscription: Subscription | None = None
 
 
 class Answerer:
@@ -40,8 +42,7 @@ class Answerer:
         except RpcError as error:
             return Outcome(jsonrpc.failure(jsonrpc.id_of(entry), error))
         try:
-            result = await self._call(request)
-            reply = None if request.is_notification else jsonrpc.success(request.id, result)
+            return await self._call(request)
         except Exception as error:
             refusal = _as_rpc_error(error)
             if request.is_notification or refusal.code in (Code.STORE_FAILED, Code.INTERNAL_ERROR):
@@ -49,24 +50,32 @@ class Answerer:
             return Outcome(
                 None if request.is_notification else jsonrpc.failure(request.id, refusal)
             )
-        return Outcome(reply, result)
 
-    async def _call(self, request: RpcRequest) -> object:
-        run = self._parts.workers.run
+    async def _call(self, request: RpcRequest) -> Outcome:
+        def outcome(result: object) -> Outcome:
+            reply = None if request.is_notification else jsonrpc.success(request.id, result)
+            return Outcome(reply, result if isinstance(result, Subscription) else None)
+
+        async def run(lane: Hashable = None) -> Outcome:
+            """A result can be long, so it is encoded, and freed, off the loop too."""
+            return await self._parts.workers.run(lambda: outcome(as_json(work())), lane)
+
         async with self._arrival_order:
             order, work = self._client.prepare(request)
             if order == "reads":
-                return as_json(await run(work))
+                return await run()
         if inspect.iscoroutinefunction(work):
-            return await work()
+            return outcome(await work())
         async with self._write_order if order == "writes" else nullcontext():
-            return as_json(await run(work, self._parts.lane if order == "writes" else None))
+            return await run(self._parts.lane if order == "writes" else None)
 
 
-def reply_of(outcomes: list[Outcome], *, is_batch: bool) -> str:
+def reply_of(outcomes: list[Outcome], *, is_batch: bool) -> list[Part]:
     """Empty if there were only notifications."""
-    replies = ",".join(outcome.reply for outcome in outcomes if outcome.reply)
-    return f"[{replies}]" if replies and is_batch else replies
+    parts: list[Part] = []
+    for outcome in outcomes:
+        parts += (b",", *outcome.reply) if outcome.reply else ()
+    return [b"[", *parts[1:], b"]"] if parts and is_batch else parts[1:]
 
 
 def _as_rpc_error(error: Exception) -> RpcError:

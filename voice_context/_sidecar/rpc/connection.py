@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 from starlette.status import WS_1001_GOING_AWAY, WS_1009_MESSAGE_TOO_BIG
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from voice_context._base.large_json import Data, Part
 from voice_context._base.limits import FRAME_BYTES
 from voice_context._sidecar.rpc import jsonrpc
 from voice_context._sidecar.rpc.answering import Answerer, Outcome, reply_of
 from voice_context._sidecar.rpc.jsonrpc import RpcError
-from voice_context._sidecar.rpc.methods import Client, Subscription
+from voice_context._sidecar.rpc.methods import Client
+from voice_context._sidecar.sockets import wire_of
+from voice_context._sidecar.wire import Large
 
 UNANSWERED_MESSAGES = 1_000
 GOODBYE_SECONDS = 1
@@ -35,17 +38,17 @@ class Connection:
         """Answer until the client leaves. What it sent before leaving is still carried out."""
         await self._socket.accept()
         try:
-            while (message := await self._socket.receive())["type"] == "websocket.receive":
-                frame = message.get("text") or message.get("bytes") or ""
+            while (message := await wire_of(self._socket).receive()) is not None:
+                given = message.data if isinstance(message, Large) else message
+                frame = given.encode() if isinstance(given, str) else given
                 if len(frame) > FRAME_BYTES:  # The listener allows the relay's larger frames.
                     await self._socket.close(WS_1009_MESSAGE_TOO_BIG, f"Over {FRAME_BYTES} bytes.")
                     break
                 await self._room.acquire()
-                if not self._open:
+                if answer := await self._start(frame):
+                    answer.add_done_callback(lambda _: self._room.release())
+                else:
                     self._room.release()
-                    continue
-                answer = self._start(frame)
-                answer.add_done_callback(lambda _: self._room.release())
             self._stop_listening()
             self._spawn(self._answerer.close_sessions())
             await asyncio.wait(self._tasks)
@@ -73,23 +76,29 @@ class Connection:
             task.cancel()
         self._client.close()
 
-    def _start(self, frame: str | bytes) -> asyncio.Task[None]:
+    async def _start(self, frame: Data) -> asyncio.Task[None] | None:
+        """None if we no longer listen."""
         try:
-            message = jsonrpc.decode(frame)
+            message = await jsonrpc.decode(frame)
         except RpcError as error:
-            return self._spawn(self._send(jsonrpc.failure(None, error)))
+            return self._spawn(self._send(jsonrpc.failure(None, error))) if self._open else None
+        if not self._open:
+            return None
         # Tasks start in the order made and locks are fair, which is what keeps requests in order.
         entries = message if isinstance(message, list) else [message]
         calls = [self._spawn(self._answerer.answer(entry)) for entry in entries]
-        return self._spawn(self._answer(calls, is_batch=entries is message))
+        answer = self._spawn(self._answer(calls, is_batch=entries is message))
+        if len(calls) > 1:
+            await asyncio.sleep(0)  # They all begin in one turn of the loop.
+        return answer
 
     async def _answer(self, calls: list[asyncio.Task[Outcome]], *, is_batch: bool) -> None:
         outcomes = [await call for call in calls]
         if reply := reply_of(outcomes, is_batch=is_batch):
             await self._send(reply)
         for outcome in outcomes:  # Only now, so that no event overtakes the reply to `subscribe`.
-            if isinstance(outcome.result, Subscription):
-                self._subscribe(outcome.result.after)
+            if outcome.subscription:
+                self._subscribe(outcome.subscription.after)
 
     def _subscribe(self, after: int | None) -> None:
         if self._subscription:
@@ -102,9 +111,8 @@ class Connection:
             async for event in events:
                 await self._send(jsonrpc.notification("event", event.to_json()))
 
-    async def _send(self, text: str) -> None:
-        with suppress(*_CLOSED):
-            await self._socket.send_text(text)
+    async def _send(self, text: list[Part]) -> None:
+        await wire_of(self._socket).send(text, is_text=True)
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import islice
 
 import orjson
 
-from voice_context._base.limits import NESTING
+from voice_context._base.large_json import Data, Part, aside, has_more_values
+from voice_context._base.limits import FRAME_VALUES, NESTING, TOO_MANY_VALUES
 from voice_context._base.records import Json
 from voice_context._base.text import parse_json
 
 BATCH_REQUESTS = 100
+
+_ENTRIES_A_STEP = 20
+_PARAMETERS = 100  # Far more than any method takes, so these are refused just as all would be.
 
 Id = str | int | float | None
 
@@ -39,15 +44,29 @@ class RpcRequest:
     is_notification: bool
 
 
-def decode(frame: str | bytes) -> object:
+async def decode(frame: Data) -> object:
     """One request, or a list for a batch. Raises `RpcError` if the whole frame is refused."""
+    if await has_more_values(frame, FRAME_VALUES):
+        raise RpcError(Code.INVALID_REQUEST, TOO_MANY_VALUES)
     try:
-        message = parse_json(frame)
+        message = await aside(frame, lambda: _parsed(frame))
     except ValueError as error:
         raise RpcError(Code.PARSE_ERROR, f"The message is not valid JSON: {error}") from None
     if isinstance(message, list) and not 1 <= len(message) <= BATCH_REQUESTS:
         raise RpcError(Code.INVALID_REQUEST, f"A batch holds 1 to {BATCH_REQUESTS} requests.")
     return message
+
+
+class _TooDeep(dict[str, object]):
+    """An entry that nests too deeply, which takes too long to find out on the loop."""
+
+
+def _parsed(frame: Data) -> object:
+    def marked(entry: object) -> object:
+        return _TooDeep(entry) if isinstance(entry, dict) and _too_deep(entry) else entry
+
+    message = parse_json(frame)
+    return [*map(marked, message)] if isinstance(message, list) else marked(message)
 
 
 def request_of(entry: object) -> RpcRequest:
@@ -62,8 +81,10 @@ def request_of(entry: object) -> RpcRequest:
         raise RpcError(Code.INVALID_REQUEST, '"id" must be a string, a number or null.')
     if not isinstance(params, dict | list):
         raise RpcError(Code.INVALID_REQUEST, '"params" must be an object, or be left out.')
-    if _too_deep(entry):
+    if isinstance(entry, _TooDeep):
         raise RpcError(Code.INVALID_REQUEST, f"The request nests over {NESTING} levels deep.")
+    if isinstance(params, dict) and len(params) > _PARAMETERS:  # Each would get its own error.
+        params = dict(islice(params.items(), _PARAMETERS))
     return RpcRequest(method, params, entry.get("id"), is_notification="id" not in entry)
 
 
@@ -72,20 +93,27 @@ def id_of(entry: object) -> Id:
     return entry.get("id") if isinstance(entry, dict) and _is_id(entry.get("id")) else None
 
 
-def success(id: Id, result: object) -> str:
-    return _encode(id=id, result=result)
+def success(id: Id, result: object) -> list[Part]:
+    """A long list is encoded a little at a time, so that other threads get the GIL."""
+    if not isinstance(result, list) or len(result) <= _ENTRIES_A_STEP:
+        return _encode(id=id, result=result)
+    text = bytearray(_encode(id=id, result=[])[0][:-2])
+    for at in range(0, len(result), _ENTRIES_A_STEP):
+        text += orjson.dumps(result[at : at + _ENTRIES_A_STEP])[1:-1] + b","
+    text[-1:] = b"]}"
+    return [text]
 
 
-def failure(id: Id, error: RpcError) -> str:
+def failure(id: Id, error: RpcError) -> list[Part]:
     return _encode(id=id, error={"code": error.code, "message": str(error)})
 
 
-def notification(method: str, params: Json) -> str:
+def notification(method: str, params: Json) -> list[Part]:
     return _encode(method=method, params=params)
 
 
-def _encode(**members: object) -> str:
-    return orjson.dumps({"jsonrpc": "2.0", **members}).decode()
+def _encode(**members: object) -> list[Part]:
+    return [orjson.dumps({"jsonrpc": "2.0", **members})]
 
 
 def _is_id(value: object) -> bool:

@@ -2,8 +2,9 @@
 
 from contextlib import closing
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
+from voice_context._base.large_json import READ_BYTES, Data, Part, in_steps
 from voice_context._sidecar.rpc import jsonrpc
 from voice_context._sidecar.rpc.answering import Answerer, Outcome, reply_of
 from voice_context._sidecar.rpc.jsonrpc import Code, RpcError
@@ -17,12 +18,12 @@ _NO_SESSION = (
 )
 
 
-async def answer_post(client: Client, content: bytes) -> Response:
+async def answer_post(client: Client, content: Data) -> Response:
     """A batch runs in order, so a read sees the writes before it."""
     try:
-        message = jsonrpc.decode(content)
+        message = await jsonrpc.decode(content)
     except RpcError as error:
-        return Response(jsonrpc.failure(None, error), 200, _HEADERS, "application/json")
+        return _response(jsonrpc.failure(None, error))
     entries = message if isinstance(message, list) else [message]
     refusals = {"subscribe": _NO_EVENTS} | (
         {} if entries is message else {"open_session": _NO_SESSION}
@@ -35,5 +36,11 @@ async def answer_post(client: Client, content: bytes) -> Response:
                 outcomes.append(Outcome(jsonrpc.failure(jsonrpc.id_of(entry), refusal)))
             else:
                 outcomes.append(await answerer.answer(entry))
-    reply = reply_of(outcomes, is_batch=entries is message)
-    return Response(reply, 200 if reply else 204, _HEADERS, "application/json")
+    return _response(reply_of(outcomes, is_batch=entries is message))
+
+
+def _response(reply: list[Part]) -> Response:
+    if (size := sum(map(len, reply))) <= READ_BYTES:
+        return Response(b"".join(reply), 200 if reply else 204, _HEADERS, "application/json")
+    headers = _HEADERS | {"Content-Length": str(size)}
+    return StreamingResponse(in_steps(reply), 200, headers, "application/json")

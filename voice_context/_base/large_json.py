@@ -1,0 +1,254 @@
+"""JSON that is too large to parse at once.
+
+A C parser holds the GIL, so on any thread it would stop every call's audio. Here a message is gone
+through in small steps, and stand-ins take the place of what is too much to read. Whatever is made
+of the rest is then sent with the originals put back.
+"""
+
+import asyncio
+import hashlib
+import os
+import re
+from collections.abc import AsyncIterator, Callable, Container, Generator, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+Data = bytes | bytearray
+Part = bytes | bytearray | memoryview
+Path = tuple[bytes, ...]
+"""The keys that lead to something. A list adds none."""
+
+STEP_BYTES = 32 * 1024
+"""So much takes a millisecond or two, whatever it holds."""
+READ_BYTES = 1024 * 1024
+READ_VALUES = 50_000
+LEFT_UNREAD = "besides audio and images, only 1 MiB and 50,000 values of one are read."
+
+_MEDIA = (b"audio", b"data", b"delta", b"file_data", b"image_url", b"url")
+_HEAD_BYTES = 128 * 1024  # Of a long text: more than is stored of one.
+_SMALL_BYTES = 2_000
+_DEPTH = 64
+_HELD_BYTES = 64 * 1024 * 1024
+_MOST_SPANS = 8_000
+# Each is written as orjson would write it again. With a name, one passes for a tool among tools.
+_FORMS = {'"': b" [%b]", "[": b'{"name":"%b"}', "{": b'"%b":0'}
+
+_IN_STRING = rb'(?:[^"\\]++|\\.)*+'
+_STRING = b'"%b"' % _IN_STRING
+_START = re.compile(rb'\s*+(?:"(%b)"\s*+:\s*+)?(["\[{])' % _IN_STRING, re.DOTALL)
+_REST_OF_STRING = re.compile(_IN_STRING, re.DOTALL)
+_AFTER = re.compile(rb"\s*+([,\]}])")
+
+
+@cache
+def _members() -> re.Pattern[bytes]:
+    """As many whole members of a list or an object as there are, up to a comma or its end."""
+    inside = rb'(?:[^"\[\]{}]++|%b)*+' % _STRING
+    for _ in range(_DEPTH):
+        inside = rb'(?:[^"\[\]{}]++|%b|[\[{]%b[\]}])*+' % (_STRING, inside)
+    member = rb'(?>(?:[^"\[\]{},]++|%b|[\[{]%b[\]}])*)(?=[,\]}])' % (_STRING, inside)
+    return re.compile(rb"%b(?:,%b)*" % (member, member), re.DOTALL)
+
+
+async def has_more_values(data: Data, most: int) -> bool:
+    """Counting keys too, and roughly: it is a measure of what parsing would cost."""
+    if len(data) <= most:
+        return False
+    for total in _counts(data, 0, len(data)):
+        if total > most:
+            return True
+        await asyncio.sleep(0)
+    return False
+
+
+def _counts(data: Data, at: int, end: int) -> Iterator[int]:
+    """The total so far, after each step."""
+    total = is_in_string = 0
+    while at < end:
+        step = bytes(data[at : min(at + STEP_BYTES, end)]).replace(b"\\\\", b"")
+        at += STEP_BYTES + step.endswith(b"\\")
+        parts = step.replace(b'\\"', b"").split(b'"')
+        outside = b"".join(parts[is_in_string::2])
+        is_in_string ^= (len(parts) - 1) & 1
+        total += len(outside) - len(outside.translate(None, b"[{,:"))
+        yield total
+
+
+@dataclass(slots=True)
+class _Span:
+    kind: Literal['"', "[", "{"]
+    """The inside of a long string, or else some members of a list or an object."""
+    path: Path
+    start: int
+    end: int
+    rank: int = 1
+    """The lowest are read first."""
+    values: int = 0
+    read_to: int = 0
+
+
+def _outline(
+    data: Data, at: int, path: Path, spans: list[_Span], depth: int = 0
+) -> Generator[None, None, int]:
+    """Of the large member that starts there. Returns its end. Raises ValueError."""
+    if not (found := _START.match(data, at, at + STEP_BYTES)) or depth > _DEPTH:
+        raise ValueError
+    path, at = (*path, bytes(found[1])) if found[1] is not None else path, found.end()
+    if found[2] == b'"':
+        start = at
+        while data[at : at + 1] != b'"':
+            rest = _REST_OF_STRING.match(data, at, at + STEP_BYTES)
+            if not rest or rest.end() == at:
+                raise ValueError
+            at = rest.end()
+            yield
+        spans.append(_Span('"', path, start, at))
+        return at + 1
+    runs: list[_Span] = []
+    while True:
+        yield
+        if members := _members().match(data, at, at + STEP_BYTES):
+            runs.append(run := _Span("[" if found[2] == b"[" else "{", path, *members.span()))
+            run.values = max(_counts(data, run.start, run.end), default=0)
+            spans.append(run)
+            at = run.end
+        else:
+            at = yield from _outline(data, at, path, spans, depth + 1)
+        if not (after := _AFTER.match(data, at, at + STEP_BYTES)):
+            raise ValueError
+        at = after.end()
+        if after[1] != b",":
+            for rank, run in enumerate(reversed(runs)):  # What is new comes last.
+                run.rank = 0 if run is runs[0] else rank
+            return at
+
+
+def _choose(data: Data, spans: list[_Span]) -> None:
+    """How much of each to read. Raises ValueError if there is too much between them."""
+    room = READ_BYTES - (len(data) - sum(each.end - each.start for each in spans))
+    values = READ_VALUES
+    if room < 0:
+        raise ValueError
+    for span in sorted(spans, key=lambda s: (s.end - s.start > _SMALL_BYTES, s.rank, -s.start)):
+        if _is_media(span) or span.values > values:
+            span.read_to = span.start
+        elif span.end - span.start <= room:
+            span.read_to = span.end
+        elif span.kind == '"':  # A space is never part of an escape, or of another character.
+            head = min(_HEAD_BYTES, room)
+            span.read_to = max(data.rfind(b" ", span.start, span.start + head), span.start)
+        else:
+            span.read_to = span.start
+        room -= span.read_to - span.start
+        values -= span.values if span.read_to > span.start else 0
+
+
+def _is_media(span: _Span) -> bool:
+    return span.kind == '"' and bool(span.path) and span.path[-1] in _MEDIA
+
+
+class StandIns:
+    """What has been left out of one call's messages, until it is put back."""
+
+    def __init__(self, lasting: Container[bytes] = ()) -> None:
+        """What is under a `lasting` key may be sent again and again, the rest only once."""
+        self._lasting, self._secret = lasting, os.urandom(8).hex()
+        self._originals: dict[bytes, Part] = {}
+        self._lasts: set[bytes] = set()
+        self.has_left_unread = False
+        """More than audio and images, of the last message."""
+
+    def __bool__(self) -> bool:
+        return bool(self._originals)
+
+    def is_one(self, member: object) -> bool:
+        """For a member of a list."""
+        return isinstance(member, dict) and self._secret in str(member.get("name"))
+
+    async def shortened(
+        self, data: Data, edit: Callable[[Path, Part], Part] = lambda path, members: members
+    ) -> bytes:
+        """One that is quick to parse. Members of a list that are left out go through `edit`."""
+        self.has_left_unread = False
+        if len(data) <= READ_BYTES and not await has_more_values(data, READ_VALUES):
+            return bytes(data)
+        spans: list[_Span] = []
+        view, kept, at = memoryview(data), list[Part](), 0
+        try:
+            if sum(map(len, self._originals.values())) > _HELD_BYTES:
+                raise ValueError
+            for _ in _outline(data, 0, (), spans):
+                if len(spans) > _MOST_SPANS:
+                    raise ValueError
+                await asyncio.sleep(0)
+            _choose(data, spans)
+        except ValueError:
+            self.has_left_unread = data[:STEP_BYTES].lstrip()[:1] in (b"{", b"")
+            return await self._stand_in(b"%b", view, lasts=False)
+        for span in spans:
+            if span.read_to < span.end:
+                self.has_left_unread |= not _is_media(span)
+                original: Part = view[span.read_to : span.end]
+                if span.kind == "[":
+                    original = edit(span.path, original)
+                form = _FORMS[span.kind]
+                lasts = bool(span.path) and span.path[0] in self._lasting
+                kept += view[at : span.read_to], await self._stand_in(form, original, lasts=lasts)
+                at = span.end
+        return b"".join([*kept, view[at:]])
+
+    async def _stand_in(self, form: bytes, original: Part, *, lasts: bool) -> bytes:
+        id = os.urandom(8).hex()
+        if lasts:  # Once for each content, and as a copy, which lets go of the rest of its message.
+            digest, copy = hashlib.blake2b(digest_size=8), bytearray()
+            for piece in pieces([original], READ_BYTES):
+                digest.update(piece)
+                copy += piece
+                await asyncio.sleep(0)
+            id, original = digest.hexdigest(), copy
+        stand_in = form % f"left out {self._secret}{id}".encode()
+        self._originals[stand_in] = original
+        if lasts:
+            self._lasts.add(stand_in)
+        await asyncio.sleep(0)
+        return stand_in
+
+    def restored(self, message: bytes) -> list[Part]:
+        """Its parts, which are too large to join."""
+        if self._secret.encode() not in message:
+            return [message]
+        mark = rb"left out %b\w{16}" % self._secret.encode()
+        forms = b"|".join(re.escape(form) % mark for form in (*_FORMS.values(), b"%b"))
+        parts: list[Part] = re.split(b"(%b)" % forms, message)
+        for place in range(1, len(parts), 2):
+            stand_in = bytes(parts[place])
+            parts[place] = self._originals.get(stand_in, stand_in)
+            if stand_in not in self._lasts:
+                self._originals.pop(stand_in, None)
+        return parts
+
+
+async def aside(data: Data, work: Callable[[], T]) -> T:
+    """On a thread, if it goes through much `data` in Python, which gives up the GIL as it goes."""
+    return work() if len(data) <= STEP_BYTES else await asyncio.to_thread(work)
+
+
+async def in_steps(parts: list[Part]) -> AsyncIterator[bytes]:
+    for piece in pieces(parts, READ_BYTES):
+        yield piece
+        await asyncio.sleep(0)
+
+
+def pieces(parts: list[Part], size: int) -> Iterator[bytes]:
+    """The same bytes in pieces of one size, but for the last."""
+    gathered, room = list[Part](), size
+    for each in parts:
+        part = memoryview(each)
+        while len(part) > room:
+            yield b"".join([*gathered, part[:room]])
+            gathered, room, part = [], size, part[room:]
+        gathered.append(part)
+        room -= len(part)
+    yield b"".join(gathered)
