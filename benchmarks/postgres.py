@@ -1,10 +1,11 @@
 """PostgreSQL against its floors and against SQLite: python -m benchmarks.postgres PART
 
-It starts a server of its own on loopback, with fsync on. The parts are write, block, people,
-recall (which takes --locomo FOLDER), sidecar and soak.
+It starts a server of its own on loopback, with fsync on. The parts are write, block, distance,
+people, recall (which takes --locomo FOLDER), sidecar and soak.
 """
 
 import argparse
+import asyncio
 import logging
 import os
 import sys
@@ -13,7 +14,7 @@ import time
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 from unittest import mock
 
 import psycopg
@@ -21,8 +22,9 @@ import psycopg
 from benchmarks import days, locomo, postgres_fleet
 from benchmarks.common import fill, medians
 from benchmarks.references import read_scenarios
+from tests.helpers.forwarder import Forwarder
 from tests.helpers.postgres import Postgres
-from voice_context import VoiceContext
+from voice_context import LiveCall, VoiceContext
 from voice_context._db.postgres_schema import TABLES
 
 QUESTION = "What did we say about topic 41 for the launch?"
@@ -65,6 +67,38 @@ def block(server, url):
                 ]
                 medians(*blocks, rounds=20)
                 compare(f"block, {records:,} records, against SQLite", 2, *blocks, 200)
+
+
+def distance(server, url):
+    """A returning caller, in a new context, while the call's own writes go on."""
+
+    async def timed(question):
+        start = time.perf_counter()
+        return time.perf_counter() - start if await question else float("inf")
+
+    async def talk(ctx):
+        async with LiveCall(ctx) as call:
+            times = [await timed(call.next_injection())]
+            for _ in range(5):
+                call.record("user", QUESTION)
+                times.append(await timed(call.block(QUESTION)))
+                await asyncio.sleep(1)
+        return times
+
+    for records in (100, 1_000, 10_000):
+        fill(None, records, database=url, person=str(records))
+    server.as_admin("VACUUM ANALYZE", url)
+    with closing(Forwarder(server.port, round_trip=0.1)) as network:
+        far = partial(VoiceContext, database=server.url_by(url, network.port))
+        with far(person="earlier") as ctx:
+            asyncio.run(talk(ctx))  # The process has taken a call before.
+        for records in (100, 1_000, 10_000):
+            with far(person=str(records)) as ctx:
+                briefing, *blocks = asyncio.run(talk(ctx))
+            print(
+                f"{records:,} records, 100 ms away: briefing {briefing:.2f} s, "
+                f"block {median(blocks):.2f} s, at worst {max(blocks):.2f} s (target 1 s)"
+            )
 
 
 def people(server, url):
@@ -145,7 +179,7 @@ def recall(server, url, folder=None):
 
 
 if __name__ == "__main__":
-    parts = [write, block, people, recall, postgres_fleet.sidecar, postgres_fleet.soak]
+    parts = [write, block, distance, people, recall, postgres_fleet.sidecar, postgres_fleet.soak]
     parts = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

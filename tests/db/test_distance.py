@@ -186,3 +186,22 @@ def test_what_expires_during_a_call_is_not_told(open_far, other_worker, clock):
         clock.advance(hours=2)
         told = call.injector.current_block("And my refund?").text
     assert "order" in told and "refund" not in told
+
+
+def test_each_tool_answers_in_a_call_as_it_does_outside_one(open_far, other_worker, clock):
+    give_history(other_worker, clock)
+    with open_far() as ctx, ctx.session() as call:
+        summary = ctx.tools.call("describe_history")["summaries"][0]["id"]
+        ids = [summary, *(hit.id for hit in ctx.search("boiler"))]
+        questions = [
+            ("recent_context", {}),
+            ("recent_context", {"about": "the complaint"}),
+            ("search_history", {"query": "plumber boiler"}),
+            ("search_history", {"query": "parcel", "type": "summary"}),
+            ("describe_history", {}),
+            *(("expand_history", {"id": id}) for id in ids),
+        ]
+        assert {name for name, _ in questions} == set(ctx.tools.names)
+        for question in questions:
+            reply = call.tools.call(*question)
+            assert "error" not in reply and reply == ctx.tools.call(*question)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from copy import copy
+from functools import lru_cache
 from uuid import UUID
 
 import psycopg
@@ -37,8 +38,7 @@ class PostgreSQL:
         return server_at(self._url)
 
     def is_distant(self) -> bool:
-        with self._server.connection():  # Connecting is what tells.
-            return self._server.is_distant
+        return self._server.is_distant()
 
     def exists(self) -> bool:
         return self.version() is not None
@@ -263,5 +263,6 @@ class _Transaction:
         self._exchange([("ROLLBACK", ())])
 
 
+@lru_cache(maxsize=10_000)
 def _stem(word: str) -> str:
     return stem(word, "porter")[:_STEM_CHARS] if len(word) > 2 else word  # As FTS5 does.

@@ -22,7 +22,7 @@ from voice_context._db.backend import INDEXED, Row, Transaction
 from voice_context._db.postgres import PostgreSQL
 from voice_context._db.postgres_link import Statement
 from voice_context._db.postgres_schema import VERSION
-from voice_context._db.sqlite import _Transaction as SQLiteTransaction
+from voice_context._db.sqlite import SQLiteTransaction
 from voice_context._db.sqlite_schema import migrate
 
 # Of a longer history, the copy would take longer to fetch than the round trips that it saves.

@@ -138,9 +138,13 @@ class Link(psycopg.Connection[Any]):
     def _dumped(self, sql: str, values: Sequence[object]) -> tuple[_Shape, Any, Any]:
         if not values:
             return (sql, ()), None, None
-        # PostgreSQL's text cannot hold NUL. None is stored, but an id that is sought may have one.
-        given = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
-        dumped = self._adapter.dump_sequence(given, [PyFormat.AUTO] * len(given))
+        formats = [PyFormat.AUTO] * len(values)
+        try:
+            dumped = self._adapter.dump_sequence(values, formats)
+        except psycopg.DataError:
+            # PostgreSQL's text cannot hold NUL. None is stored, but a sought id may have one.
+            given = [v.replace("\0", "\ufffd") if isinstance(v, str) else v for v in values]
+            dumped = self._adapter.dump_sequence(given, formats)
         return (sql, self._adapter.types or ()), dumped, self._adapter.formats
 
     def _results(self, ends_with: ExecStatus | None) -> list[PGresult]:

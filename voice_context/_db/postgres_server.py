@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import copy
 from functools import cache
 from typing import Any
@@ -59,6 +59,8 @@ class Server:
         self._era = 0
         """Ends when a connection finds the server gone, so that no other has to find that out."""
         self._abandoned: set[tuple[int, float]] = set()
+        self._spare: list[Link] = []
+        """The one that checked the schema, for the pool: a distant one takes long to make."""
         self._lacks_standby = False
         self._bells: dict[threading.Event, str] = {}
         self._listening, self._is_listening = threading.Lock(), False
@@ -66,8 +68,9 @@ class Server:
         self.is_pooled = False
         """Whether a pooler is in between, so that nothing may outlast a transaction."""
 
-    @property
     def is_distant(self) -> bool:
+        if not self._pool:  # Connecting is what tells.
+            self._open()
         return self._hosts.is_distant
 
     @contextmanager
@@ -145,7 +148,8 @@ class Server:
                     return pool, link
                 link.close()
                 pool.putconn(link)
-        self._connect_or_fail().close()  # To tell a busy pool from a silent server.
+        with self._failing():  # To tell a busy pool from a silent server.
+            self._lookout.raise_if_gone()
         raise self._none_free()
 
     def _is_usable(self, link: Link) -> bool:
@@ -180,9 +184,12 @@ class Server:
             if (failure := self._failure) and time.monotonic() - failure[0] < _RETRY_SECONDS:
                 raise copy(failure[1])
             if failure or not self._pool:
-                with self._failing(), closing(self._connect()) as link:
-                    prepare(link)
-                    self.is_pooled = link.process is None
+                with self._failing(), ExitStack() as unless_ready:
+                    prepare(link := unless_ready.enter_context(closing(self._connect())))
+                    unless_ready.pop_all()
+                self.is_pooled = link.process is None
+                self._close_spare()
+                self._spare.append(link)
                 self._failure = None
             self._pool = self._pool or self._new_pool()
             return self._pool
@@ -193,10 +200,6 @@ class Server:
         link = self._hosts.connect()
         link.era, link.on_silence = self._era, self._check
         return link
-
-    def _connect_or_fail(self) -> Link:
-        with self._failing():
-            return self._connect()
 
     def _check(self, link: Link, since: float) -> None:
         self._lookout.check(link, since, is_suspect=link.era != self._era)
@@ -219,7 +222,10 @@ class Server:
             def connect(cls, *arguments: Any, **options: Any) -> Any:
                 if failure := server._failure:  # Its few threads must not queue up timeouts.
                     raise copy(failure[1])
-                return server._connect_or_fail()
+                with suppress(IndexError):
+                    return server._spare.pop()
+                with server._failing():
+                    return server._connect()
 
         atexit.register(self._close)
         return ConnectionPool(
@@ -232,10 +238,15 @@ class Server:
             open=True,
         )
 
+    def _close_spare(self) -> None:
+        with suppress(IndexError):
+            self._spare.pop().close()
+
     def _close(self) -> None:
         if self._pool and self._pid == os.getpid():
             background.drain_all()
             self._pool.close(1)
+            self._close_spare()
 
     @contextmanager
     def bell(self, owner: str) -> Iterator[threading.Event]:

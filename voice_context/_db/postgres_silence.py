@@ -67,7 +67,7 @@ class Lookout:
             return
         answered_at, work = question.result()
         if isinstance(work, psycopg.Error):
-            if answered_at > since and not is_full(work):  # One that is full is alive.
+            if answered_at > since and _is_gone(work):
                 raise Silent
             return
         if asked_at < since + _TRAVEL_SECONDS:
@@ -80,6 +80,11 @@ class Lookout:
             raise Silent
         if asked_at - since > _STANDBY_SECONDS and any(each.awaits_standby for each in ours):
             raise NotReplicated
+
+    def raise_if_gone(self) -> None:
+        work = self._question()[1].result().work
+        if isinstance(work, psycopg.Error) and _is_gone(work):
+            raise Silent
 
     def _question(self) -> tuple[float, Future[_Answer]]:
         """An answer stands for long enough that all can act on it."""
@@ -99,6 +104,11 @@ class Lookout:
         except psycopg.Error as error:
             work = error
         return _Answer(time.monotonic(), work)
+
+
+def _is_gone(error: psycopg.Error) -> bool:
+    """A server that is full, or that refuses the question, is alive."""
+    return isinstance(error, psycopg.OperationalError) and not is_full(error)
 
 
 def is_full(error: psycopg.Error) -> bool:

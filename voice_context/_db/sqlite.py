@@ -104,16 +104,16 @@ class SQLite:
         return not os.path.isdir(self.directory)
 
     @contextmanager
-    def read(self) -> Iterator["_Transaction"]:
+    def read(self) -> Iterator["SQLiteTransaction"]:
         with self._explained():
             address = self._address()
             lent = connections.borrowed(address, to_read=True) if address else connections.empty()
             with lent as db:
                 db.execute("BEGIN")
-                yield _Transaction(db, self.directory)
+                yield SQLiteTransaction(db, self.directory)
 
     @contextmanager
-    def write(self, timeout: float) -> Iterator["_Transaction"]:
+    def write(self, timeout: float) -> Iterator["SQLiteTransaction"]:
         with self._explained():
             self.make_directory()
             with self._write_lock(timeout):
@@ -123,7 +123,7 @@ class SQLite:
                 with connections.borrowed(address) as db:
                     migrate(db)  # A newer release may have upgraded it since we connected.
                     connections.begin_writing(db, timeout)
-                    yield _Transaction(db, self.directory)
+                    yield SQLiteTransaction(db, self.directory)
                     db.commit()
         self._signal()
 
@@ -271,10 +271,10 @@ class SQLite:
 def nothing_stored() -> Iterator[Transaction]:
     """An empty journal, for reading the state file when the real one is unusable."""
     with connections.empty() as db:
-        yield _Transaction(db, Path())
+        yield SQLiteTransaction(db, Path())
 
 
-class _Transaction:
+class SQLiteTransaction:
     def __init__(self, db: sqlite3.Connection, directory: Path) -> None:
         self.db, self._directory, self._committed = db, directory, False
 

@@ -135,7 +135,7 @@ class Activity:
             return
         try:
             self._store_all(entries)
-        except StoreDown as error:
+        except (StoreDown, StoreBusy) as error:
             if any(new):
                 self._kept_by, self._kept_until = os.getpid(), time.monotonic() + _KEEP_SECONDS
             if not kept:
