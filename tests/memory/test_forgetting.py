@@ -163,7 +163,7 @@ async def test_a_relayed_turn_outlasts_a_held_lock(ctx, state, monkeypatch, capl
             item = {"type": "message", "role": "user", "content": content}
             await connection.conversation.item.create(item=item)
             await connection.response.create()
-            await eventually(lambda: "waits to be recorded" in caplog.text)
+            await eventually(lambda: "(record_waiting" in caplog.text)
         hits = await eventually(lambda: ctx.search(WORD, type="turn"))
         assert sum(WORD in hit.text for hit in hits) == 1, [hit.text for hit in hits]
 

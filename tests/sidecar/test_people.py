@@ -388,7 +388,7 @@ async def test_a_remote_calls_turn_waits_for_the_database(state, clock, postgres
                 others = f"pg_stat_activity WHERE datname = '{name}'"
                 postgres.as_admin(f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
                 call.record("user", "During")
-                await eventually(lambda: "waits to be recorded" in caplog.text)
+                await eventually(lambda: "(record_waiting" in caplog.text)
                 postgres.as_admin(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
             await remote.aio.add_note("It is back")
     assert place.turns("alice") == ["Before", "During"]
