@@ -1,5 +1,6 @@
 """What an operator sees of a sidecar, and a store that can be taken away from it."""
 
+import asyncio
 from contextlib import contextmanager
 
 import httpx
@@ -23,6 +24,12 @@ async def metrics(sidecar):
         for family in text_string_to_metric_families(text)
         for each in family.samples
     }
+
+
+async def until_metric(sidecar, name, check):
+    async with asyncio.timeout(20):
+        while not check((await metrics(sidecar)).get(name, 0)):
+            await asyncio.sleep(0.05)
 
 
 @contextmanager

@@ -8,7 +8,9 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
@@ -17,9 +19,9 @@ from tests.helpers.cli import run
 from tests.helpers.line import get
 from tests.helpers.people import answer_to, calling, relay_refusal
 from tests.helpers.relay import eventually, relay, settle
-from tests.helpers.sidecar import PATIENCE_SECONDS, as_command, connected
+from tests.helpers.sidecar import PATIENCE_SECONDS, as_command, connected, in_process, request
 from tests.sidecar.test_relay_openai import turns
-from voice_context import VoiceContext
+from voice_context import LiveCall, RemoteContext, VoiceContext
 
 ROOT = Path(__file__).parents[2]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -127,7 +129,18 @@ async def test_a_chat_call_goes_on_until_it_is_quiet(ctx, clock, model):
         moved = [user("About my roof"), assistant("Yes?"), user("It leaks")]
         assert words_of(await post(sidecar.chat_url, moved))
         assert not stopped.done()
-        clock.advance(seconds=31)
+        model.replies.append(held := Held("One moment,", " please."))
+        clock.advance(seconds=20)
+        moved += [assistant("Okay."), user("Above the stairs")]
+        asking = asyncio.create_task(post(sidecar.chat_url, moved))
+        await held.begun.wait()
+        clock.advance(seconds=11)
+        # Its own call has ended, so it only finishes the reply that is under way.
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while (await post(sidecar.chat_url, moved[:3])).status_code != 503:
+                await asyncio.sleep(0.05)
+        held.go.set()
+        assert words_of(await asking) == "One moment, please."
         await eventually(stopped.done)
     assert {"It rattles at night", "It leaks"} <= {text for _, text, _ in turns(ctx)}
 
@@ -150,11 +163,35 @@ async def test_a_session_is_waited_for_but_a_connection_is_not(ctx):
     async with stoppable(ctx) as (sidecar, drain), connected(sidecar) as client:
         await client.call("open_session", session="live")
         stopped = await drain()
-        assert "stopping" in (await client.error_of("open_session"))["message"]
+        assert (await client.error_of("open_session"))["code"] == -32002
+        attaching = request("attach", 1, call_id="rtc_1", api_key="dummy")
+        async with httpx.AsyncClient(trust_env=False) as http:
+            url = sidecar.rpc_url.replace("ws", "http", 1)
+            refusal = await http.post(url, params={"token": sidecar.tokens.write}, json=attaching)
+        assert (refusal.status_code, refusal.json()["error"]["code"]) == (503, -32002)
         await client.call("add_turn", role="user", text="Still here", session="live")
         await client.call("close_session", session="live")
         await eventually(stopped.done)
     assert [text for _, text, _ in turns(ctx)] == ["Still here"]
+
+
+async def test_a_remote_contexts_new_call_gets_memory_from_the_next_sidecar(ctx):
+    ctx.set_pending("Confirm the dentist")
+    async with stoppable(ctx) as (sidecar, drain):
+        remote = RemoteContext(sidecar.rpc_url, sidecar.tokens.write, read_seconds=5)
+        first = LiveCall(remote)
+        assert await first.block()
+        stopped = await drain()
+        second = LiveCall(remote)
+        await eventually(stopped.done)  # Both have left, to connect anew.
+    async with in_process(ctx, port=urlsplit(sidecar.rpc_url).port):
+        for call in (first, second):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                while not (block := await call.block()):
+                    await asyncio.sleep(0.05)
+            assert "dentist" in block.text
+            await call.aclose()
+        await asyncio.to_thread(remote.close)
 
 
 @posix_only

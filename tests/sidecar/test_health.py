@@ -1,16 +1,15 @@
 """What an operator sees: health, readiness, metrics, and a line for each call."""
 
-import asyncio
+import hashlib
 import logging
 import re
 
 import pytest
 
 from tests.helpers.chat import Conversation, chat_url
-from tests.helpers.line import database_down, get, metrics
+from tests.helpers.line import database_down, get, metrics, until_metric
 from tests.helpers.people import Place, answer_to, calling, relay_refusal, rpc
 from tests.helpers.relay import eventually, relay
-from tests.helpers.sidecar import PATIENCE_SECONDS
 from tests.helpers.standins.openai import KEY, serve_openai
 from voice_context import VoiceContext
 from voice_context._api.parts import parts_of
@@ -21,12 +20,6 @@ from voice_context._memory.model import ModelError
 def lines(caplog):
     caplog.set_level(logging.INFO, "voice_context")
     return lambda start: [each for each in caplog.messages if each.startswith(start)]
-
-
-async def until_metric(sidecar, name, check):
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        while not check((await metrics(sidecar)).get(name, 0)):
-            await asyncio.sleep(0.05)
 
 
 async def test_probes_need_no_token_and_metrics_an_operators(folder):
@@ -80,6 +73,15 @@ async def test_each_way_of_calling_gets_one_line(folder, provider, model, lines)
         await chat.say("Second of two turns")
     ends = [re.search(r"way=(\S+).*end=(\S+)", line).groups() for line in lines("Call ended")]
     assert ends == [("relay", "provider:1011"), ("rpc", "closed"), ("chat", "stopped")]
+
+
+async def test_an_anonymous_calls_id_is_in_no_line(folder, provider, lines, caplog):
+    async with folder.sidecar(openai=provider.url) as sidecar:
+        async with calling(sidecar, provider, folder.for_anyone("relay"), call="secret-7") as app:
+            await app.say("Nobody transcribes this")
+        [line] = await eventually(lambda: lines("Call ended"))
+    assert f"id='sha256:{hashlib.sha256(b'secret-7').hexdigest()[:12]}'" in line
+    assert "no_transcript in" in caplog.text and "secret-7" not in "".join(lines(""))
 
 
 async def test_each_refusal_gets_one_line(folder, lines, monkeypatch):

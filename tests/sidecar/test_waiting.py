@@ -13,7 +13,7 @@ import pytest
 from tests.helpers.chat import Conversation, chat_url
 from tests.helpers.cli import run
 from tests.helpers.files import everything_on_disk
-from tests.helpers.line import database_down, journal_locked, metrics
+from tests.helpers.line import database_down, journal_locked, until_metric
 from tests.helpers.people import SECRET, Place, answer_to, calling, rpc
 from tests.helpers.relay import eventually
 from tests.helpers.sidecar import PATIENCE_SECONDS, as_command
@@ -22,8 +22,10 @@ from tests.sidecar.test_relay_openai import turns
 from voice_context import StoreError
 from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import erase_person
+from voice_context._base.person import PersonKey
 from voice_context._base.times import utc_now
 from voice_context._live.provider_call import ProviderCall
+from voice_context._memory.waiting import drop_waiting
 from voice_context._sidecar.keeper import Keeper
 
 TALK = ["My boiler is a Vaillant", "Okay.", "It rattles at night", "Okay."]
@@ -51,6 +53,16 @@ def line(state, postgres):
     place = Place(state, utc_now, postgres.new_database())
     place.down = lambda: database_down(postgres, place.database)
     return place
+
+
+@pytest.fixture
+def kept(monkeypatch):
+    """The writes of each call that a keeper looks after."""
+    calls, look_after = set(), Keeper.look_after
+    monkeypatch.setattr(
+        Keeper, "look_after", lambda self, each: calls.add(each) or look_after(self, each)
+    )
+    return calls
 
 
 def files(place):
@@ -116,11 +128,10 @@ async def test_they_wait_through_a_restart_into_the_same_outage(line, provider):
     await stop_during_an_outage(line, provider)
     with line.down():
         async with line.sidecar() as sidecar:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                while (await metrics(sidecar))["turns_waiting"] != len(TALK):
-                    await asyncio.sleep(0.05)
+            await until_metric(sidecar, "turns_waiting", lambda count: count == len(TALK))
     async with restarted(line) as sidecar, rpc(sidecar, line.for_anyone("read")) as operator:
         [listed] = (await operator.call("list_people"))["people"]
+    assert [each["code"] for each in listed["problems"]] == ["record_waiting"]
     assert listed["person"] == line.name("alice") and line.turns("alice") == TALK
 
 
@@ -217,6 +228,71 @@ async def test_nothing_goes_to_disk_of_someone_who_is_known_to_have_paused(line,
             assert b"Vaillant" not in everything_on_disk(line.directory)
 
 
+async def test_a_resume_is_noticed_before_the_next_turn(line, provider, kept):
+    with line.context("alice") as alice, ExitStack() as outage:
+        alice.pause()
+        async with (
+            line.sidecar(openai=provider.url) as sidecar,
+            calling(sidecar, provider, line.token("alice", "relay")) as app,
+        ):
+            await answer_to(app, "Off the record")
+            await until_metric(sidecar, "turns_waiting", lambda count: count == 0)
+            alice.resume()
+            await eventually(lambda: all(each.call.origin() for each in kept))
+            outage.enter_context(line.down())
+            await answer_to(app, TALK[0])
+    await restart(line)
+    assert line.turns("alice") == TALK[:2]
+
+
+async def test_what_is_forgotten_during_the_call_does_not_return_to_the_disk(line, provider):
+    with line.down():
+        async with (
+            line.sidecar(openai=provider.url) as sidecar,
+            calling(sidecar, provider, line.token("alice", "relay")) as app,
+        ):
+            await answer_to(app, TALK[0])
+            await eventually(lambda: on_disk(line).count("store_turn") == 2)
+            # As `forget` does, on a machine that can reach the database.
+            drop_waiting(line.directory, PersonKey.of(line.name("alice")), None, None)
+            await answer_to(app, TALK[2])
+    assert "rattles" in on_disk(line) and "Vaillant" not in on_disk(line)
+
+
+@pytest.mark.parametrize("stored", [0, 3])
+async def test_a_chat_call_waits_without_its_whole_history(line, model, stored):
+    said = [f"Room {name} has a leak" for name in "ABCDEFGH"]
+    model.replies += [f"I have noted leak {name}." for name in "ABCDEFGH"]
+    with ExitStack() as outage:
+        async with line.sidecar(chat=model.url) as sidecar:
+            chat = Conversation(chat_url(sidecar, line.token("alice", "relay")))
+            for number, text in enumerate(said):
+                if number == stored:
+                    await until_metric(sidecar, "turns_waiting", lambda count: count == 0)
+                    outage.enter_context(line.down())
+                await chat.ask(text[:10])  # A guess, while they are still speaking.
+                model.replies.insert(0, f"Leak number {number} is noted.")
+                await chat.say(text)
+    assert on_disk(line).count(said[0]) <= (0 if stored else 4)
+    await restart(line)
+    assert line.turns("alice") == chat.talk
+
+
+async def test_a_chat_call_that_went_on_elsewhere_is_stored_once(line, model, tmp_path):
+    model.replies += ["Which make?", "Since when?", "I will send someone."]
+    with line.down():
+        async with line.sidecar(chat=model.url) as sidecar:
+            chat = Conversation(chat_url(sidecar, token := line.token("alice", "relay")))
+            await chat.say("My boiler is broken")
+            await chat.say("It is a Vaillant")
+    await asyncio.sleep(0.1)  # Until then, the outage is remembered.
+    async with line.sidecar(tmp_path / "other", chat=model.url) as sidecar:
+        chat.base_url = chat_url(sidecar, token)
+        await chat.say("Since Monday")
+    await restart(line)
+    assert sorted(line.turns("alice")) == sorted(chat.talk)
+
+
 @pytest.mark.parametrize("is_identified", [True, False])
 async def test_an_anonymous_calls_turns_go_only_to_whoever_it_was_given_to(
     line, provider, postgres, is_identified
@@ -283,7 +359,7 @@ async def test_an_interruption_is_kept_with_its_turn(line):
     with line.down(), line.context("alice", capture_tools=["*"]) as alice:
         line.directory.mkdir()
         keeper, call = Keeper(parts_of(alice)), ProviderCall(alice)
-        call.writes.keeper = keeper.notice
+        keeper.look_after(call.writes)
         call.record("assistant", "The engineer can come on", key="reply")
         call.mark_interrupted("reply")
         call.record_tool_result("slots", {"day": "Friday"}, ["9:00", "14:00"])

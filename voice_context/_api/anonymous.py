@@ -142,6 +142,9 @@ class AnonymousCall(MovingCall):
         """Only a call with an id can have been identified without our hearing of it."""
         return self._current.origin() if self._heirs or self._outlasts_us else None
 
+    def look_for_a_resume(self) -> None:
+        self._current.look_for_a_resume()
+
     def tallies(self) -> list[Tally]:
         return [tally for call in {self._first, self._current} for tally in call.tallies()]
 

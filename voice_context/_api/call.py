@@ -123,6 +123,9 @@ class Call:
         """None if none of its talk is to wait on disk."""
         return self._gate.origin()
 
+    def look_for_a_resume(self) -> None:
+        self._gate.look_for_a_resume()
+
     def tallies(self) -> list[Tally]:
         return [self._gate.tally]
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from datetime import datetime
 
 from voice_context._api.call import Call
 from voice_context._api.operations import REQUESTS, Request, checked_arguments
@@ -22,8 +23,8 @@ from voice_context._memory.waiting import waiting_files as waiting_files
 _Talk = Sequence[tuple[str, str]]
 
 
-def masked(given: Json, before: _Talk, cleaner: Cleaner) -> Json:
-    """A write's arguments, without the secrets that the journal would not keep either."""
+def for_the_disk(given: Json, before: _Talk, known: int, cleaner: Cleaner) -> Json:
+    """A write's arguments as JSON, without the secrets that the journal would not keep either."""
     talk: list[tuple[str, str]] = []
 
     def turn(role: str, text: str) -> str:
@@ -33,11 +34,13 @@ def masked(given: Json, before: _Talk, cleaner: Cleaner) -> Json:
 
     for role, text in before:
         turn(role, text)
-    given = given.copy()
+    given = {k: v.isoformat() if isinstance(v, datetime) else v for k, v in given.items()}
     if "role" in given:
         given["text"] = turn(given["role"], given["text"])
     for name in given.keys() & {"talk", "messages"}:
-        given[name] = [m | {"content": turn(m["role"], m["content"])} for m in given[name]]
+        seen = min(known, 2 * limits.TURNS_IN_VIEW)
+        messages = given[name][known - seen :]
+        given[name] = [m | {"content": turn(m["role"], m["content"])} for m in messages][seen:]
     if "reply" in given:
         given["reply"] = turn("assistant", given["reply"])
     return given
@@ -73,6 +76,8 @@ def store_waiting(beside: Parts, waiting: Waiting) -> None:
                 request.method(call, **given)
             except InputError as error:
                 call.report(Problem.NOT_RECORDED.code, str(error))
+        # What the call itself reported may have ended with its process.
+        call.report(Problem.RECORD_WAITING.code, "it was out of reach, and is back.")
 
 
 def _checked(method: str, given: Json) -> tuple[Request, Json]:

@@ -1,5 +1,6 @@
 """Every way in which we go on with less than full memory. docs/calls.md lists the codes."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -26,7 +27,7 @@ class Problem(Enum):
 
     # What is recorded.
     NOT_RECORDED = "Part of the call was not recorded"
-    RECORD_WAITING = "Part of the call waits to be recorded"
+    RECORD_WAITING = "Part of the call had to wait for the store"
     NO_TRANSCRIPT = "What the person says is not being recorded"
     TAKEN_FOR_A_PROMPT = "Typed text was taken for the app's own prompt, and not recorded"
 
@@ -83,9 +84,17 @@ class Problem(Enum):
         return {"session": session, "code": self.code, "message": self.because(cause)}
 
 
+def id_for_the_log(call: str, *, is_secret: bool) -> str:
+    """An anonymous call's id is a secret, as whoever has it can claim the call."""
+    if is_secret:
+        call = f"sha256:{hashlib.sha256(call.encode(errors='replace')).hexdigest()[:12]}"
+    return f"{call!r:.80}"
+
+
 class ProblemLog:
     def __init__(self, clock: Clock, masked: Callable[[str], str]) -> None:
         self._clock, self._masked = clock, masked
+        self.has_secret_ids = False
         self._told: dict[tuple[str | None, str], datetime] = {}
 
     def is_news(self, problem: Problem, cause: str, session: str | None = None) -> bool:
@@ -97,6 +106,6 @@ class ProblemLog:
         if (session, message) in recent:
             return False
         self._told = {(None, message): now} | recent | {(session, message): now}
-        whose = f" in {session!r:.80}" if session else ""
+        whose = f" in {id_for_the_log(session, is_secret=self.has_secret_ids)}" if session else ""
         log.warning("%s", self._masked(f"{message} ({problem.code}{whose})"))
         return True

@@ -123,7 +123,7 @@ def _waiting(directory: Path) -> Iterator[Finding]:
 
     if files := waiting_files(directory):
         text = f"Turns of {counted(len(files), 'call')} wait on disk for the store."
-        fix = "Run `voice-context serve` on this directory, with its settings, within a week."
+        fix = "Within a week, have a sidecar run on this directory while the store answers."
         yield Finding("warn", "waiting", text, fix)
 
 

@@ -85,7 +85,8 @@ def _glance(who: _Rows, lately: _Rows = ()) -> Glance | None:
     if is_erased or not (name or last_at or leases):
         return None
     events = [(kind, at, orjson.loads(data)) for kind, at, data in lately]
-    started = (data.get("session") for kind, _, data in events if kind == "session_started")
+    # A call that began in an outage may be known only by its problems.
+    started = filter(None, (data.get("session") for _, _, data in events))
     problems = tuple(
         Reported(at, data.get("session"), str(data.get("code", "")), str(data.get("message")))
         for kind, at, data in events

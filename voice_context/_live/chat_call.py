@@ -2,15 +2,19 @@
 
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
+from operator import eq
 
 from voice_context._api.context import VoiceContext
 from voice_context._base.recent import Recent
 from voice_context._base.records import CHAT_PROXY, Injection
 from voice_context._engines.pieces import Piece
 from voice_context._live.provider_call import ProviderCall
+from voice_context._live.writes import Write
 
 # The journal may end in a guess at these very words, and in a reply that nobody heard.
 _UNHEARD = [None] * 5
+_OVERLAP = 3  # Messages by which a request is lined up with the talk before it.
 
 
 class ChatCall(ProviderCall):
@@ -23,6 +27,7 @@ class ChatCall(ProviderCall):
         self.talk: list[Piece] = []
         """That of the newest request, with its reply once that has ended."""
         self.asked_at = self._stored_to = self._call.clock() - timedelta.resolution
+        self._written: list[Piece] = []
         self._results: Recent[object, None] = Recent()
 
     def begin_request(self, talk: list[Piece]) -> datetime:
@@ -49,5 +54,9 @@ class ChatCall(ProviderCall):
             self.talk = [*talk, Piece("assistant", reply)]
         messages = [{"role": each.role, "content": each.text} for each in talk]
         request = {"at": at, "reply": reply, "is_cut": is_cut, "has_id": self._has_id}
-        if storing := self._write("store_request", talk=messages, **request):
+        shared = sum(takewhile(bool, map(eq, self._written, talk)))
+        self._written = [*talk, Piece("assistant", reply)]
+        write = Write("store_request", partial(dict, request, talk=messages))
+        write.known = max(shared - _OVERLAP, 0)
+        if storing := self._writes.add(write):
             self._across.wait_for(storing)  # For all we know, the call has ended with this.

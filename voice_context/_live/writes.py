@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from voice_context._api.call import Call
 from voice_context._base.background import TryAgain
-from voice_context._base.errors import Hopeless, StoreError
+from voice_context._base.errors import Hopeless, InputError, StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 
@@ -24,6 +24,8 @@ class Write:
     """Its arguments, which may be too slow to work out on the loop."""
     before: tuple[tuple[str, str], ...] = ()
     """The last turns before it, in whose light it is masked."""
+    known: int = 0
+    """Of a chat request: how many messages at its start need not wait on disk."""
     lost: Problem = Problem.NOT_RECORDED
     since: float = field(default_factory=time.monotonic)
     is_done: bool = False
@@ -37,13 +39,13 @@ class Writes:
         self.waiting: deque[Write] = deque()
         self.keeper: Callable[[Writes], None] | None = None
         """Told on the loop of each write. It keeps on disk those that have to wait."""
-        self.dropped = 0
-        """For lack of room."""
+        self.lost = 0
+        """For lack of room, or for a fault that waiting cannot mend."""
 
     def add(self, write: Write) -> Future[None] | None:
         call, stored = self.call, None
         if len(self.waiting) >= _BACKLOG:
-            self.dropped += 1
+            self.lost += 1
             call.report(write.lost.code, f"{_BACKLOG:,} turns are waiting for the store.")
         elif call.owner:
             self.waiting.append(write)
@@ -67,6 +69,7 @@ class Writes:
                 if may_mend and (self.keeper or time.monotonic() < deadline):
                     self.call.report(Problem.RECORD_WAITING.code, str(error))
                     raise TryAgain from None
+                self.lost += not isinstance(error, InputError)
                 self.call.report(write.lost.code, str(error))
             self.waiting.popleft()
 

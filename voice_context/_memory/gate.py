@@ -74,6 +74,15 @@ class Gate:
         whose = (self.memory.person, name, settings.timezone, bool(settings.database))
         return Origin(*whose, self.session, self._opened_at)
 
+    def look_for_a_resume(self) -> None:
+        """In the background. Once the store is away it is too late, and `origin` must be right."""
+        if self._seems_paused:
+            self.memory.activity.later(self._look_at_pause)
+
+    def _look_at_pause(self) -> None:
+        if (window := self.memory.store.window()).from_journal:
+            self._seems_paused = window.paused
+
     def is_erased(self, journal: Journal) -> bool:
         """Whether all of its memory was erased, or moved, while this call was under way."""
         if (erased_at := journal.state.erased_at) and not self._is_erased:

@@ -50,7 +50,7 @@ class Waiting:
         try:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             with replacing(path) as file:
-                file.write(json.dumps(content, default=datetime.isoformat).encode())
+                file.write(json.dumps(content).encode())
         except OSError as error:
             raise StoreError(f"Cannot write in {path.parent}: {error.strerror}.") from None
 

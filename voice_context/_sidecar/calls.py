@@ -15,7 +15,7 @@ from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import erase_anonymous_call
 from voice_context._base.measures import measure
 from voice_context._base.person import PersonKey
-from voice_context._base.problems import NAME_CALLERS, Problem
+from voice_context._base.problems import NAME_CALLERS, Problem, id_for_the_log
 from voice_context._base.settings import why_no_zone
 from voice_context._live.provider_call import ProviderCall
 from voice_context._sidecar.access import Caller, TurnedAway, Unready
@@ -59,7 +59,7 @@ class Place:
 
     def take(self, call: ProviderCall) -> None:
         self.call, self.cut_off = call.writes.call, call.cut_off
-        call.writes.keeper = self.keeper.notice
+        self.keeper.look_after(call.writes)
         self.ending = lambda: f"provider:{call.providers_code}" if call.providers_code else "closed"
 
 
@@ -86,7 +86,7 @@ class Calls:
     def __init__(self, own: VoiceContext, people: People, revocations: Revocations) -> None:
         self._own, self._people, self._revocations = own, people, revocations
         self._writes = parts_of(own).workers.writes
-        self.is_draining = self._is_closed = False
+        self.is_draining = self.is_closed = False
         self._to_erase: dict[PersonKey, asyncio.TimerHandle] = {}
         self.live: set[Place] = set()
         self.requests = 0
@@ -112,6 +112,10 @@ class Calls:
             return f"The sidecar already has {MOST[way]} {way} calls."
         return None if way == "rpc" else self.load.why_full()  # A session brings no audio.
 
+    def refuse_if_unready(self, way: Way) -> None:
+        if why := self.why_unready(way):
+            raise Unready(why)
+
     @contextmanager
     def admitted(
         self, caller: Caller, way: Way, id: str | None, *, anonymous: bool, is_new: bool = True
@@ -119,8 +123,8 @@ class Calls:
         """Raises `TurnedAway`. One that is under way elsewhere would end if it were refused."""
         with ExitStack() as held:
             with logging_refusal(way):
-                if (is_new or self._is_closed) and (why := self.why_unready(way)):
-                    raise Unready(why)
+                if is_new or self.is_closed:
+                    self.refuse_if_unready(way)
                 # Webhooks are retried, and two of us would both answer.
                 if way == "sideband" and any((e.way, e.id) == (way, id) for e in self.live):
                     raise TurnedAway(409, "That call already has a memory.")
@@ -134,7 +138,7 @@ class Calls:
 
     async def close(self) -> None:
         """Take no more, and leave those that are under way."""
-        self.is_draining = self._is_closed = True
+        self.is_draining = self.is_closed = True
         if leaving := [asyncio.ensure_future(each.leave()) for each in self.live if each.leave]:
             await asyncio.wait(leaving, timeout=_GOODBYE_SECONDS)
 
@@ -161,9 +165,13 @@ class Calls:
             tallies = call.tallies()
             measure("calls_ended", place.way)
             log.info(
-                "Call ended: way=%s id=%.80r seconds=%.0f end=%s injected=%d problems=%s",
-                *(place.way, call.id, time.monotonic() - place.since),
-                "stopped" if self._is_closed else place.ending(),
+                "Call ended: way=%s id=%s seconds=%.0f end=%s injected=%d problems=%s",
+                *(
+                    place.way,
+                    id_for_the_log(call.id, is_secret=place.is_anonymous),
+                    time.monotonic() - place.since,
+                ),
+                "stopped" if self.is_closed else place.ending(),
                 sum(each.tokens for each in tallies),
                 ",".join(sorted({code for each in tallies for code in each.problems})) or "none",
             )

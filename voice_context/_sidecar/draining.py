@@ -9,9 +9,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from voice_context._base.background import is_set_within
 from voice_context._sidecar.access import Unready
-from voice_context._sidecar.calls import STOPPING, Calls
+from voice_context._sidecar.calls import STOPPING, Calls, log_refusal
 
 _TICK_SECONDS = 0.05
+_LAST_REQUESTS_SECONDS = 10  # For those under way, at the end of a drain.
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +32,17 @@ class Stop(asyncio.Event):
 
 class Drain:
     def __init__(self, calls: Calls) -> None:
-        self._calls, self._is_over = calls, False
+        self._calls, self._is_shut = calls, False
 
     def before(self, app: ASGIApp) -> ASGIApp:
         async def counted(scope: Scope, receive: Receive, send: Send) -> None:
-            if self._is_over:  # At once: a load balancer tries another on a 503, not on a cut.
+            is_socket, is_post = scope["type"] == "websocket", scope.get("method") == "POST"
+            if self._is_shut and (is_socket or is_post):
+                # A load balancer tries another sidecar on a 503, but not on a reply that is cut.
+                if scope["path"].startswith("/relay/"):
+                    log_refusal("relay" if is_socket else "chat", 503, STOPPING)
                 await Unready(STOPPING).response(scope, receive, send)
-            elif scope.get("method") == "POST":  # It may be a turn of a call that we do not know.
+            elif is_post:  # It may be a turn of a call that we do not know.
                 with self._calls.awaited():
                     await app(scope, receive, send)
             else:
@@ -46,15 +51,18 @@ class Drain:
         return counted
 
     async def wait(self, seconds: float, at_once: asyncio.Event) -> None:
+        """Not for calls that move here meanwhile: a load balancer may never stop sending those."""
         calls, deadline = self._calls, time.monotonic() + seconds
-        calls.is_draining = True
-        if calls.live and seconds and not at_once.is_set():
+        shuts_at = deadline - min(_LAST_REQUESTS_SECONDS, seconds / 4)
+        calls.is_draining, ours = True, calls.live.copy()
+        if ours and seconds and not at_once.is_set():
             log.info(
                 "Stopping within %g s, once the live calls have ended: %d. Another signal stops "
                 "it at once.",
-                *(seconds, len(calls.live)),
+                *(seconds, len(ours)),
             )
-        while (calls.live or calls.requests) and time.monotonic() < deadline:
+        while ((ours := ours & calls.live) or calls.requests) and time.monotonic() < deadline:
+            self._is_shut = not ours or time.monotonic() >= shuts_at
             if await is_set_within(at_once, _TICK_SECONDS):
                 break
-        self._is_over = True
+        self._is_shut = calls.is_closed = True

@@ -4,13 +4,20 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from voice_context._api.parts import Parts
-from voice_context._api.waiting import Waiting, masked, read_waiting, store_waiting, waiting_files
+from voice_context._api.waiting import (
+    Waiting,
+    for_the_disk,
+    read_waiting,
+    store_waiting,
+    waiting_files,
+)
 from voice_context._base.background import Pool
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import Hopeless, StoreDown, StoreError
@@ -46,10 +53,11 @@ class Keeper:
         self._threads = Pool("keeper", threads=2, stuck_seconds=1)
         """The sidecar's others may all be stuck."""
         self.lost = 0
+        """Writes that were neither stored nor kept."""
 
-    def notice(self, writes: Writes) -> None:
+    def look_after(self, writes: Writes) -> None:
+        writes.keeper = self.look_after  # One can come after its call has ended.
         self._calls.setdefault(writes, _Copy())
-        self.lost, writes.dropped = self.lost + writes.dropped, 0
 
     @property
     def waiting(self) -> int:
@@ -60,6 +68,8 @@ class Keeper:
         """Until it is cancelled."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
+            for writes in self._calls:
+                writes.call.look_for_a_resume()
             await asyncio.shield(self._copy_all(is_stopping=False))
 
     async def store_left(self) -> None:
@@ -71,8 +81,8 @@ class Keeper:
                 try:
                     await self._apart(partial(self._store, path))
                     del self._left[path]
-                except StoreError as error:
-                    self._own.memory.activity.report(Problem.RECORD_WAITING, str(error))
+                except Exception as error:
+                    self._report(Problem.RECORD_WAITING, error)
                     if isinstance(error, StoreDown):
                         break
             await asyncio.sleep(2 * _TICK_SECONDS)
@@ -95,8 +105,9 @@ class Keeper:
         async with self._copying:
             for writes, copy in [*self._calls.items()]:
                 await self._copy(writes, copy, is_stopping=is_stopping)
-                if not (writes.waiting or copy.path):
+                if is_stopping or (writes.is_over and not (writes.waiting or copy.path)):
                     del self._calls[writes]
+                    self.lost, writes.lost = self.lost + writes.lost, 0
 
     async def _copy(self, writes: Writes, copy: _Copy, *, is_stopping: bool) -> None:
         waiting = [each for each in writes.waiting.copy() if not each.is_given_up]
@@ -106,8 +117,8 @@ class Keeper:
         is_released = is_stopping or (writes.is_over and waited >= _RELEASE_SECONDS)
         try:
             await self._apart(partial(self._save, writes, waiting, copy))
-        except StoreError as error:
-            self._own.memory.activity.report(Problem.STORE_FAULT, str(error))
+        except Exception as error:
+            self._report(Problem.STORE_FAULT, error)
             if not is_stopping:
                 return
             self.lost += sum(each not in copy.writes for each in waiting)
@@ -117,6 +128,11 @@ class Keeper:
             if copy.path:
                 self._left[copy.path] = len(copy.writes)
             copy.path, copy.writes = None, {}
+
+    def _report(self, problem: Problem, error: Exception) -> None:
+        # Only our own errors' words: another's could quote what was said.
+        cause = error if isinstance(error, StoreError) else type(error).__name__
+        self._own.memory.activity.report(problem, str(cause))
 
     async def _apart(self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(work))
@@ -129,20 +145,22 @@ class Keeper:
                 _remove(copy.path)
             copy.path, copy.writes = None, {}
         elif waiting != [*copy.writes]:
+            _give_up_the_forgotten(copy)
             kept = {
-                each: copy.writes.get(each)
-                or (each.method, masked(each.given(), each.before, self._cleaner))
+                each: copy.writes.get(each) or self._for_the_disk(each)
                 for each in waiting
+                if not each.is_given_up
             }
             content = Waiting(origin, [*kept.values()])
             content.save(path := copy.path or content.new_path(self._own.root))
             copy.path, copy.writes = path, kept
 
+    def _for_the_disk(self, write: Write) -> tuple[str, Json]:
+        return write.method, for_the_disk(write.given(), write.before, write.known, self._cleaner)
+
     def _count(self, path: Path) -> None:
-        try:
+        with suppress(StoreError):  # It is reported when its turn comes.
             self._left[path] = len(waiting.writes) if (waiting := read_waiting(path)) else 0
-        except StoreError:
-            return  # It is reported when its turn comes.
 
     def _store(self, path: Path) -> None:
         if waiting := read_waiting(path):
@@ -152,6 +170,14 @@ class Keeper:
                 self.lost += len(waiting.writes)
                 self._own.memory.activity.report(Problem.NOT_RECORDED, str(error))
             _remove(path)
+
+
+def _give_up_the_forgotten(copy: _Copy) -> None:
+    """`forget` and `erase` take words out of the file, and we must not put them back."""
+    if copy.path:
+        there = {repr(each) for each in file.writes} if (file := read_waiting(copy.path)) else ()
+        for write, kept in copy.writes.items():
+            write.is_given_up |= repr(kept) not in there
 
 
 def _remove(path: Path) -> None:

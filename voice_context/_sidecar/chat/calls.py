@@ -43,8 +43,6 @@ class Open:
     streams: bool = False
     wants_data: bool = False
     """As its last turn did."""
-    is_passing: bool = False
-    """It came from another sidecar while we were stopping, so we do not wait for its next turn."""
 
 
 class ChatCalls:
@@ -83,6 +81,8 @@ class ChatCalls:
         known, id, owner = self.known(caller, request), _id_of(caller, request), caller
         if known and (id or not _has_missed_a_turn(known.call.talk, request.talk)):
             return known
+        if _is_first_turn(request):  # A later one may be of a call that a refusal would end.
+            self._calls.refuse_if_unready("chat")
         if caller.is_nobody and id is None:  # All that it may remember is in the request.
             self._own.memory.activity.report(Problem.ANONYMOUS, NAME_CALLERS)
             return None
@@ -96,19 +96,17 @@ class ChatCalls:
                 owner = replace(caller, person=heir[0], timezone=heir[1], is_nobody=False)
         # Another request of the call may have come meanwhile.
         known = self._of(caller).get(id) if id else self.known(caller, request)
-        return known or self._admit(caller, owner, id, request, has_id=has_id)
+        return known or self._admit(caller, owner, id, has_id=has_id)
 
     async def end_idle(self) -> None:
         """Until it is cancelled."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
+            most = _DRAINED_SECONDS if self._calls.is_draining else inf
+            idle_seconds = min(self._own.settings.idle_seconds, most)
             for each in self._all():
-                if not each.requests and self._quiet(each) >= self._patience(each):
+                if not each.requests and self._quiet(each) >= idle_seconds:
                     self._end(each)
-
-    def _patience(self, each: Open) -> float:
-        most = 0 if each.is_passing else _DRAINED_SECONDS if self._calls.is_draining else inf
-        return min(self._own.settings.idle_seconds, most)
 
     def close(self) -> None:
         for each in self._all():
@@ -121,24 +119,20 @@ class ChatCalls:
                 return await self._own.workers.run(partial(find, context))
         return None
 
-    def _admit(
-        self, caller: Caller, owner: Caller, id: str | None, request: ChatRequest, *, has_id: bool
-    ) -> Open:
+    def _admit(self, caller: Caller, owner: Caller, id: str | None, *, has_id: bool) -> Open:
         """The `owner` is the caller, unless an anonymous call has been identified."""
         if caller.person:
             self._make_room([*self._of(caller).values()], EACH)
         self._make_room(self._all(), MOST)
         with ExitStack() as admission:
-            is_new = sum(each.role == "user" for each in request.talk) <= 1
             admitted = self._calls.admitted(
-                owner, "chat", id, anonymous=owner.is_nobody, is_new=is_new
+                owner, "chat", id, anonymous=owner.is_nobody, is_new=False
             )
             place = admission.enter_context(admitted)
             call = ChatCall(place.context, id, anonymous=place.is_anonymous, has_id=has_id)
             place.take(call)
             admission.callback(call.end, None)
             opened = self._open[_whose(caller)][call.id] = Open(call, caller, admission.pop_all())
-        opened.is_passing = self._calls.is_draining
         place.cut_off = partial(self._end, opened)
         return opened
 
@@ -168,6 +162,10 @@ class ChatCalls:
 
 def _whose(caller: Caller) -> _Whose:
     return caller.person, caller.has_no_memory
+
+
+def _is_first_turn(request: ChatRequest) -> bool:
+    return sum(each.role == "user" for each in request.talk) <= 1
 
 
 def _has_missed_a_turn(known: list[Piece], talk: list[Piece]) -> bool:
