@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import re
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -158,11 +159,11 @@ REQUESTS = {
 }
 
 
-def http_reply(head):
+def http_reply(query):
     body, type = b"{}", b"application/json"
-    if "?whole" in head:
+    if query == "whole":
         body = b'{"choices":[{"message":{"content":"%b"}}]}' % repeated("é😀 ", 31 * MIB)
-    elif "?events" in head:
+    elif query == "events":
         event = b'data: {"choices":[{"delta":{"content":"a"}}]}\n\n'
         body, type = event * 20_000, b"text/event-stream"
     start = (
@@ -176,11 +177,12 @@ def http_reply(head):
 
 async def provider(tell):
     talking, turns, audio = [], cache(events_of_turn), frame(DELTA, masked=False)
-    numbers = count()
+    numbers, replies = count(), {query: http_reply(query) for query in ("", "whole", "events")}
 
     def speak(peer, frames):
         turn, at = divmod(frames + peer.ahead, 400)
-        peer.write(audio)
+        if peer.is_loud:
+            peer.write(audio)
         if event := turns(turn).get(at):
             peer.write(event)
 
@@ -190,14 +192,14 @@ async def provider(tell):
             size = re.search(r"(?i)content-length: (\d+)", head)
             while peer.received < (int(size[1]) if size else 20_000):
                 await asyncio.sleep(0.01)
-            peer.transport.writelines(http_reply(head))
+            peer.transport.writelines(replies.get(re.search(r"\?(\w+)|$", head)[1], replies[""]))
             return
         asked = re.search(r"\?(\w+)=(\d+)", head)
         large = [*FRAMES.values()][int(asked[2])][1](False) if asked[1] == "out" else b""
         peer.accept(head)
         peer.write(frame(CREATED, masked=False))
-        if asked[1] == "talk":
-            peer.ahead = next(numbers) * 37 % 400
+        if asked[1] in ("talk", "mute"):
+            peer.ahead, peer.is_loud = next(numbers) * 37 % 400, asked[1] == "talk"
             talking.append(peer)
             await peer.closed.wait()
             talking.remove(peer)
@@ -355,9 +357,8 @@ async def cpu(upstream, calls=50, seconds=16):
                 time.sleep(seconds / calls / 2)
 
         async with speaking() as live:
-            for person in people:
-                live.append(await dial(ours.port, ours.path(person) + "?talk=0"))
-                live.append(await dial(bare.port, "/?talk=0"))
+            lines = [(ours.port, ours.path(each)) for each in people] + [(bare.port, "/")] * calls
+            live += await asyncio.gather(*(dial(port, f"{path}?talk=0") for port, path in lines))
             await asyncio.sleep(4)
             tokens, turns = metric(ours, "injected_tokens_total"), turns_of(ours, people)
             before, began = [sum(e.process.cpu_times()[:2]) for e in (ours, bare)], time.monotonic()
@@ -458,13 +459,14 @@ async def overload(upstream, offered=520):
         people = (ours.path(f"p{n}") + "?talk=0" for n in count())
         async with speaking() as live:
 
-            async def offer():
+            async def offer(after=0):
+                await asyncio.sleep(after)
                 if peer := await dial(ours.port, next(people)):
                     live.append(peer)
 
             async def report(label):
                 await other.ask()
-                await asyncio.sleep(6)
+                await asyncio.sleep(5)
                 trips, _ = await other.ask()
                 print(
                     f"{label}: {len(live)} admitted, {metric(ours, 'calls_refused_total'):.0f} "
@@ -473,11 +475,10 @@ async def overload(upstream, offered=520):
                 )
 
             await asyncio.gather(*(offer() for _ in range(int(offered))))
-            await asyncio.sleep(4)
+            await asyncio.sleep(5)
             await report(f"{offered} calls at once")
-            for _ in range(300):
-                await asyncio.gather(offer(), asyncio.sleep(0.05))
-            await report("300 more, at 20 a second")
+            await asyncio.gather(*(offer(after=n / 10) for n in range(150)))
+            await report("150 more, at 10 a second")
         began = time.monotonic()
         while not metric(ours, "ready"):
             await asyncio.sleep(0.1)
@@ -485,25 +486,24 @@ async def overload(upstream, offered=520):
 
 
 async def descriptors(upstream):
-    people = [f"p{n}" for n in range(200)]
+    """With turns, but without audio, of which a slow core does not carry so much."""
+    people, live, seen = [f"p{n}" for n in range(200)], [], []
     with sidecar(upstream, descriptors=1024) as ours:
-        most = threads = 0
-        async with speaking() as live:
-            for step in range(400):
-                path = ours.path(f"p{step}") + "?talk=0"
-                if step < 200 and (peer := await dial(ours.port, path)):
-                    live.append(peer)
-                await asyncio.sleep(0.04)
-                most = max(most, ours.process.num_fds())
-                threads = max(threads, ours.process.num_threads())
-            print(
-                f"200 people under a hard limit of 1,024: {len(live)} admitted, "
-                f"{turns_of(ours, people)} turns stored, at most {most} descriptors and {threads} "
-                f"threads, {ours.log().count('EMFILE')} lines of the log name EMFILE"
-            )
+        for person in [*people, *[None] * 80]:
+            if person and (peer := await dial(ours.port, ours.path(person) + "?mute=0")):
+                live.append(peer)
+            await asyncio.sleep(0.1)
+            seen.append((ours.process.num_fds(), ours.process.num_threads()))
+        most, threads = map(max, zip(*seen, strict=True))
+        print(
+            f"200 people under a hard limit of 1,024: {len(live)} admitted, "
+            f"{turns_of(ours, people)} turns stored, at most {most} descriptors and {threads} "
+            f"threads, {ours.log().count('EMFILE')} lines of the log name EMFILE"
+        )
 
 
 def main(name=None, *arguments):
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the others are ended too.
     sections = {each.__name__: each for each in (cpu, large, overload, descriptors)}
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1])

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from tests.helpers.sidecar import PATIENCE_SECONDS
+from voice_context._base import background
 from voice_context._base.background import Pool, TryAgain, is_set_within
 
 
@@ -35,3 +36,28 @@ def test_jobs_that_wait_to_try_again_hold_no_thread_and_keep_their_order():
     is_back.set()
     assert not wait(jobs, PATIENCE_SECONDS).not_done
     assert all(done.index((n, 0)) < done.index((n, 1)) for n in range(50))
+
+
+def test_a_busy_process_adds_threads_one_at_a_time_and_only_when_long_stuck(monkeypatch):
+    looks, go_on, release = threading.Semaphore(0), threading.Semaphore(0), threading.Event()
+
+    def is_busy_for(seconds):
+        if seconds != 0.25:  # Another pool's.
+            return real(seconds)
+        looks.release()
+        return go_on.acquire()
+
+    real = background._is_busy_for
+    monkeypatch.setattr(background, "_is_busy_for", is_busy_for)
+    pool, begun = Pool("busy", threads=4, stuck_seconds=0.25), threading.Semaphore(0)
+    for _ in range(4):
+        pool.submit(lambda: (begun.release(), release.wait()))
+        begun.acquire()
+    jobs, threads = [pool.submit(release.wait) for _ in range(20)], []
+    for _ in range(5):
+        looks.acquire()
+        threads.append(pool._threads)
+        go_on.release()
+    release.set()
+    go_on.release(1_000)
+    assert all(job.result() for job in jobs) and threads == [4, 4, 4, 4, 5]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MOST_THREADS = 256
+_STUCK_WHEN_BUSY_SECONDS = 1
 _BACKLOG = 1_000  # Past it, entries are dropped: memory stays bounded.
 _FLUSH_SECONDS = 2
 
@@ -52,7 +53,7 @@ class Pool:
         self._lanes: dict[Hashable, deque[_Job]] = {}
         self._resting: deque[tuple[float, _Job]] = deque()
         self._threads = self._idle = self._begun = 0
-        self._supervised = False
+        self._supervised = self._is_crowded = False
 
     def submit(self, work: Callable[[], T], lane: Hashable = None) -> Future[T]:
         future: Future[T] = Future()
@@ -92,22 +93,29 @@ class Pool:
         return True
 
     def _supervise(self) -> None:
+        waits = 0
         while True:
             begun = self._begun
-            time.sleep(self._stuck_seconds)
+            is_busy = _is_busy_for(self._stuck_seconds)
             with self._changed:
                 while self._resting and self._resting[0][0] <= time.monotonic():
                     self._offer(self._resting.popleft()[1])
                     begun = -1
                 if not (self._ready or self._resting):
-                    self._supervised = False
+                    self._supervised = self._is_crowded = False
                     return
                 more = min(len(self._ready), self._threads or 1, _MOST_THREADS - self._threads)
-                for _ in range(more if begun == self._begun else 0):
+                waits = waits + 1 if begun == self._begun else 0
+                self._is_crowded = is_busy and not waits
+                if is_busy:  # They may only be waiting for the GIL, and more would make that worse.
+                    more = min(more, waits * self._stuck_seconds >= _STUCK_WHEN_BUSY_SECONDS)
+                for _ in range(more if waits else 0):
                     self._threads += self._start(self._work)
 
     def _work(self) -> None:
-        while job := self._next():
+        begun = None
+        while job := self._next(begun):
+            begun = self._begun
             self._run(*job)
             del job  # An idle thread must not keep a context alive.
 
@@ -126,8 +134,13 @@ class Pool:
             else:
                 self._lanes.pop(lane, None)
 
-    def _next(self) -> _Job | None:
+    def _next(self, begun: int | None) -> _Job | None:
+        """`begun` is how many jobs had begun when this thread began its last."""
         with self._changed:
+            is_one_of_several = begun not in (None, self._begun)
+            if self._is_crowded and is_one_of_several and self._threads > self._usual:
+                self._threads -= 1
+                return None
             # One spare stays, or each job would wait anew while the usual ones are stuck.
             if not self._ready and (self._threads <= self._usual or not self._idle):
                 self._idle += 1
@@ -138,6 +151,13 @@ class Pool:
                 return None
             self._begun += 1
             return self._ready.popleft()
+
+
+def _is_busy_for(seconds: float) -> bool:
+    """Sleeps, and tells whether the process, or the machine, had no time to spare meanwhile."""
+    began, used = time.monotonic(), time.process_time()
+    time.sleep(seconds)
+    return time.process_time() - used > 0.7 * seconds or time.monotonic() - began > 1.3 * seconds
 
 
 class Workers:

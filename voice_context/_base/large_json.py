@@ -76,6 +76,13 @@ def _counts(data: Data, at: int, end: int) -> Iterator[int]:
         yield total
 
 
+def _mending(data: Data, start: int, end: int) -> int:
+    """As so many values: what it would cost if each of these escapes were half a character."""
+    if data.find(b"\\", start, end) < 0:
+        return 0
+    return 3 * (data.count(b"\\ud", start, end) + data.count(b"\\uD", start, end))
+
+
 @dataclass(slots=True)
 class _Span:
     kind: Literal['"', "[", "{"]
@@ -97,14 +104,14 @@ def _outline(
         raise ValueError
     path, at = (*path, bytes(found[1])) if found[1] is not None else path, found.end()
     if found[2] == b'"':
-        start = at
+        start, values = at, 0
         while data[at : at + 1] != b'"':
             rest = _REST_OF_STRING.match(data, at, at + STEP_BYTES)
             if not rest or rest.end() == at:
                 raise ValueError
-            at = rest.end()
+            at, values = rest.end(), values + _mending(data, *rest.span())
             yield
-        spans.append(_Span('"', path, start, at))
+        spans.append(_Span('"', path, start, at, values=values))
         return at + 1
     runs: list[_Span] = []
     while True:
@@ -112,6 +119,7 @@ def _outline(
         if members := _members().match(data, at, at + STEP_BYTES):
             runs.append(run := _Span("[" if found[2] == b"[" else "{", path, *members.span()))
             run.values = max(_counts(data, run.start, run.end), default=0)
+            run.values += _mending(data, run.start, run.end)
             spans.append(run)
             at = run.end
         else:
@@ -132,17 +140,16 @@ def _choose(data: Data, spans: list[_Span]) -> None:
     if room < 0:
         raise ValueError
     for span in sorted(spans, key=lambda s: (s.end - s.start > _SMALL_BYTES, s.rank, -s.start)):
-        if _is_media(span) or span.values > values:
-            span.read_to = span.start
-        elif span.end - span.start <= room:
-            span.read_to = span.end
+        span.read_to = span.start
+        if _is_media(span) or (values < 0 and span.values):
+            continue
+        if span.end - span.start <= room and span.values <= max(values, 0):
+            span.read_to, values = span.end, values - span.values
         elif span.kind == '"':  # A space is never part of an escape, or of another character.
-            head = min(_HEAD_BYTES, room)
-            span.read_to = max(data.rfind(b" ", span.start, span.start + head), span.start)
-        else:
-            span.read_to = span.start
+            head = min(span.start + min(_HEAD_BYTES, room), span.end)
+            span.read_to = max(data.rfind(b" ", span.start, head), span.start)
+            values -= _mending(data, span.start, span.read_to)
         room -= span.read_to - span.start
-        values -= span.values if span.read_to > span.start else 0
 
 
 def _is_media(span: _Span) -> bool:
@@ -172,8 +179,10 @@ class StandIns:
     ) -> bytes:
         """One that is quick to parse. Members of a list that are left out go through `edit`."""
         self.has_left_unread = False
-        if len(data) <= READ_BYTES and not await has_more_values(data, READ_VALUES):
-            return bytes(data)
+        if len(data) <= READ_BYTES:
+            room = READ_VALUES - _mending(data, 0, len(data))
+            if room > 0 and not await has_more_values(data, room):
+                return bytes(data)
         spans: list[_Span] = []
         view, kept, at = memoryview(data), list[Part](), 0
         try:

@@ -18,6 +18,7 @@ _TELLING = (SIGNAL_FILE, STATE_FILE)
 _MOST_NOTIFIED = 32
 _POLL_SECONDS = 0.25
 _RECHECK_SECONDS = 3  # Some changes write nothing, such as an agent's death.
+_RECHECKS_A_SECOND = 5  # In all, as each reads a journal.
 # watchfiles checks for changes once a step: shorter costs idle CPU, longer costs latency.
 _STEP_MS, _RELAXED_STEP_MS = 6, 50
 
@@ -129,7 +130,8 @@ def _notifications(watches: Iterable[_Watch], stop: threading.Event) -> Iterator
 
 def _check(each: _Watch, *, has_changed: bool) -> None:
     now, stamp = time.monotonic(), [_stamp(f"{each.folder}/{name}") for name in _TELLING]
-    if has_changed or stamp != each.stamp or now - each.rung_at >= _RECHECK_SECONDS:
+    is_due = now - each.rung_at >= max(_RECHECK_SECONDS, len(_watches) / _RECHECKS_A_SECOND)
+    if has_changed or is_due or stamp != each.stamp:
         each.stamp, each.rung_at = stamp, now
         each.ring()
 

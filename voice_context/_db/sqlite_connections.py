@@ -12,6 +12,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from io import FileIO
 from pathlib import Path
 from urllib.parse import quote
@@ -22,6 +23,7 @@ from voice_context._db import folders
 from voice_context._db.sqlite_schema import is_current, migrate
 
 _IDLE_LIMIT = 16
+_EACH_WATCHED = 3  # A call reads, writes and watches at once.
 _LIMIT_FOR_ONE_MORE = 64  # A connection takes five descriptors, so these take under a tenth.
 _READ_PATIENCE_MS = 100  # WAL readers only ever wait out another process's recovery or close.
 _FORK_SECONDS = 2
@@ -60,7 +62,7 @@ def take(address: Address) -> sqlite3.Connection:
 def give_back(address: Address, db: sqlite3.Connection) -> None:
     most = _IDLE_LIMIT
     if len(_idle) >= most:
-        most += min(folders.watched(), descriptors.limit() // _LIMIT_FOR_ONE_MORE)
+        most += min(_EACH_WATCHED * folders.watched(), descriptors.limit() // _LIMIT_FOR_ONE_MORE)
     with _guard:
         _idle.appendleft((address, db))
         surplus = [_idle.pop() for _ in range(len(_idle) - most)]
@@ -133,8 +135,18 @@ def create(path: str, copy_of: Path | None = None) -> None:
 def empty() -> closing[sqlite3.Connection]:
     """A journal in memory, for reading a directory that has no usable one."""
     db = sqlite3.connect(":memory:", isolation_level=None)
+    if hasattr(db, "deserialize"):  # Since SQLite 3.36.
+        db.deserialize(_empty_image())
     migrate(db)
     return closing(db)
+
+
+@cache
+def _empty_image() -> bytes:
+    """A first call reads many times before it has a journal, and making the tables is slow."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrate(db)
+        return db.serialize()
 
 
 def _opened(path: str | Path, options: str = "mode=rw") -> sqlite3.Connection:

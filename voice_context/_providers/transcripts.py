@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from voice_context._base.limits import TURN_CHARS
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json, Role
 from voice_context._providers.gemini_messages import get, members
@@ -14,6 +15,11 @@ _TEXT_DELTAS = {
     f"response.{name}.delta"
     for name in ("output_audio_transcript", "output_text", "audio_transcript", "text")
 }
+
+
+def _longer(text: str, more: str) -> str:
+    """Well past the longest turn that is stored it stops growing, or it would hold up the audio."""
+    return text + more[: max(2 * TURN_CHARS - len(text), 0)]
 
 
 class GeminiTranscript:
@@ -35,7 +41,7 @@ class GeminiTranscript:
             self._heard(f" {text}", finished=True)
         else:  # Unlike a transcript it is never late, so it belongs to the next exchange.
             self._settle()
-            self._undecided += f" {text}"
+            self._undecided = _longer(self._undecided, f" {text}")
             self._prompt_finished, self._heard_at = True, self._memory.now()
 
     def hear(self, content: Json) -> list[Said]:
@@ -46,8 +52,9 @@ class GeminiTranscript:
         if parts or spoken:
             if self._reply_at is None:
                 self._reply_at, self._prompt_is_late = self._memory.now(), not self._prompt
-            self._spoken += spoken
-            self._written += "".join(p.get("text") or "" for p in parts if not p.get("thought"))
+            self._spoken = _longer(self._spoken, spoken)
+            written = "".join(p.get("text") or "" for p in parts if not p.get("thought"))
+            self._written = _longer(self._written, written)
             if self._prompt_is_late and not self.is_interrupted:
                 self._settle()
         self.is_interrupted |= bool(content.get("interrupted"))
@@ -56,14 +63,14 @@ class GeminiTranscript:
     def _heard(self, text: str, *, finished: bool) -> None:
         self._heard_at = self._memory.now()
         if self._reply_at is not None:
-            self._undecided += text
+            self._undecided = _longer(self._undecided, text)
             if finished and not self._prompt and not self.is_interrupted:
                 self._settle()
                 self._prompt_finished = True
             return
         if not self._prompt:
             self._prompt_at = self._heard_at
-        self._prompt += f" {text}" if self._prompt_finished else text
+        self._prompt = _longer(self._prompt, f" {text}" if self._prompt_finished else text)
         self._prompt_finished = finished
 
     def _settle(self) -> None:
@@ -162,7 +169,7 @@ class RealtimeTranscript:
                 self._replied(dig(event, "response"), now)
             case _ if type in _TEXT_DELTAS:
                 slot = self._slots.setdefault(id, _Turn("assistant", now))
-                slot.text += str(event.get("delta"))
+                slot.text = _longer(slot.text, str(event.get("delta")))
         return self.ready()
 
     def _added(self, item: Json, now: float) -> None:
@@ -242,7 +249,7 @@ class LiveTranscript:
             self._open[role] = turn
             if role == "user":
                 self._memory.note_speech()
-        turn.text, turn.heard_at, turn.end_ms = turn.text + delta, now, event.get("end_ms")
+        turn.text, turn.heard_at, turn.end_ms = _longer(turn.text, delta), now, event.get("end_ms")
 
     def ready(self, *, is_over: bool = False) -> list[Effect]:
         since = self._memory.now() - _QUIET_SECONDS

@@ -8,19 +8,20 @@ from statistics import median_low
 from typing import NamedTuple
 
 from voice_context._base import descriptors
-from voice_context._sidecar.interpreter import tuned_for_audio
+from voice_context._sidecar.interpreter import tune_for_audio
 
 FEW_CALLS = 32
 """So many are never refused for want of CPU: if that is short, they are not the reason."""
 
 _TICK_SECONDS, _IDLE_TICK_SECONDS = 0.25, 2
 _TICKS = 16  # We go by their medians, so nothing counts that lasts under two seconds.
-_CALL_SHARE = 0.003  # Of a core: the least that we expect of a call that has not yet shown.
-_FULL_SHARE = 0.7  # Of the loop's thread. The store's threads need the rest.
+_CALL_SHARE = 0.006  # Of a core: the least that we expect of a call that has not yet shown.
+_FULL_SHARE = 0.6  # Of the loop's thread. The store's threads need the rest.
 _LATE_SECONDS = 0.02
-_OWN_SHARE = 0.2  # With less, it is not the calls that make frames late.
 _READY_AT = 0.85  # Of each bound, once it has been passed.
 _UNREADY_SECONDS = 5  # At the least.
+# For longer it takes fewer calls, or far less strain: near the bound, that goes up and down.
+_WARY_SECONDS, _WARY_READY_AT = 60, 0.5
 _SPARE_DESCRIPTORS = 200  # For the journals of the calls that we have, and for probes.
 _COUNT_SECONDS = 1
 
@@ -60,14 +61,18 @@ class Load:
         self._read = [clock() for clock in clocks]
         self._counted_at, self._room = -float(_COUNT_SECONDS), 0.0
         self._why: str | None = None
-        self._full_at = 0.0
+        self._full_at, self._full_with = 0.0, 0
 
     async def follow(self) -> None:
         """Until it is cancelled."""
-        with tuned_for_audio():
-            while True:
-                await asyncio.sleep(pause := _TICK_SECONDS if self._calls() else _IDLE_TICK_SECONDS)
-                self.tick(pause)
+        # Only `serve` and `talk` run on uvloop. Any other loop is in somebody else's process.
+        is_ours = type(asyncio.get_running_loop()).__module__ == "uvloop"
+        collector = tune_for_audio() if is_ours else None
+        while True:
+            await asyncio.sleep(pause := _TICK_SECONDS if self._calls() else _IDLE_TICK_SECONDS)
+            if collector:
+                collector.look(has_calls=bool(self._calls()))
+            self.tick(pause)
 
     def tick(self, pause: float) -> None:
         """`pause` is how long it should have been since the last."""
@@ -77,7 +82,10 @@ class Load:
         )
         passed, delay = max(passed, pause), max(passed - pause, 0)
         self.share += (by_process / passed - self.share) * min(passed / 2, 1)
-        self._ticks.append(_Tick(calls := self._calls(), by_loop / passed, delay))
+        tick = _Tick(calls := self._calls(), by_loop / passed, delay)
+        self._ticks += [tick] * min(
+            round(passed / _TICK_SECONDS), _TICKS // 4
+        )  # A late one is long.
         if calls:
             self.on_delay(delay)
 
@@ -87,12 +95,14 @@ class Load:
         if self._why and calls >= FEW_CALLS and now - self._full_at < _UNREADY_SECONDS:
             return self._why
         bound, why = _READY_AT if self._why else 1, None
+        is_wary = now - self._full_at < _WARY_SECONDS and calls > _READY_AT * self._full_with
+        most_strain = _WARY_READY_AT if self._why and is_wary else bound
         if calls and calls + 1 > bound * self._room_for_sockets(calls, now):
             why = descriptors.shortage()
-        elif calls >= FEW_CALLS and self._strain(calls + 1) > bound:
+        elif calls >= FEW_CALLS and self._strain(calls + 1) > most_strain:
             why = _NO_CPU
         if why and not self._why:
-            self._full_at = now
+            self._full_at, self._full_with = now, calls
         self._why = why
         return why
 
@@ -109,5 +119,5 @@ class Load:
         each = share / shown if shown >= FEW_CALLS else _CALL_SHARE
         expected = share + (calls - shown) * (max(each, _CALL_SHARE) if calls > shown else each)
         # A slow or shared core never gives us our share, but shows in the delay.
-        lateness = delay / _LATE_SECONDS if share >= _OWN_SHARE and shown >= FEW_CALLS else 0
+        lateness = delay / _LATE_SECONDS if shown >= FEW_CALLS else 0
         return float(max(expected / _FULL_SHARE, lateness))

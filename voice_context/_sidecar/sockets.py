@@ -1,7 +1,6 @@
 """uvicorn's and websockets' connections, changed so that none can keep the loop to itself."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any, cast
 
 from starlette.websockets import WebSocket
@@ -149,10 +148,23 @@ class ProviderSocket(ClientConnection):
 
 
 class _Flow(FlowControl):
-    is_behind = False
+    """Reading pauses while uvicorn wants that, or we are behind."""
+
+    _is_held = _is_behind = False
+
+    def pause_reading(self) -> None:
+        self._is_held = True
+        super().pause_reading()
 
     def resume_reading(self) -> None:
-        if not self.is_behind:
+        self._is_held = False
+        self.set_behind(self._is_behind)
+
+    def set_behind(self, is_behind: bool) -> None:
+        self._is_behind = is_behind
+        if is_behind:
+            super().pause_reading()
+        elif not self._is_held:
             super().resume_reading()
 
 
@@ -171,8 +183,8 @@ class HttpSocket(H11Protocol):
         elif data.count(b"\r\n") <= _LINES_A_STEP:
             super().data_received(data)
         else:
-            self._unread, self._flow.is_behind = data, True
-            self._flow.pause_reading()
+            self._unread = data
+            self._flow.set_behind(True)
             self._step()
 
     def _step(self) -> None:
@@ -182,8 +194,5 @@ class HttpSocket(H11Protocol):
         super().data_received(data)
         if self._unread:
             self.loop.call_soon(self._step)
-            return
-        self._flow.is_behind = False
-        if not (self.cycle and self.cycle.body):  # Else it goes on once the app has taken that.
-            with suppress(RuntimeError):
-                self._flow.resume_reading()
+        elif not self.transport.is_closing():
+            self._flow.set_behind(False)

@@ -65,7 +65,7 @@ class Wire:
         self._is_open, self._control, self._fail = is_open, control, fail
         self._masks = _masks() if is_client else None
         self.shortcut: Callable[[str | bytes], bool] | None = None
-        """Offered a message that `receive` is waiting for. True if it has dealt with it."""
+        """Offered each message in its turn, before `receive`. True if it has dealt with it."""
         self._unread = b""
         self._is_resting = self._is_paused = self._has_ended = self._is_deaf = False
         self._inbox: deque[Message] = deque()
@@ -83,19 +83,21 @@ class Wire:
 
     async def receive(self) -> Message | None:
         """None once it has closed."""
-        if self._inbox and self._taken_cost >= STEP_BYTES:
-            self._taken_cost = 0
-            await asyncio.sleep(0)
-        while not self._inbox:
-            if self._has_ended:
-                return None
-            self._taken_cost, self._arrival = 0, self._loop.create_future()
-            await self._arrival
-        cost = _cost(message := self._inbox.popleft())
-        self._taken_cost += cost
-        self._waiting_cost -= cost
-        self._regulate()
-        return message
+        while True:
+            if self._inbox and self._taken_cost >= 2 * STEP_BYTES:
+                self._taken_cost = 0
+                await asyncio.sleep(0)
+            while not self._inbox:
+                if self._has_ended:
+                    return None
+                self._taken_cost, self._arrival = 0, self._loop.create_future()
+                await self._arrival
+            cost = _cost(message := self._inbox.popleft())
+            self._taken_cost += cost
+            self._waiting_cost -= cost
+            self._regulate()
+            if not self._takes_shortcut(message):
+                return message
 
     def feed(self, data: bytes) -> None:
         self._unread += data
@@ -189,12 +191,14 @@ class Wire:
         if self._has_ended:
             return
         is_awaited = self._arrival and not self._arrival.done()
-        shortcut = self.shortcut if is_awaited else None
-        if shortcut and not isinstance(message, Large) and shortcut(message):
+        if is_awaited and self._takes_shortcut(message):
             return
         self._inbox.append(message)
         self._waiting_cost += _cost(message)
         self._wake()
+
+    def _takes_shortcut(self, message: Message) -> bool:
+        return bool(self.shortcut and not isinstance(message, Large) and self.shortcut(message))
 
     def _wake(self) -> None:
         if self._arrival and not self._arrival.done():
