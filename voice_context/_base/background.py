@@ -12,12 +12,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from weakref import WeakSet
 
+from voice_context._base import descriptors
+
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
 
 _MOST_THREADS = 256
+_DESCRIPTORS_A_THREAD = 32
 _STUCK_WHEN_BUSY_SECONDS = 1
 _BACKLOG = 1_000  # Past it, entries are dropped: memory stays bounded.
 _FLUSH_SECONDS = 2
@@ -104,13 +107,18 @@ class Pool:
                 if not (self._ready or self._resting):
                     self._supervised = self._is_crowded = False
                     return
-                more = min(len(self._ready), self._threads or 1, _MOST_THREADS - self._threads)
                 waits = waits + 1 if begun == self._begun else 0
                 self._is_crowded = is_busy and not waits
+                more = min(len(self._ready), self._threads or 1) if waits else 0
                 if is_busy:  # They may only be waiting for the GIL, and more would make that worse.
                     more = min(more, waits * self._stuck_seconds >= _STUCK_WHEN_BUSY_SECONDS)
-                for _ in range(more if waits else 0):
+                for _ in range(more and min(more, self._room())):
                     self._threads += self._start(self._work)
+
+    def _room(self) -> int:
+        """For how many more threads. Each may open a journal, and so may other pools' threads."""
+        most = self._usual + 1 + descriptors.free() // _DESCRIPTORS_A_THREAD
+        return min(most, _MOST_THREADS) - self._threads
 
     def _work(self) -> None:
         begun = None

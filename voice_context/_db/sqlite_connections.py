@@ -38,6 +38,7 @@ _idle: deque[tuple[Address, sqlite3.Connection]] = deque()
 _open: Counter[Address] = Counter()
 _pins: dict[Address, list[int]] = {}
 _files: dict[Address, FileIO] = {}
+_closing: set[Address] = set()
 _guard = threading.Condition()
 
 
@@ -47,6 +48,7 @@ def take(address: Address) -> sqlite3.Connection:
             if entry[0] == address:
                 _idle.remove(entry)
                 return entry[1]
+        _guard.wait_for(lambda: address not in _closing)
         _open[address] += 1
     release(address[0], keep=address)
     db = None
@@ -211,18 +213,25 @@ def _pin(address: Address) -> None:
 
 
 def _close(address: Address, db: sqlite3.Connection | None) -> None:
+    """The last one writes the log back to the disk, which other journals must not wait for."""
     with _guard:
+        _guard.wait_for(lambda: address not in _closing)
+        _closing.add(address)
         if _open[address] == 1:
             for descriptor in _pins.pop(address, ()):
                 os.close(descriptor)
+    try:
         if db:
             db.close()
-        _open[address] -= 1
-        if not _open[address]:
-            del _open[address]
-            if file := _files.pop(address, None):
-                file.close()
-        _guard.notify_all()
+    finally:
+        with _guard:
+            _closing.discard(address)
+            _open[address] -= 1
+            if not _open[address]:
+                del _open[address]
+                if file := _files.pop(address, None):
+                    file.close()
+            _guard.notify_all()
 
 
 def _before_fork() -> None:
@@ -236,6 +245,7 @@ def _before_fork() -> None:
 def _in_child() -> None:
     global _guard
     _guard = threading.Condition()
+    _closing.clear()
 
 
 if hasattr(os, "register_at_fork"):

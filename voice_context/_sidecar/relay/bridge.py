@@ -69,7 +69,9 @@ class Bridge:
         tools: bool = True,
     ) -> None:
         self._app, self._provider, self._injects = app, provider, inject
-        self._app_wire, self._stand_ins = wire_of(app) if app else None, StandIns(SETTINGS)
+        self._stand_ins = StandIns(SETTINGS)
+        # What goes to our own page must pass its socket's `send`, which takes the key out.
+        self._app_wire = wire_of(app) if app and not call.is_our_page else None
         self._idle_seconds, self._is_active = idle_seconds, False
         self._is_sending, self._frames_waiting, self._asked_at = False, 0, 0.0
         self._to_app, self._to_provider = _Outbox(self._send_app), _Outbox(self._send_provider)
@@ -329,6 +331,11 @@ class Bridge:
         parts = self._restored(effect.frame)
         if self._app_wire:
             await self._app_wire.send(parts, is_text=isinstance(effect.frame, str))
+        elif self._app:
+            data = b"".join(parts)
+            frame = {"text": data.decode()} if isinstance(effect.frame, str) else {"bytes": data}
+            with suppress(Exception):  # Not an ending: its reader reports how it closed.
+                await self._app.send({"type": "websocket.send", **frame})
 
     async def _send_provider(self, effect: ToProvider) -> None:
         parts, is_open = self._restored(effect.frame), self._provider.state is State.OPEN
