@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sqlite3
 import threading
 from contextlib import closing
 from datetime import timedelta
@@ -205,3 +206,19 @@ def test_each_tool_answers_in_a_call_as_it_does_outside_one(open_far, other_work
         for question in questions:
             reply = call.tools.call(*question)
             assert "error" not in reply and reply == ctx.tools.call(*question)
+
+
+def test_a_copy_is_freed_with_its_context_and_without_the_collector(open_far, monkeypatch):
+    made, empty = [], postgres_copy._empty
+    monkeypatch.setattr(postgres_copy, "_empty", lambda: made.append(empty()) or made[-1])
+    with open_far() as ctx:
+        ctx.add_result("The refund went through")
+        with ctx.session() as call:
+            assert call.injector.current_block()
+            ctx.reset()
+            call.injector.current_block()
+        background.drain_all()
+    assert len(made) > 1
+    for db in made:
+        with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+            db.execute("SELECT 1")

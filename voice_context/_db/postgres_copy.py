@@ -12,6 +12,7 @@ import itertools
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
@@ -133,26 +134,36 @@ class LocalCopy:
         held.level, held.fetched_at = _Level(*level), moment
 
 
+class _Database:
+    """Closed as soon as nobody reads it. A connection alone would wait for the collector."""
+
+    def __init__(self) -> None:
+        self.db = _empty()
+        weakref.finalize(self, self.db.close).atexit = False
+
+
 class _Held:
     def __init__(self) -> None:
         self.guard, self.level, self.fetched_at = threading.RLock(), _Level(), -1
-        self._db: sqlite3.Connection
+        self._copy: _Database
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self.guard:
-            yield SQLiteTransaction(self._db, Path())
+            copy = self._copy  # A read inside this one may replace it.
+            yield SQLiteTransaction(copy.db, Path())
 
     def start_with(self, tables: dict[str, list[Row]], last_event: int | None) -> None:
-        with (db := _empty()):
+        copy = _Database()
+        with copy.db as db:
             _put(db, tables, last_event)
             _index_words(db)
-        self._db = db
+        self._copy = copy
 
     def add(self, tables: dict[str, list[Row]], last_event: int | None, counts: list[Row]) -> bool:
         """False, with nothing changed, if that does not give those counts."""
         held = ", ".join(f"(SELECT count(*) FROM {table})" for table in _LARGE)
-        with (db := self._db):
+        with self._copy.db as db:
             _put(db, tables, last_event)
             if not (is_level := db.execute(f"SELECT {held}").fetchall() == counts):
                 db.rollback()
