@@ -120,7 +120,7 @@ class AnonymousCall(MovingCall):
         self._handle: str | None = None
         self._beside, self._is_cut_off = beside, False
         self._own = beside.of(self._key, beside.settings.timezone)
-        self._own.memory.activity.also_reports_to = beside.memory.activity
+        self._own.memory.activity.belongs_to_a_stranger(beside.memory.activity)
         self._heirs: Parts | None = None
         super().__init__(Call(self._own, id, owner=True))
         self._first = self._current

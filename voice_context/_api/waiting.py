@@ -14,8 +14,8 @@ from voice_context._base.errors import Hopeless, InputError, StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._base.text import storable
-from voice_context._memory.identifying import heir_of
-from voice_context._memory.waiting import LONGEST_SECONDS
+from voice_context._journal.turns import WITHHELD_SECONDS
+from voice_context._memory.identifying import past_heirs
 from voice_context._memory.waiting import Waiting as Waiting
 from voice_context._memory.waiting import read_waiting as read_waiting
 from voice_context._memory.waiting import waiting_files as waiting_files
@@ -55,17 +55,14 @@ def store_waiting(beside: Parts, waiting: Waiting) -> None:
     if origin.has_database != bool(beside.settings.database):
         place = "with its `database` setting" if origin.has_database else "without a database"
         raise StoreError(f"It is stored once the sidecar runs {place} again.")
-    if time.time() - origin.opened_at > LONGEST_SECONDS:
+    if time.time() - origin.opened_at > WITHHELD_SECONDS:
         raise Hopeless("After a week, nothing shows whether it has been forgotten or erased.")
     writes = [_checked(*each) for each in waiting.writes]
     person, zone = origin.name or origin.person, origin.timezone
     if origin.person.is_anonymous:
-        with closing(beside.memory.of(origin.person)) as own, own.store.snapshot() as journal:
-            is_since = (journal.state.erased_at or 0) >= origin.opened_at
-            heir = heir_of(journal) if is_since else None
-        if not heir:
+        if not (heirs := past_heirs(beside.memory, origin.person, since=origin.opened_at)):
             return  # Its memory has ended with it.
-        person, zone = heir[0], heir[1] or zone
+        person, zone = heirs[0][0], heirs[0][1] or zone
     with closing(beside.of(person, zone)) as parts:
         erasures = parts.memory.commons.marks(parts.memory.erasure_mark)
         if any(float(at) >= origin.opened_at for at in erasures):

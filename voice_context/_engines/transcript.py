@@ -64,8 +64,27 @@ class Transcript:
         """A list that was sent to a model `at` that time. Raises `StoreError`."""
         with self._memory.store.snapshot() as journal:
             when = self._moment(journal, at)
+            look = Look(pieces_of([*talk]), when, CHAT_PROXY, reply, is_cut, has_id)
+            if not has_id and self._went_on_elsewhere(journal, look):
+                return
         with self._writing:
-            self._reader.read(Look(pieces_of([*talk]), when, CHAT_PROXY, reply, is_cut, has_id))
+            self._reader.read(look)
+
+    def _went_on_elsewhere(self, journal: Journal, look: Look) -> bool:
+        """While it waited for the store, a later request has brought its talk to another sidecar,
+        which knew no id for the call."""
+        if not look.reply:
+            return False
+        marks = {*map(fingerprint_of, self._reader.turns(look.talk, max(len(look.talk) - 2, 0)))}
+        found = journal.turns.last_with(marks)
+        sessions = {session for _, session in found.values()}
+        if (
+            len(found) < 2
+            or len(sessions) > 1
+            or (other := sessions.pop()) in (None, self._session)
+        ):
+            return False
+        return journal.turns.closing(str(other), 1)[0].at > look.when.at
 
     def gone_and_stored(self, turns: list[Turn]) -> tuple[set[bytes], set[bytes]]:
         """Of these turns' fingerprints: those forgotten or reset, and those in this session."""

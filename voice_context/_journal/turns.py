@@ -19,6 +19,7 @@ from voice_context._journal.search import SearchIndex
 from voice_context._journal.state import State
 from voice_context._journal.values import IS_TALK, TYPED, Selection, conditions, digest, fingerprint
 
+WITHHELD_SECONDS = 7 * 86_400  # Longer than any call, and the longest that talk waits on disk.
 FINGERPRINTS_KEPT = 10_000
 REMARK_SECONDS = 300
 
@@ -270,7 +271,7 @@ class Turns:
     # Spans of talk that must not be recorded, even if it arrives late.
 
     def withhold(self, session: str | None, since: float, until: float | None) -> None:
-        self._tx.run("DELETE FROM withheld WHERE until < ?", self._now - 86_400)
+        self._tx.run("DELETE FROM withheld WHERE until < ?", self._now - WITHHELD_SECONDS)
         query = "INSERT INTO withheld (session, since, until) VALUES (?, ?, ?)"
         self._tx.run(query, session and digest(session.encode()), since, until)
 

@@ -62,10 +62,13 @@ class Activity:
         self._problems = ProblemLog(clock, cleaner.masked)
         self.is_quiet = False
         """For `doctor`: looking at a problem must not record it as another."""
-        self.also_reports_to: Activity | None = None
-        """For an anonymous call, whose own log nobody looks at."""
+        self._also_reports_to: Activity | None = None
         self.logs_reads = True
         """Not in a coding agent's process: what that reads is no delivery to a voice model."""
+
+    def belongs_to_a_stranger(self, beside: "Activity") -> None:
+        """An anonymous call's: nobody looks at its own log, and its id is a secret."""
+        self._also_reports_to, self._problems.has_secret_ids = beside, True
 
     def add(self, kind: str, data: Callable[[Journal, datetime], Json | None]) -> None:
         if kind == "session_started":
@@ -85,8 +88,8 @@ class Activity:
         session = gate.logged_as if gate else None
         if self.is_quiet or not self._problems.is_news(problem, cause, session):
             return
-        if self.also_reports_to:
-            self.also_reports_to.add("problem", lambda *_: problem.to_json(cause))
+        if self._also_reports_to:
+            self._also_reports_to.add("problem", lambda *_: problem.to_json(cause))
         if gate:
             gate.log("problem", problem.to_json(cause, session))
         else:

@@ -10,6 +10,7 @@ from voice_context._base.errors import InputError
 from voice_context._base.records import Item, Turn
 from voice_context._base.times import from_epoch
 from voice_context._journal.journal import Journal
+from voice_context._journal.turns import WITHHELD_SECONDS
 from voice_context._journal.values import Selection, dumps, identity_of
 from voice_context._memory.derived import (
     Choose,
@@ -19,7 +20,7 @@ from voice_context._memory.derived import (
     with_learned,
 )
 from voice_context._memory.memory import Memory
-from voice_context._memory.waiting import LONGEST_SECONDS, drop_waiting, waiting_files
+from voice_context._memory.waiting import drop_waiting, waiting_files
 
 EVERYTHING = Selection(before=datetime(9999, 1, 1, tzinfo=UTC))
 
@@ -75,7 +76,7 @@ def erase(memory: Memory) -> int:
     if memory.settings.database or has_waiting:
         # It outlasts the person's rows, for a call that began while its worker could not reach
         # them, and so has no lease. In a directory, such a call gets the lock when we do.
-        memory.commons.mark(memory.erasure_mark, str(erased_at), erased_at + LONGEST_SECONDS)
+        memory.commons.mark(memory.erasure_mark, str(erased_at), erased_at + WITHHELD_SECONDS)
     if not (has_waiting or backend.exists()):
         raise InputError("Nothing is stored for that person here. Names must match exactly.")
     memory.activity.flush()

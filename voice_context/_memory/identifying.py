@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 from voice_context._base.errors import InputError
 from voice_context._base.person import PersonKey
 from voice_context._journal.journal import Journal
+from voice_context._journal.turns import WITHHELD_SECONDS
 from voice_context._memory.forgetting import EVERYTHING, forget
 from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.memory import Memory
 from voice_context._memory.rivals import in_place_of
 
 _ARRIVAL_SECONDS = 1.5
-_HEIR_SECONDS = 86_400
 
 # Each holds one connection to the database while it needs a second.
 _at_once = threading.Semaphore(3)
@@ -56,7 +56,8 @@ def hand_over(anonymous: Memory, session: str, to: Memory, zone: str | None = No
             moved = _copy(source, target)
         source.state.heir = heirs = f"{to.person.hex()} {zone or ''}"
         source.state.erased_at = time.time()  # The call's next write or read then follows.
-    to.commons.mark(_mark_of(anonymous.person), heirs, time.time() + _HEIR_SECONDS)
+    now = time.time()
+    to.commons.mark(_mark_of(anonymous.person), f"{now} {heirs}", now + WITHHELD_SECONDS)
     forget(anonymous, EVERYTHING)
     to.talk_changed(moved)
     return moved
@@ -67,9 +68,12 @@ def heir_of(journal: Journal) -> tuple[PersonKey, str | None] | None:
     return None if journal.state.heir is None else _heir_in(journal.state.heir)
 
 
-def past_heirs(beside: Memory, call: PersonKey) -> list[tuple[PersonKey, str | None]]:
-    """Those who were given a call with that id today. This outlasts the call's own memory."""
-    return [*map(_heir_in, beside.commons.marks(_mark_of(call)))]
+def past_heirs(
+    beside: Memory, call: PersonKey, since: float = 0
+) -> list[tuple[PersonKey, str | None]]:
+    """Those who were given a call with that id, in order. This outlasts the call's own memory."""
+    marks = (each.partition(" ") for each in sorted(beside.commons.marks(_mark_of(call))))
+    return [_heir_in(heir) for at, _, heir in marks if float(at) >= since]
 
 
 def _mark_of(call: PersonKey) -> str:

@@ -15,8 +15,6 @@ from voice_context._base.person import PersonKey
 from voice_context._base.records import Json
 
 FOLDER = "waiting"
-LONGEST_SECONDS = 7 * 86_400
-"""As long as an erasure, a pause or a forgotten span is known of."""
 
 _FORMAT = 1
 
