@@ -141,6 +141,7 @@ TALK = '{"role":"user","content":"Is it far?"},{"role":"assistant","content":"No
 CHAT = "/chat/v1/chat/completions"
 REQUESTS = {
     "chat, 31 MiB of messages": (CHAT, lambda: chat(repeated(TALK, 31 * MIB))),
+    "chat, 8,000 messages": (CHAT, lambda: chat(TALK.encode() * 4_000)),
     "chat, one text of 31 MiB": (CHAT, partial(one_text, "é😀 ")),
     "chat, 31 MiB of [],": (CHAT, lambda: chat(repeated("[],", 31 * MIB))),
     "chat, a reply of 31 MiB": (f"{CHAT}?whole", partial(chat, b"")),
@@ -448,7 +449,9 @@ async def large(upstream, word=""):
             began = time.monotonic()
             await send()
             took = time.monotonic() - began
-            await asyncio.sleep(0.2)  # What it leaves to store.
+            await asyncio.sleep(0.2)
+            while "chat" in name and metric(ours, "turns_waiting"):
+                await asyncio.sleep(0.2)
             worst, ours_alone = (max(each) * 1e3 for each in await other.ask())
             print(f"  {name}: {worst:.0f} ms ({ours_alone:.0f} of our CPU), during {took:.1f} s")
         print(f"  quiet: {statistics.median(quiet) * 1e3:.0f} ms, at worst {max(quiet) * 1e3:.0f}")

@@ -47,9 +47,9 @@ def lose_first_reply(monkeypatch, when):
     send, lost = Connection._send, []
 
     async def lose_the_first(self, text):
-        if lost or not when(text):
+        if lost or not when(reply := b"".join(text).decode()):
             return await send(self, text)
-        lost.append(text)
+        lost.append(reply)
         return await self._socket.close(1011)
 
     monkeypatch.setattr(Connection, "_send", lose_the_first)

@@ -7,7 +7,6 @@ Their way to each frame also costs more than all else that the relay does.
 
 import asyncio
 import codecs
-import os
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from websockets.frames import CloseCode
 
 from voice_context._base.large_json import READ_BYTES, STEP_BYTES, Part, pieces
 from voice_context._base.limits import RELAY_FRAME_BYTES
+from voice_context._base.randomness import random_bytes
 
 try:
     from websockets.speedups import apply_mask
@@ -44,12 +44,6 @@ class Large(NamedTuple):
 Message = str | bytes | Large
 
 
-def _masks() -> Iterator[bytes]:
-    while True:
-        random = os.urandom(4096)  # Not for each frame: it gives up the GIL.
-        yield from (random[at : at + 4] for at in range(0, 4096, 4))
-
-
 class Wire:
     def __init__(
         self,
@@ -63,7 +57,7 @@ class Wire:
         """The library says whether it `is_open`, takes `control` frames, and can `fail` it."""
         self._transport, self._loop = transport, asyncio.get_running_loop()
         self._is_open, self._control, self._fail = is_open, control, fail
-        self._masks = _masks() if is_client else None
+        self._masks = is_client
         self.shortcut: Callable[[str | bytes], bool] | None = None
         """Offered each message in its turn, before `receive`. True if it has dealt with it."""
         self._unread = b""
@@ -153,7 +147,7 @@ class Wire:
             return end
         kind = first & ~_FINAL
         expected = (_CONTINUATION,) if message else (_TEXT, _BINARY)
-        if kind not in expected or is_masked == bool(self._masks):
+        if kind not in expected or is_masked == self._masks:
             self._refuse(CloseCode.PROTOCOL_ERROR, "invalid frame")
         elif length + (len(message.data) if message else 0) > RELAY_FRAME_BYTES:
             self._refuse(CloseCode.MESSAGE_TOO_BIG, f"over {RELAY_FRAME_BYTES} bytes")
@@ -269,7 +263,7 @@ class Wire:
         else:
             header = struct.pack("!BBQ", first, masked | 127, length)
         if self._masks:
-            return header + (mask := next(self._masks)) + apply_mask(payload, mask)
+            return header + (mask := random_bytes(4)) + apply_mask(payload, mask)
         return header + payload
 
     def _write(self, frame: bytes) -> None:
