@@ -19,7 +19,7 @@ from websockets.exceptions import InvalidStatus
 from tests.helpers.files import events, everything_on_disk
 from tests.helpers.relay import A_FEW_LOOKS, eventually, relay, until_heard
 from tests.helpers.standins.gemini import AUDIO, KEY, Gemini, Reply, serving
-from voice_context import VoiceContext
+from voice_context import StoreError, VoiceContext
 
 pytestmark = pytest.mark.usefixtures("brisk")
 
@@ -538,15 +538,19 @@ async def test_the_call_goes_on_when_the_store_fails(ctx, dial, gemini, monkeypa
         raise sqlite3.OperationalError("disk I/O error")
 
     gemini.script = looks_up(OURS)
-    async with dial(inject=True, **TRANSCRIBED) as app:
-        await exchange(app, gemini)
-        for method in ("window", "snapshot", "transaction"):
-            monkeypatch.setattr(ctx._memory.store, method, broken)
-        assert speech(await exchange(app, gemini))
-        assert "error" in gemini.call.responses[-1]["response"]
-        monkeypatch.undo()
-        await exchange(app, gemini)
-        assert gemini.call.responses[-1]["response"]["pending_action"]["what"] == "Paste Draft A"
+    with pytest.raises(StoreError, match="neither stored nor kept"):  # Only as it stops.
+        async with dial(inject=True, **TRANSCRIBED) as app:
+            await exchange(app, gemini)
+            for method in ("window", "snapshot", "transaction"):
+                monkeypatch.setattr(ctx._memory.store, method, broken)
+            assert speech(await exchange(app, gemini))
+            assert "error" in gemini.call.responses[-1]["response"]
+            await eventually(lambda: "not recorded" in caplog.text)
+            monkeypatch.undo()
+            await exchange(app, gemini)
+            assert (
+                gemini.call.responses[-1]["response"]["pending_action"]["what"] == "Paste Draft A"
+            )
     assert "disk I/O error" in caplog.text
 
 

@@ -18,6 +18,7 @@ from websockets.exceptions import InvalidStatus
 from tests.helpers.files import everything_on_disk
 from tests.helpers.relay import A_FEW_LOOKS, eventually, relay, until_heard
 from tests.helpers.standins.openai import AUDIO, KEY, TOKENS, Call, Hold, script, serve_openai
+from voice_context import StoreError
 from voice_context._base.frame import OPENING
 
 pytestmark = pytest.mark.usefixtures("brisk")
@@ -403,16 +404,17 @@ async def test_the_call_goes_on_when_the_store_fails(ctx, monkeypatch, caplog):
         raise sqlite3.OperationalError("disk I/O error")
 
     model = script("Hello.", OURS, "I cannot tell.", "Still here.")
-    async with calling(ctx, model, inject=True, transcribe=True) as app:
-        await app.say("Hello")
-        with monkeypatch.context() as patch:
-            for method in ("window", "snapshot", "transaction"):
-                patch.setattr(ctx._memory.store, method, fail)
-            assert words(await app.say("What is pending?")) == ["I cannot tell."]
-            assert "error" in json.loads(app.call.windows[-1].answers[0])
-            await eventually(lambda: "not recorded" in caplog.text)
-        assert words(await app.say("Are you there?")) == ["Still here."]
-        assert await app.saw_nothing_of_ours()
+    with pytest.raises(StoreError, match="neither stored nor kept"):  # Only as it stops.
+        async with calling(ctx, model, inject=True, transcribe=True) as app:
+            await app.say("Hello")
+            with monkeypatch.context() as patch:
+                for method in ("window", "snapshot", "transaction"):
+                    patch.setattr(ctx._memory.store, method, fail)
+                assert words(await app.say("What is pending?")) == ["I cannot tell."]
+                assert "error" in json.loads(app.call.windows[-1].answers[0])
+                await eventually(lambda: "not recorded" in caplog.text)
+            assert words(await app.say("Are you there?")) == ["Still here."]
+            assert await app.saw_nothing_of_ours()
     assert ("assistant", "Still here.", False) in turns(ctx)
 
 

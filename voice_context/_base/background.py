@@ -29,6 +29,7 @@ _Job = tuple[Future[Any], Callable[[], object], Hashable]
 
 _pools: "WeakSet[Pool]" = WeakSet()
 _locks: WeakSet[threading.Lock] = WeakSet()
+_ends_at = float("inf")
 
 log = logging.getLogger("voice_context")
 
@@ -71,7 +72,7 @@ class Pool:
 
     def drain(self) -> None:
         """Wait, briefly, until nothing is left to do."""
-        deadline = time.monotonic() + _FLUSH_SECONDS
+        deadline = time.monotonic() + _flush_seconds()
         while self._ready or self._resting or self._threads > self._idle:
             if time.monotonic() > deadline:
                 return
@@ -188,6 +189,16 @@ shared = Workers("shared")
 unhurried = Pool("backlog", threads=2, stuck_seconds=0.2)
 
 
+def wrap_up() -> None:
+    """The process is ending. Its brief waits now share one deadline, lest they add up."""
+    global _ends_at
+    _ends_at = time.monotonic() + _FLUSH_SECONDS
+
+
+def _flush_seconds() -> float:
+    return max(min(_FLUSH_SECONDS, _ends_at - time.monotonic()), 0)
+
+
 @atexit.register
 def drain_all() -> None:
     """Python must not end under a thread that writes or imports."""
@@ -214,7 +225,7 @@ class Backlog(Generic[T]):
     def flush(self) -> None:
         """Wait, briefly, until it is done."""
         if self._last and self._pid == os.getpid():
-            wait([self._last], _FLUSH_SECONDS)
+            wait([self._last], _flush_seconds())
 
     def cancel(self) -> None:
         """Drop what is waiting, and wait briefly for a run that has begun."""

@@ -6,12 +6,16 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from queue import Full, Queue
 
+from voice_context._base.background import on_own_thread
 from voice_context._base.errors import VoiceContextError
 from voice_context._base.text import printable
 
 DEBUG_VARIABLE = "VOICE_CONTEXT_DEBUG"
+_WAITING_LINES = 10_000
 _INTERRUPTED = 130  # What shells report for Ctrl-C.
 
 log = logging.getLogger("voice_context")
@@ -37,11 +41,41 @@ def guarded() -> Iterator[None]:
         sys.exit(1)
 
 
-def log_as_a_service() -> None:
-    """Our own messages from INFO up, each with its time."""
+@contextmanager
+def logging_as_a_service() -> Iterator[None]:
+    """Our own messages from INFO up, each with its time. No call waits for whoever reads them."""
+    root, handler = logging.getLogger(), _Unhurried()
+    handler.setFormatter(_OneLine(datefmt="%H:%M:%S "))
     log.setLevel(logging.INFO)
-    for handler in logging.getLogger().handlers:
-        handler.setFormatter(_OneLine(datefmt="%H:%M:%S "))
+    usual, root.handlers = root.handlers, [handler]
+    try:
+        yield
+    finally:
+        root.handlers = usual
+        handler.finish()
+
+
+class _Unhurried(logging.Handler):
+    """Not `QueueListener`: its queue has no bound, and a full pipe would keep it from stopping."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: Queue[str] = Queue(_WAITING_LINES)
+        self._writing = on_own_thread(self._write, "log")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(Full):
+            self._lines.put_nowait(f"{self.format(record)}\n")
+
+    def finish(self) -> None:
+        with suppress(Full):
+            self._lines.put_nowait("")
+        wait([self._writing], 1)
+
+    def _write(self) -> None:
+        # Not through `sys.stderr`, whose lock Python needs in order to end.
+        for line in iter(self._lines.get, ""):
+            os.write(sys.stderr.fileno(), line.encode(sys.stderr.encoding, "replace"))
 
 
 def _report(error: BaseException | None) -> None:

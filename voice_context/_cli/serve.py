@@ -13,7 +13,7 @@ from voice_context._base.errors import InputError
 from voice_context._base.locate import JOURNAL_FILE
 from voice_context._base.problems import HOW_TO_LEARN
 from voice_context._cli.common import DirOption, open_context
-from voice_context._cli.guard import log_as_a_service
+from voice_context._cli.guard import logging_as_a_service
 
 if TYPE_CHECKING:
     from voice_context import VoiceContext
@@ -138,15 +138,14 @@ def run_sidecar(
         with open_context(directory, **settings) as context:
             if (parts := parts_of(context)).settings.learn_notes and not parts.model.exists:
                 raise InputError(NO_MODEL)
-            async with running(context, at_once=stop.at_once, **options) as announcement:
+            serving = running(context, at_once=stop.at_once, owns_process=True, **options)
+            async with serving as announcement:
                 gc.freeze()  # So that no collection holds up the audio to look at all our modules.
                 print(await to_thread(greet, context, announcement), flush=True)
                 await stop.wait()
 
-    log_as_a_service()
-    # While a thread composes, the audio loop waits this long after each system call. Usually 5 ms.
-    sys.setswitchinterval(0.00002)
-    run_until_stopped(run)
+    with logging_as_a_service():
+        run_until_stopped(run)
 
 
 def _banner(context: "VoiceContext", announcement: "Announcement", relaying: "RelayOptions") -> str:

@@ -4,7 +4,6 @@ Queries are in the SQL that SQLite and PostgreSQL share. Values go in as `?`, an
 Every fault comes out as a `StoreError` that names the remedy.
 """
 
-import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
@@ -86,9 +85,6 @@ class Backend(Protocol):
 
     def version(self) -> Hashable:
         """Differs whenever the window may. It is cheap: one statement."""
-
-    def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
-        """Yields once at the start, soon after any process has written, and now and then."""
 
     def lock(self, name: str, timeout: float) -> AbstractContextManager[object]:
         """Across all processes. Raises `StoreBusy`."""

@@ -78,6 +78,7 @@ class PostgreSQL:
         return version  # type: ignore[no-any-return]
 
     def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
+        """Yields once at the start, soon after any process has written, and now and then."""
         with (server := self._server).bell(self._owner) as bell:
             looked = -float(_RECHECK_SECONDS)
             while not stop.is_set():

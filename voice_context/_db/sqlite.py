@@ -4,7 +4,6 @@ import errno
 import os
 import re
 import sqlite3
-import threading
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -136,12 +135,6 @@ class SQLite:
                 return address, *db.execute("SELECT revision, paused, erasures FROM state")
         except _FAULTS as error:
             raise explain(error, self.directory) from error
-
-    def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:
-        """By the clock alone. `folders.watch` hears of each write, and needs no thread of ours."""
-        yield None
-        while not stop.wait(1):
-            yield None
 
     @contextmanager
     def lock(self, name: str, timeout: float) -> Iterator[None]:

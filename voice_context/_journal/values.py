@@ -1,7 +1,6 @@
 """Digests, ids and JSON, as the journal stores them."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +8,7 @@ from datetime import datetime
 import orjson
 
 from voice_context._base.errors import InputError
+from voice_context._base.randomness import random_bytes
 from voice_context._base.records import ItemType, Json, title_of
 from voice_context._base.text import checked_label, normalised
 from voice_context._db.backend import Transaction
@@ -32,7 +32,7 @@ def fingerprint(role: str, text: str) -> bytes:
 
 
 def new_id(type: str) -> str:
-    return f"{type[0]}-{os.urandom(7).hex()}"
+    return f"{type[0]}-{random_bytes(7).hex()}"
 
 
 def wording_of(text: str) -> str:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from voice_context._base.background import Pool, fork_safe_lock, on_own_thread, on_this_loop, shared
 from voice_context._base.errors import StoreError
@@ -13,6 +14,9 @@ from voice_context._base.records import Event
 from voice_context._db import folders
 from voice_context._db.sqlite import SQLite
 from voice_context._memory.memory import Memory
+
+if TYPE_CHECKING:
+    from voice_context._db.postgres import PostgreSQL
 
 _POLL_SECONDS = 0.5  # Where there are no notifications at all.
 _BATCH = 200
@@ -105,7 +109,8 @@ class Watcher:
         """Returns how to stop."""
         backend, stop = self._memory.store.backend, threading.Event()
         if not isinstance(backend, SQLite):
-            on_own_thread(partial(self._watch, promptly, stop), "watch")
+            changes = cast("PostgreSQL", backend).changes(stop, promptly=promptly)
+            on_own_thread(partial(self._watch, changes, stop), "watch")
             return stop.set
         is_asked = False
 
@@ -129,10 +134,9 @@ class Watcher:
         both.callback(stop.set)
         return both.close
 
-    def _watch(self, promptly: bool, stop: threading.Event) -> None:
-        memory = self._memory
-        with memory.activity.tolerating(Problem.NOT_WATCHED):
-            for _ in memory.store.backend.changes(stop, promptly=promptly):
+    def _watch(self, changes: Iterator[object], stop: threading.Event) -> None:
+        with self._memory.activity.tolerating(Problem.NOT_WATCHED):
+            for _ in changes:
                 self._changed()
         while not stop.wait(_POLL_SECONDS):
             self._changed()

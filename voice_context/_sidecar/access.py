@@ -149,7 +149,7 @@ def drop_withheld_number(scope: Scope) -> None:
     ]
 
 
-async def content_of(request: Request, most: int) -> bytes:
+async def content_of(request: Request, most: int) -> bytearray:
     """Raises `TurnedAway` as soon as it is known to have more bytes."""
     content, too_large = bytearray(), TurnedAway(413, f"A request takes at most {most:,} bytes.")
     if int(request.headers.get("content-length", 0)) > most:
@@ -158,7 +158,7 @@ async def content_of(request: Request, most: int) -> bytes:
         content += chunk
         if len(content) > most:
             raise too_large
-    return bytes(content)
+    return content
 
 
 def _given(connection: HTTPConnection, name: str) -> list[bytes]:

@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from voice_context._base import descriptors
-from voice_context._sidecar.interpreter import tune_for_audio
+from voice_context._sidecar.interpreter import Collector
 
 FEW_CALLS = 32
 """So many are never refused for want of CPU: if that is short, they are not the reason."""
@@ -63,11 +63,8 @@ class Load:
         self._why: str | None = None
         self._full_at, self._full_with = 0.0, 0
 
-    async def follow(self) -> None:
+    async def follow(self, collector: Collector | None = None) -> None:
         """Until it is cancelled."""
-        # Only `serve` and `talk` run on uvloop. Any other loop is in somebody else's process.
-        is_ours = type(asyncio.get_running_loop()).__module__ == "uvloop"
-        collector = tune_for_audio() if is_ours else None
         while True:
             await asyncio.sleep(pause := _TICK_SECONDS if self._calls() else _IDLE_TICK_SECONDS)
             if collector:
@@ -83,9 +80,8 @@ class Load:
         passed, delay = max(passed, pause), max(passed - pause, 0)
         self.share += (by_process / passed - self.share) * min(passed / 2, 1)
         tick = _Tick(calls := self._calls(), by_loop / passed, delay)
-        self._ticks += [tick] * min(
-            round(passed / _TICK_SECONDS), _TICKS // 4
-        )  # A late one is long.
+        # A late one is long, and counts as several.
+        self._ticks += [tick] * min(round(passed / _TICK_SECONDS), _TICKS // 4)
         if calls:
             self.on_delay(delay)
 

@@ -15,7 +15,7 @@ from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import learn_what_waits, prepare, sweep_place
 from voice_context._api.views import on_change
-from voice_context._base.background import Workers, unhurried
+from voice_context._base.background import Workers, unhurried, wrap_up
 from voice_context._base.errors import StoreBusy, StoreDown, StoreError, VoiceContextError
 from voice_context._base.times import utc_now
 from voice_context._providers.registry import PROVIDERS
@@ -26,6 +26,7 @@ from voice_context._sidecar.chat.calls import ChatCalls
 from voice_context._sidecar.chat.proxy import ChatProxy
 from voice_context._sidecar.draining import Drain, Stop
 from voice_context._sidecar.health import Health
+from voice_context._sidecar.interpreter import tune_for_audio
 from voice_context._sidecar.listener import Listener
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import CHAT, Relay, RelayOptions, relay_path
@@ -52,6 +53,7 @@ async def running(
     talking: TalkOptions | None = None,
     drain_seconds: float = 0,
     at_once: asyncio.Event | None = None,
+    owns_process: bool = False,
 ) -> AsyncIterator[files.Announcement]:
     """Serve `context`, and every person in the same place, until the block ends.
 
@@ -99,7 +101,8 @@ async def running(
         # Even with nobody listening: the watcher is also what adopts direct edits.
         stack.callback(on_change(context, lambda: None))
         sweeping = _keep_doing(lambda stop, first: sweep_place(context, stop, is_forced=first))
-        chores = [revocations.follow(), calls.load.follow(), sweeping]
+        collector = tune_for_audio() if owns_process else None
+        chores = [revocations.follow(), calls.load.follow(collector), sweeping]
         chores += [calls.keeper.follow(), calls.keeper.store_left()]
         if relaying.upstreams.get(CHAT):
             chores.append(chat_calls.end_idle())
@@ -110,6 +113,8 @@ async def running(
         stack.push_async_callback(calls.erase_ended)
         stack.push_async_callback(relay.close)
         stack.push_async_callback(people.close)
+        if owns_process:
+            stack.callback(wrap_up)  # Once the talk is safe, the rest is not worth a long wait.
         stack.push_async_callback(calls.keep_talk)
         stack.push_async_callback(chat.close)
         app = drain.before(relay.before(routes.app))

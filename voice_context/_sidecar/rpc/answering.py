@@ -11,6 +11,7 @@ from voice_context._api.operations import as_json
 from voice_context._api.parts import parts_of
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.large_json import Part
+from voice_context._sidecar.access import Unready
 from voice_context._sidecar.rpc import jsonrpc
 from voice_context._sidecar.rpc.jsonrpc import Code, RpcError, RpcRequest
 from voice_context._sidecar.rpc.methods import Client, Subscription
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 class Outcome(NamedTuple):
     reply: list[Part] | None
     subscription: Subscription | None = None
+    is_unready: bool = False
 
 
 class Answerer:
@@ -47,9 +49,8 @@ class Answerer:
             refusal = _as_rpc_error(error)
             if request.is_notification or refusal.code in (Code.STORE_FAILED, Code.INTERNAL_ERROR):
                 log.warning("%.80r failed: %s", request.method, refusal)
-            return Outcome(
-                None if request.is_notification else jsonrpc.failure(request.id, refusal)
-            )
+            reply = None if request.is_notification else jsonrpc.failure(request.id, refusal)
+            return Outcome(reply, is_unready=refusal.code == Code.UNREADY)
 
     async def _call(self, request: RpcRequest) -> Outcome:
         def outcome(result: object) -> Outcome:
@@ -82,6 +83,8 @@ def _as_rpc_error(error: Exception) -> RpcError:
     match error:
         case RpcError():
             return error
+        case Unready():
+            return RpcError(Code.UNREADY, str(error))
         case InputError():
             return RpcError(Code.INVALID_PARAMS, str(error))
         case StoreError():

@@ -28,6 +28,7 @@ class Code(IntEnum):
     # Ours, in the range that the specification leaves to servers.
     STORE_FAILED = -32000
     FORBIDDEN = -32001
+    UNREADY = -32002
 
 
 class RpcError(Exception):

@@ -36,7 +36,12 @@ async def answer_post(client: Client, content: Data) -> Response:
                 outcomes.append(Outcome(jsonrpc.failure(jsonrpc.id_of(entry), refusal)))
             else:
                 outcomes.append(await answerer.answer(entry))
-    return _response(reply_of(outcomes, is_batch=entries is message))
+            if outcomes[0].is_unready:  # None of it is carried out, as all of it may be sent again.
+                break
+    response = _response(reply_of(outcomes, is_batch=entries is message))
+    if outcomes[0].is_unready:  # So that a load balancer tries another sidecar.
+        response.status_code = 503
+    return response
 
 
 def _response(reply: list[Part]) -> Response:
