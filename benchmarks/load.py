@@ -490,16 +490,16 @@ async def overload(upstream, offered=520):
 
 async def descriptors(upstream):
     """With turns, but without audio, of which a slow core does not carry so much."""
-    people, live, seen = [f"p{n}" for n in range(200)], [], []
+    people, seen = [f"p{n}" for n in range(200)], []
     with sidecar(upstream, descriptors=1024) as ours:
-        for person in [*people, *[None] * 80]:
-            if person and (peer := await dial(ours.port, ours.path(person) + "?mute=0")):
-                live.append(peer)
+        dialling = asyncio.gather(*(dial(ours.port, ours.path(p) + "?mute=0") for p in people))
+        for _ in range(200):
             await asyncio.sleep(0.1)
             seen.append((ours.process.num_fds(), ours.process.num_threads()))
+        live = [*filter(None, await dialling)]
         most, threads = map(max, zip(*seen, strict=True))
         print(
-            f"200 people under a hard limit of 1,024: {len(live)} admitted, "
+            f"200 people at once, under a hard limit of 1,024: {len(live)} admitted, "
             f"{turns_of(ours, people)} turns stored, at most {most} descriptors and {threads} "
             f"threads, {ours.log().count('EMFILE')} lines of the log name EMFILE"
         )

@@ -3,11 +3,14 @@
 import asyncio
 import resource
 from itertools import groupby
+from types import SimpleNamespace
 
 import pytest
 
 from voice_context._base import descriptors
+from voice_context._sidecar.access import Unready
 from voice_context._sidecar.interpreter import Collector
+from voice_context._sidecar.line import Line
 from voice_context._sidecar.load import FEW_CALLS, Clocks, Load
 
 
@@ -126,6 +129,29 @@ def test_it_raises_the_limit_on_descriptors():
         assert descriptors.limit() > low
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+async def test_a_crowd_is_admitted_in_turn_and_refusals_hold_nobody_up(monkeypatch):
+    now, turns = 1_000.0, []
+
+    async def sleep(seconds):
+        nonlocal now
+        now += seconds
+        await yield_once(0)
+
+    async def call():
+        await line.wait()
+        if len(turns) < 100:
+            line.begins()
+        turns.append(now)
+
+    line, yield_once = Line(), asyncio.sleep
+    monkeypatch.setattr("voice_context._sidecar.line.time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    outcomes = await asyncio.gather(*(call() for _ in range(300)), return_exceptions=True)
+    assert turns[9] == 1_000 and 1_003 < turns[99] < 1_004
+    assert turns[-1] == pytest.approx(turns[100])
+    assert 200 <= len(turns) < 220 and isinstance(outcomes[-1], Unready)
 
 
 async def test_without_calls_it_seldom_wakes(monkeypatch):

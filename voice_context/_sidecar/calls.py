@@ -20,6 +20,7 @@ from voice_context._base.settings import why_no_zone
 from voice_context._live.provider_call import ProviderCall
 from voice_context._sidecar.access import Caller, TurnedAway, Unready
 from voice_context._sidecar.keeper import Keeper
+from voice_context._sidecar.line import Line
 from voice_context._sidecar.load import Load
 from voice_context._sidecar.people import People
 from voice_context._sidecar.revocations import Revocations
@@ -91,7 +92,7 @@ class Calls:
         self.live: set[Place] = set()
         self.requests = 0
         self.load = Load(lambda: self.count(*MOST))
-        self.keeper = Keeper(parts_of(own))
+        self.line, self.keeper = Line(), Keeper(parts_of(own))
 
     def count(self, *ways: Way) -> int:
         return sum(each.way in ways for each in self.live)
@@ -132,6 +133,8 @@ class Calls:
                 context = held.enter_context(self._people.using(caller, share))
             self.live.add(place := Place(context, way, id, anonymous, self.keeper))
             held.callback(self._end, caller, place)
+            if way in MOST:
+                self.line.begins()
             self._report(caller, place)
             with self._revocations.watching(caller.claims, lambda: place.cut_off()):
                 yield place

@@ -15,9 +15,12 @@ FEW_CALLS = 32
 
 _TICK_SECONDS, _IDLE_TICK_SECONDS = 0.25, 2
 _TICKS = 16  # We go by their medians, so nothing counts that lasts under two seconds.
-_CALL_SHARE = 0.006  # Of a core: the least that we expect of a call that has not yet shown.
+_CALL_SHARE = (
+    0.006  # Of a core: what we expect of a call until some have shown, and then at least half.
+)
 _FULL_SHARE = 0.6  # Of the loop's thread. The store's threads need the rest.
 _LATE_SECONDS = 0.02
+_CROWD = 4  # New calls in one tick.
 _READY_AT = 0.85  # Of each bound, once it has been passed.
 _UNREADY_SECONDS = 5  # At the least.
 # For longer it takes fewer calls, or far less strain: near the bound, that goes up and down.
@@ -79,7 +82,9 @@ class Load:
         )
         passed, delay = max(passed, pause), max(passed - pause, 0)
         self.share += (by_process / passed - self.share) * min(passed / 2, 1)
-        tick = _Tick(calls := self._calls(), by_loop / passed, delay)
+        # A crowd that is beginning makes frames late only until it has begun.
+        is_crowd = (calls := self._calls()) > self._ticks[-1].calls + _CROWD
+        tick = _Tick(calls, by_loop / passed, 0 if is_crowd else delay)
         # A late one is long, and counts as several.
         self._ticks += [tick] * min(round(passed / _TICK_SECONDS), _TICKS // 4)
         if calls:
@@ -113,7 +118,7 @@ class Load:
         """With so many calls. Above 1, they would be late."""
         shown, share, delay = map(median_low, zip(*self._ticks, strict=True))
         each = share / shown if shown >= FEW_CALLS else _CALL_SHARE
-        expected = share + (calls - shown) * (max(each, _CALL_SHARE) if calls > shown else each)
+        expected = share + (calls - shown) * (max(each, _CALL_SHARE / 2) if calls > shown else each)
         # A slow or shared core never gives us our share, but shows in the delay.
         lateness = delay / _LATE_SECONDS if shown >= FEW_CALLS else 0
         return float(max(expected / _FULL_SHARE, lateness))

@@ -129,6 +129,8 @@ class Relay:
             with self._people.using(caller, "requests"):
                 await self._upstreams[provider].forward(target, scope, receive, send)
             return None
+        with self._calls.awaited():
+            await self._calls.line.wait()
         with self._calls.admitted(
             caller, "relay", caller.call, anonymous=caller.is_nobody
         ) as place:

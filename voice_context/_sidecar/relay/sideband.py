@@ -14,7 +14,7 @@ from voice_context._base.errors import InputError
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.registry import OPENAI, PROTOCOLS, Api
 from voice_context._sidecar.access import Caller
-from voice_context._sidecar.calls import Calls, log_refusal
+from voice_context._sidecar.calls import Calls, log_refusal, logging_refusal
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.relay.upstream import Upstream
@@ -129,6 +129,8 @@ async def attach_for(
         place.take(call)
         return call
 
+    with logging_refusal("sideband"):
+        await calls.line.wait()
     with ExitStack() as stack:
         admitted = calls.admitted(caller, "sideband", call_id, anonymous=caller.is_nobody)
         place = stack.enter_context(admitted)

@@ -8,7 +8,6 @@ import ssl
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from math import inf
 from urllib.parse import urlsplit
 
 import httpx
@@ -29,8 +28,6 @@ Headers = list[tuple[bytes, bytes]]
 Reader = Callable[[httpx.Response], AsyncIterator[bytes]]
 
 _CONNECT_SECONDS = 20
-# Opening a person's memory takes as much CPU as seconds of audio, so a crowd begins one by one.
-_AT_ONCE, _BETWEEN_CALLS_SECONDS = 10, 0.04
 _ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 _ONE_HOP |= {b"host", b"proxy-authorization", b"proxy-connection", b"expect"}
 
@@ -69,7 +66,6 @@ class Upstream:
         self.host, self._path = parts.netloc, parts.path.rstrip("/")
         if last := re.search(appended, self._path):
             raise InputError(f"{takes}. Leave {last[0]} out: each request adds that.")
-        self._next_turn = -inf
         self._secure = parts.scheme in ("https", "wss")
         self._is_local = parts.hostname == "localhost"
         with suppress(ValueError):
@@ -110,10 +106,6 @@ class Upstream:
         self, target: str, headers: Headers, subprotocols: Sequence[str] = ()
     ) -> ProviderSocket | Response:
         """The connection, or the refusal to give the app."""
-        now = asyncio.get_running_loop().time()
-        earliest = now - _AT_ONCE * _BETWEEN_CALLS_SECONDS
-        self._next_turn = max(self._next_turn, earliest) + _BETWEEN_CALLS_SECONDS
-        await asyncio.sleep(max(self._next_turn - now, 0))
         try:
             socket = await _Connect(
                 self._url("ws", target),
