@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voice_context._base import large_json, text
+from voice_context._base.frame import without_frames
 from voice_context._base.large_json import READ_BYTES, StandIns, has_more_values
 
 WORDS = st.text('ab ",:\\[]{}é😀\n', max_size=120)
@@ -84,6 +85,29 @@ def test_settings_can_be_sent_again_and_are_held_once():
     short = done(stand_ins.shortened(data))
     assert len(short) < READ_BYTES and done(stand_ins.shortened(data)) == short
     assert [b"".join(stand_ins.restored(short)) for _ in range(2)] == [data, data]
+
+
+def test_responses_are_let_go_once_many_more_have_come(monkeypatch):
+    monkeypatch.setattr(large_json, "_PASSING_BYTES", 3 * READ_BYTES)
+    monkeypatch.setattr(large_json, "_HELD_BYTES", 6 * READ_BYTES)
+    stand_ins = StandIns([b"session"], [b"response"])
+    session = orjson.dumps({"session": {"instructions": "Be brief. " * 110_000}})
+    lasting = done(stand_ins.shortened(session))
+    for number in range(12):
+        data = orjson.dumps({"response": {"conversation": "none", "url": f"{number:04}" * 300_000}})
+        short = done(stand_ins.shortened(data))
+        assert orjson.loads(short)["response"]["conversation"] == "none"
+        assert [b"".join(stand_ins.restored(short)) for _ in range(2)] == [data, data]
+    assert b"".join(stand_ins.restored(lasting)) == session
+
+
+@pytest.mark.parametrize("is_escaped", [False, True])
+@pytest.mark.parametrize("words", ["我的锅炉坏了", "😀", "word", "a word ", "\\u0041 "])
+def test_the_start_of_a_long_text_is_read_and_no_stand_in_is_kept(words, is_escaped):
+    whole = words * (READ_BYTES // len(words))
+    data = json.dumps({"text": whole}, ensure_ascii=is_escaped).encode()
+    start = without_frames(orjson.loads(done(StandIns().shortened(data)))["text"])
+    assert len(start) > 10_000 and start.endswith(" …") and whole.startswith(start[:-2])
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFKC", "NFKD"])

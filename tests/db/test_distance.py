@@ -4,7 +4,7 @@ import os
 import socket
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
@@ -12,9 +12,11 @@ import pytest
 from tests.helpers.forwarder import Forwarder
 from voice_context import LiveCall, VoiceContext
 from voice_context._api import upkeep
+from voice_context._api.proxied import proxied_call_of
 from voice_context._base import background
 from voice_context._db import postgres_copy
 from voice_context._db.postgres_link import Link
+from voice_context._engines.pieces import Piece
 
 QUESTION = "When is the plumber coming about the boiler in Porto?"
 
@@ -206,6 +208,36 @@ def test_each_tool_answers_in_a_call_as_it_does_outside_one(open_far, other_work
         for question in questions:
             reply = call.tools.call(*question)
             assert "error" not in reply and reply == ctx.tools.call(*question)
+
+
+def test_a_copy_holds_neither_too_much_nor_what_was_forgotten_here(
+    open_far, other_worker, monkeypatch
+):
+    def is_held(words):
+        with suppress(AttributeError):
+            return words in ctx._memory.store._copy._held._copy.db.serialize()
+
+    monkeypatch.setattr(postgres_copy, "_MOST_RECORDS", 200)
+    monkeypatch.setattr(postgres_copy, "_MOST_IF_DISTANT", 200)
+    monkeypatch.setattr("voice_context._recall.recall.Recall.warm_up", lambda _: None)
+    with open_far() as ctx, ctx.session() as call:
+        note = ctx.add_note("Owes the plumber")
+        assert call.injector.current_block() and is_held(b"plumber")
+        ctx.forget(note.id)
+        assert not is_held(b"plumber")
+        call.injector.current_block()
+        for number in range(12):
+            other_worker.add_result(f"Parcel {number}", text=f"{number} went to Braga. " * 5_000)
+        assert "Parcel 11" in call.injector.current_block().text and not is_held(b"Braga")
+
+
+def test_a_chat_call_is_found_in_one_round_trip(open_far, other_worker, trips):
+    other_worker.add_turn("user", "My boiler is broken", "earlier", source="chat")
+    with open_far() as ctx:
+        ctx.search("boiler")
+        trips.clear()
+        proxied_call_of(ctx, [Piece("user", "My boiler is broken")])
+        assert len(trips) == 1
 
 
 def test_a_copy_is_freed_with_its_context_and_without_the_collector(open_far, monkeypatch):

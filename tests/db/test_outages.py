@@ -175,6 +175,27 @@ def test_a_long_wait_on_a_living_server_succeeds(postgres, monkeypatch):
         assert len(search.result()) == 1
 
 
+def test_a_write_that_an_asynchronous_standby_missed_is_not_told_in_place_of_the_next(
+    primary, url, ending
+):
+    with VoiceContext(database=url) as ctx:
+        ctx.add_result("The order was placed")
+    standby = ending.enter_context(closing(Postgres(standby_of=primary)))
+    standby.stop()
+    both = primary.url_by(url, primary.port, standby.port)
+    with VoiceContext(database=both) as ctx, ctx.session() as call:
+        ctx.set_pending("Pay the invoice")
+        assert "Pay the invoice" in call.injector.current_block().text
+        assert ctx.recent_context()["pending_action"]["what"] == "Pay the invoice"
+        primary.stop("immediate")
+        standby.start()
+        standby.promote()
+        with VoiceContext(database=primary.url_by(url, standby.port)) as other:
+            other.set_pending("Sign the lease")
+        eventually(lambda: "Sign the lease" in str(call.injector.current_block()))
+        assert ctx.recent_context()["pending_action"]["what"] == "Sign the lease"
+
+
 def test_without_its_synchronous_standby_no_write_is_acknowledged(primary, standby, url):
     waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 

@@ -3,16 +3,23 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import httpx
 import orjson
 import pytest
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
+from websockets.exceptions import ConnectionClosed
 
 from tests.helpers.relay import eventually, relay
+from voice_context import InputError
 from voice_context._base.large_json import READ_BYTES
 from voice_context._base.limits import FRAME_VALUES
+from voice_context._base.times import utc_now
+from voice_context._remote.link import _encode
+from voice_context._sidecar.chat.request import ChatRequest
+from voice_context._sidecar.files import CA_FILE, loopback_tls
 
 IMAGE = "data:image/png;base64," + "QUJD" * 800_000
 INSTRUCTIONS = "Sé breve 😀. " * 150_000
@@ -157,6 +164,53 @@ async def test_a_large_chat_keeps_its_block_and_its_turn_and_loses_a_platforms_f
     [*history, newest] = asked[0].pop("messages")
     assert asked == [{}] and history == results and newest["content"][1:] == last["content"]
     assert "Reply to Dana" in newest["content"][0]["text"]
+
+
+async def test_a_question_before_many_tool_results_gets_the_block_and_is_recorded():
+    history = [{"role": "system", "content": "Be brief."}]
+    for question in ("Which heron is it?", "And which egret?"):
+        history.append({"role": "user", "content": question})
+        history += [{"role": "tool", "content": f"{n} " * 7_000} for n in range(70)]
+    connection = SimpleNamespace(query_params={}, headers={})
+    request = await ChatRequest.read(connection, orjson.dumps({"messages": history}))
+    assert [each.text for each in request.talk] == ["Which heron is it?", "And which egret?"]
+    sent = json.loads(b"".join(await request.forwarded("A block", is_for_openai=False)))
+    history[72]["content"] = "A block\n\nAnd which egret?"
+    assert sent == {"messages": history}
+
+
+@pytest.mark.parametrize("ending", ["at once", "never"])
+async def test_a_providers_last_frames_and_close_arrive_whenever_it_ends_tls(
+    ctx, tmp_path, monkeypatch, ending
+):
+    async def take(socket):
+        for number in range(300):
+            socket.protocol.send_text(b'{"n": %d}' % number)
+        socket.protocol.send_close(4008, "Over")
+        socket.transport.write(b"".join(socket.protocol.data_to_send()))
+        if ending == "at once":
+            socket.transport.close()
+        else:
+            socket.transport.pause_reading()
+            await has_heard.wait()
+            socket.transport.abort()
+
+    tls, has_heard = loopback_tls(tmp_path, utc_now(), rotate=False), asyncio.Event()
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / CA_FILE))
+    async with serve(take, "127.0.0.1", 0, ssl=tls) as server:
+        url, heard = f"wss://127.0.0.1:{server.sockets[0].getsockname()[1]}", []
+        async with relay(ctx, openai=url) as sidecar, connect(f"{sidecar.openai_url}/other") as app:
+            with pytest.raises(ConnectionClosed) as closed:
+                async with asyncio.timeout(15):  # Less than a keepalive would take.
+                    while True:
+                        heard.append(json.loads(await app.recv())["n"])
+            has_heard.set()
+    assert heard == [*range(300)] and closed.value.rcvd.code == 4008
+
+
+async def test_a_remote_context_refuses_too_many_values_itself():
+    with pytest.raises(InputError, match="100,000 values"):
+        _encode("compact_messages", {"messages": [[]] * FRAME_VALUES}, 1)
 
 
 async def test_json_rpc_and_mcp_say_that_a_message_has_too_many_values(ctx):

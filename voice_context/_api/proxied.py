@@ -18,7 +18,7 @@ def proxied_call_of(context: VoiceContext, talk: list[Piece]) -> str | None:
     """The id of the call that this talk goes on from, if it has lately been through any proxy."""
     memory, calls = parts_of(context).memory, defaultdict[str, list[Turn]](list)
     now, idle = memory.clock(), timedelta(seconds=memory.settings.idle_seconds)
-    with memory.store.snapshot() as journal:
+    with memory.store.at_once(), memory.store.snapshot() as journal:
         # A first turn can only follow a guess at itself, just before.
         is_first = sum(each.role == "user" for each in talk) <= 1 and len(talk) <= 2
         for turn in journal.turns.recent(now - idle, TAIL if is_first else 5 * TAIL):

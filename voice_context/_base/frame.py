@@ -28,6 +28,7 @@ SPEAK_UP = (
 )
 
 # Loose, because an echo through a transcript loses case and punctuation.
+_STAND_IN = re.compile(r" \[left out [0-9a-f]{32}\]")  # For the unread end of a very long text.
 _START = re.compile(r"session\W{1,3}notes\W{1,3}from\W{1,3}voice\W{0,3}context", re.IGNORECASE)
 _END = re.compile(r"end\W{1,3}of\W{1,3}session\W{1,3}notes\.?", re.IGNORECASE)
 # Apps prompt the model in the user's role, under a label: "[SUBAGENT UPDATE]: …", "<system>…".
@@ -82,6 +83,8 @@ def quoted(text: str) -> str:
 
 def without_frames(text: str) -> str:
     """Remove our own blocks, so that history cannot feed on what we injected."""
+    if "[left out " in text:
+        text = _STAND_IN.sub(" …", text)
     if "notes" not in text.casefold():  # Much quicker than the search.
         return text
     text, kept, position = text.replace(SPEAK_UP, ""), [], 0

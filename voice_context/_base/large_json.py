@@ -9,10 +9,13 @@ import asyncio
 import hashlib
 import os
 import re
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Container, Generator, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeVar
+
+import orjson
 
 T = TypeVar("T")
 Data = bytes | bytearray
@@ -31,6 +34,7 @@ _HEAD_BYTES = 128 * 1024  # Of a long text: more than is stored of one.
 _SMALL_BYTES = 2_000
 _DEPTH = 64
 _HELD_BYTES = 64 * 1024 * 1024
+_PASSING_BYTES = 16 * 1024 * 1024
 _MOST_SPANS = 8_000
 # Each is written as orjson would write it again. With a name, one passes for a tool among tools.
 _FORMS = {'"': b" [%b]", "[": b'{"name":"%b"}', "{": b'"%b":0'}
@@ -39,6 +43,9 @@ _IN_STRING = rb'(?:[^"\\]++|\\.)*+'
 _STRING = b'"%b"' % _IN_STRING
 _START = re.compile(rb'\s*+(?:"(%b)"\s*+:\s*+)?(["\[{])' % _IN_STRING, re.DOTALL)
 _REST_OF_STRING = re.compile(_IN_STRING, re.DOTALL)
+# Where a string can be cut: never within an escape, a character or a pair of surrogates.
+_CUT = re.compile(rb"[ \xc2-\xf4]|(?<!\\)\\u(?=[^dD]|[dD][0-9abAB])|(?<=[^\\]{6})[ -~]")
+_WORDS = re.compile(rb'"role"\s*:\s*"user"|"text"\s*:')
 _AFTER = re.compile(rb"\s*+([,\]}])")
 
 
@@ -61,6 +68,11 @@ async def has_more_values(data: Data, most: int) -> bool:
             return True
         await asyncio.sleep(0)
     return False
+
+
+def values_in(data: Data) -> int:
+    """The same count, all at once."""
+    return max(_counts(data, 0, len(data)), default=0)
 
 
 def _counts(data: Data, at: int, end: int) -> Iterator[int]:
@@ -93,6 +105,8 @@ class _Span:
     rank: int = 1
     """The lowest are read first."""
     values: int = 0
+    has_words: bool = False
+    """Of a person's, and not only tool results or images."""
     read_to: int = 0
 
 
@@ -120,6 +134,7 @@ def _outline(
             runs.append(run := _Span("[" if found[2] == b"[" else "{", path, *members.span()))
             run.values = max(_counts(data, run.start, run.end), default=0)
             run.values += _mending(data, run.start, run.end)
+            run.has_words = bool(_WORDS.search(data, run.start, run.end))
             spans.append(run)
             at = run.end
         else:
@@ -128,8 +143,9 @@ def _outline(
             raise ValueError
         at = after.end()
         if after[1] != b",":
-            for rank, run in enumerate(reversed(runs)):  # What is new comes last.
-                run.rank = 0 if run is runs[0] else rank
+            # What is new comes last.
+            for rank, run in enumerate(sorted(runs, key=lambda r: (not r.has_words, -r.start))):
+                run.rank = 0 if run is runs[0] or run is runs[-1] else rank
             return at
 
 
@@ -145,9 +161,10 @@ def _choose(data: Data, spans: list[_Span]) -> None:
             continue
         if span.end - span.start <= room and span.values <= max(values, 0):
             span.read_to, values = span.end, values - span.values
-        elif span.kind == '"':  # A space is never part of an escape, or of another character.
+        elif span.kind == '"':
             head = min(span.start + min(_HEAD_BYTES, room), span.end)
-            span.read_to = max(data.rfind(b" ", span.start, head), span.start)
+            cut = _CUT.search(data, max(head - 16, span.start), head)
+            span.read_to = cut.start() if cut else span.start
             values -= _mending(data, span.start, span.read_to)
         room -= span.read_to - span.start
 
@@ -159,20 +176,28 @@ def _is_media(span: _Span) -> bool:
 class StandIns:
     """What has been left out of one call's messages, until it is put back."""
 
-    def __init__(self, lasting: Container[bytes] = ()) -> None:
-        """What is under a `lasting` key may be sent again and again, the rest only once."""
-        self._lasting, self._secret = lasting, os.urandom(8).hex()
+    def __init__(self, lasting: Container[bytes] = (), passing: Container[bytes] = ()) -> None:
+        """What is under a `lasting` key may be sent again and again, and under a `passing` key
+        until much more has come. The rest is sent only once."""
+        self._lasting, self._passing, self._secret = lasting, passing, os.urandom(8).hex()
         self._originals: dict[bytes, Part] = {}
         self._lasts: set[bytes] = set()
+        self._passes: deque[bytes] = deque()
+        self._hiding_words: set[str] = set()
         self.has_left_unread = False
         """More than audio and images, of the last message."""
 
     def __bool__(self) -> bool:
         return bool(self._originals)
 
-    def is_one(self, member: object) -> bool:
+    def hides_words(self, member: object) -> bool:
         """For a member of a list."""
-        return isinstance(member, dict) and self._secret in str(member.get("name"))
+        return isinstance(member, dict) and str(member.get("name")) in self._hiding_words
+
+    def _let_pass(self) -> None:
+        while sum(len(self._originals[each]) for each in self._passes) > _PASSING_BYTES:
+            self._lasts.remove(oldest := self._passes.popleft())
+            del self._originals[oldest]
 
     async def shortened(
         self, data: Data, edit: Callable[[Path, Part], Part] = lambda path, members: members
@@ -183,6 +208,7 @@ class StandIns:
             room = READ_VALUES - _mending(data, 0, len(data))
             if room > 0 and not await has_more_values(data, room):
                 return bytes(data)
+        self._let_pass()
         spans: list[_Span] = []
         view, kept, at = memoryview(data), list[Part](), 0
         try:
@@ -202,9 +228,14 @@ class StandIns:
                 original: Part = view[span.read_to : span.end]
                 if span.kind == "[":
                     original = edit(span.path, original)
-                form = _FORMS[span.kind]
-                lasts = bool(span.path) and span.path[0] in self._lasting
-                kept += view[at : span.read_to], await self._stand_in(form, original, lasts=lasts)
+                key = span.path[0] if span.path else None
+                lasts = key in self._lasting or key in self._passing
+                stand_in = await self._stand_in(_FORMS[span.kind], original, lasts=lasts)
+                if key in self._passing:
+                    self._passes = deque([*(s for s in self._passes if s != stand_in), stand_in])
+                if span.has_words and span.kind == "[":
+                    self._hiding_words.add(orjson.loads(stand_in)["name"])
+                kept += view[at : span.read_to], stand_in
                 at = span.end
         return b"".join([*kept, view[at:]])
 

@@ -15,7 +15,7 @@ FILE_ITEMS = 2_000
 EXTRA_BYTES = 20_000  # unknown keys, of one item or of the file's top level
 NESTING = 32
 FRAME_BYTES = 4 * 1024 * 1024  # one JSON-RPC message
-FRAME_VALUES = 100_000  # in one, counting keys: a list of 20,000 messages
+FRAME_VALUES = 100_000  # in one, counting keys: a list of some 10,000 messages
 TOO_MANY_VALUES = f"A message holds at most {FRAME_VALUES:,} values and keys. Send less at once."
 RELAY_FRAME_BYTES = 32 * 1024 * 1024  # above what either provider takes
 

@@ -72,6 +72,9 @@ class Backend(Protocol):
     name: str
     """The same for every backend in this process that reaches this person's data."""
 
+    def stay_connected(self) -> None:
+        """For a process that serves calls: none of them should wait for a connection."""
+
     def exists(self) -> bool: ...
 
     def is_erased(self) -> bool:

@@ -17,7 +17,7 @@ from voice_context._base.lazy import cached_property
 from voice_context._base.person import ANONYMOUS_START, PersonKey
 from voice_context._db.backend import INDEXED, NO_TESTS, Row, Tests, Transaction, WordIndex
 from voice_context._db.postgres_link import Link, Statement
-from voice_context._db.postgres_schema import MIGRATIONS, SCHEMA, TABLES
+from voice_context._db.postgres_schema import MIGRATIONS, SCHEMA, SERVER_START, TABLES
 from voice_context._db.postgres_server import Server, server_at
 from voice_context._language.words import stem
 
@@ -39,6 +39,9 @@ class PostgreSQL:
 
     def is_distant(self) -> bool:
         return self._server.is_distant()
+
+    def stay_connected(self) -> None:
+        self._server.stay_connected()
 
     def exists(self) -> bool:
         return self.version() is not None
@@ -74,7 +77,8 @@ class PostgreSQL:
 
     def version(self) -> Hashable:
         with self._server.connection() as db:
-            [(version,)] = db.rows(f"SELECT {SCHEMA}.version_of(?, {_STEPS})", self._owner)
+            query = f"SELECT {SCHEMA}.version_of(?, {_STEPS}) || {SERVER_START}"
+            [(version,)] = db.rows(query, self._owner)
         return version  # type: ignore[no-any-return]
 
     def changes(self, stop: threading.Event, *, promptly: bool) -> Iterator[object]:

@@ -22,13 +22,15 @@ from typing import NamedTuple
 from voice_context._db.backend import INDEXED, Row, Transaction
 from voice_context._db.postgres import PostgreSQL
 from voice_context._db.postgres_link import Statement
-from voice_context._db.postgres_schema import VERSION
+from voice_context._db.postgres_schema import SERVER_START, VERSION
 from voice_context._db.sqlite import SQLiteTransaction
+from voice_context._db.sqlite_connections import holding_off_forks
 from voice_context._db.sqlite_schema import migrate
 
 # Of a longer history, the copy would take longer to fetch than the round trips that it saves.
 _MOST_RECORDS, _MOST_IF_DISTANT = 5_000, 20_000
 _BYTES_A_RECORD = 1_000
+_MOST_GROWTH = 4  # Of text, by its words and their indexes.
 
 _SMALL = ("state", "live_sessions", "agents")  # Fetched whole each time.
 _LARGE = {
@@ -40,8 +42,7 @@ _LARGE = {
     "events": "kind IN ('reset', 'forgotten', 'resumed')",  # No call reads the rest of the log.
 }
 
-# Another server, or the same after a crash, may have given the same ids to other transactions.
-_LINEAGE = "concat(extract(epoch FROM pg_postmaster_start_time()), (SELECT generation FROM state))"
+_LINEAGE = f"concat({SERVER_START}, (SELECT generation FROM state))"
 _TEXT_BYTES = " + ".join(
     f"(SELECT coalesce(sum(octet_length(text)), 0) FROM {table} WHERE {_LARGE[table]})"
     for table in ("turns", "items", "passages")
@@ -51,7 +52,7 @@ _PLAN = f"""
         WHEN {_LINEAGE} = ? THEN 'changes'
         WHEN EXISTS (SELECT FROM search_documents OFFSET ?) THEN 'nothing'
         WHEN {_TEXT_BYTES} > ? THEN 'nothing' ELSE 'all' END, TRUE),
-    {_LINEAGE}, pg_snapshot_xmin(pg_current_snapshot())::xid::text, ({VERSION}),
+    {_LINEAGE}, pg_snapshot_xmin(pg_current_snapshot())::xid::text, ({VERSION}) || {SERVER_START},
     (SELECT last FROM numbers WHERE name = 'events')
 """
 _FETCH = "(SELECT current_setting('voice_context.fetch'))"
@@ -128,7 +129,7 @@ class LocalCopy:
         tables = dict(zip((*_SMALL, *_LARGE), rows, strict=True))
         if plan == "all":
             held.start_with(tables, last_event)
-        elif counts[0][0] > most or not held.add(tables, last_event, counts):
+        elif counts[0][0] > most or not held.add(tables, last_event, counts, most):
             held.level = was._replace(lineage="")  # So that the next fetch starts again.
             return
         held.level, held.fetched_at = _Level(*level), moment
@@ -139,7 +140,7 @@ class _Database:
 
     def __init__(self) -> None:
         self.db = _empty()
-        weakref.finalize(self, self.db.close).atexit = False
+        weakref.finalize(self, holding_off_forks()(self.db.close)).atexit = False
 
 
 class _Held:
@@ -149,23 +150,30 @@ class _Held:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self.guard:
+        with self.guard, holding_off_forks():
             copy = self._copy  # A read inside this one may replace it.
             yield SQLiteTransaction(copy.db, Path())
 
     def start_with(self, tables: dict[str, list[Row]], last_event: int | None) -> None:
-        copy = _Database()
-        with copy.db as db:
-            _put(db, tables, last_event)
-            _index_words(db)
-        self._copy = copy
+        with holding_off_forks():
+            copy = _Database()
+            with copy.db as db:
+                _put(db, tables, last_event)
+                _index_words(db)
+            self._copy = copy
 
-    def add(self, tables: dict[str, list[Row]], last_event: int | None, counts: list[Row]) -> bool:
-        """False, with nothing changed, if that does not give those counts."""
+    def add(
+        self, tables: dict[str, list[Row]], last_event: int | None, counts: list[Row], most: int
+    ) -> bool:
+        """False, with nothing changed, if that does not give those counts, or is too much."""
         held = ", ".join(f"(SELECT count(*) FROM {table})" for table in _LARGE)
-        with self._copy.db as db:
+        with holding_off_forks(), self._copy.db as db:
             _put(db, tables, last_event)
-            if not (is_level := db.execute(f"SELECT {held}").fetchall() == counts):
+            [(size,)] = db.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+            fits = size <= _MOST_GROWTH * most * _BYTES_A_RECORD
+            if not (is_level := fits and db.execute(f"SELECT {held}").fetchall() == counts):
                 db.rollback()
         return is_level
 
@@ -227,6 +235,7 @@ def _schema() -> bytes:
 
 
 @cache
+@holding_off_forks()
 def _columns() -> dict[str, str]:
     query = "SELECT group_concat(name, ', ') FROM pragma_table_info(?)"
     with closing(_empty()) as db:

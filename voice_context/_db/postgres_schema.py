@@ -89,6 +89,8 @@ _TABLES: dict[str, tuple[str, str, list[str]]] = {
 TABLES = (*_TABLES, "forgets")
 
 VERSION = f"SELECT (generation, revision, paused, erasures)::text FROM {SCHEMA}.state"
+SERVER_START = "extract(epoch FROM pg_postmaster_start_time())::text"
+"""A standby that has missed the last writes gives their numbers and ids to others."""
 
 # Every setting lasts for one transaction, so none leaks through a pooler. The planner is kept to
 # the indexes, since one plan serves every person.

@@ -1,6 +1,7 @@
 """This process's way to one PostgreSQL database: a pool and a listener, shared by all people."""
 
 import atexit
+import logging
 import os
 import threading
 import time
@@ -33,6 +34,15 @@ _OPENING_SECONDS = 60  # For another thread, which may be migrating the schema.
 _LONG_HOLDER_SECONDS = 600  # For one of them to finish. Each may be waiting for a model.
 _RETRY_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 5
+_POOL = "voice-context"
+
+
+def _is_not_about_ours(record: logging.LogRecord) -> bool:
+    """Our own errors say why a connection failed, and the pool's many would bury them."""
+    return not any(each == _POOL or isinstance(each, Link) for each in record.args or ())
+
+
+logging.getLogger("psycopg.pool").addFilter(_is_not_about_ours)
 
 
 def server_at(url: str) -> "Server":
@@ -61,7 +71,7 @@ class Server:
         self._abandoned: set[tuple[int, float]] = set()
         self._spare: list[Link] = []
         """The one that checked the schema, for the pool: a distant one takes long to make."""
-        self._lacks_standby = False
+        self._lacks_standby = self._stays_connected = False
         self._bells: dict[threading.Event, str] = {}
         self._listening, self._is_listening = threading.Lock(), False
         self._long_holders = threading.Semaphore(_CONNECTIONS // 3)
@@ -72,6 +82,15 @@ class Server:
         if not self._pool:  # Connecting is what tells.
             self._open()
         return self._hosts.is_distant
+
+    def stay_connected(self) -> None:
+        self._stays_connected = True
+        if self._pool:
+            self._pool.resize(self._fewest_connections(), _CONNECTIONS)
+
+    def _fewest_connections(self) -> int:
+        """To a distant server, a new one takes as long as a turn may wait."""
+        return _CONNECTIONS if self._stays_connected and self._hosts.is_distant else 0
 
     @contextmanager
     def connection(self, *, to_write: bool = False) -> Iterator[Link]:
@@ -230,11 +249,12 @@ class Server:
         atexit.register(self._close)
         return ConnectionPool(
             connection_class=Pooled,
-            min_size=0,
+            name=_POOL,
+            min_size=self._fewest_connections(),
             max_size=_CONNECTIONS,
             max_idle=60,
             reconnect_timeout=0,  # The next caller tries again.
-            num_workers=2,
+            num_workers=3,
             open=True,
         )
 

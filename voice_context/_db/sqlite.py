@@ -96,6 +96,9 @@ class SQLite:
         self.directory, self.path = directory, os.path.join(directory, file)
         self.name = os.path.realpath(self.path)
 
+    def stay_connected(self) -> None:
+        """A file opens at once."""
+
     def exists(self) -> bool:
         return os.path.exists(self.path)
 

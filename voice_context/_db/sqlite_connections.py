@@ -39,6 +39,7 @@ _open: Counter[Address] = Counter()
 _pins: dict[Address, list[int]] = {}
 _files: dict[Address, FileIO] = {}
 _closing: set[Address] = set()
+_in_memory: set[object] = set()
 _guard = threading.Condition()
 
 
@@ -234,10 +235,23 @@ def _close(address: Address, db: sqlite3.Connection | None) -> None:
             _guard.notify_all()
 
 
+@contextmanager
+def holding_off_forks() -> Iterator[None]:
+    """Around work on a database in memory: a child would find SQLite's own locks held."""
+    with _guard:
+        _in_memory.add(work := object())
+    try:
+        yield
+    finally:
+        with _guard:
+            _in_memory.discard(work)
+            _guard.notify_all()
+
+
 def _before_fork() -> None:
     """A child must inherit no connection: SQLite would believe that it held the parent's locks."""
     _guard.acquire()
-    _guard.wait_for(lambda: _open.total() == len(_idle), _FORK_SECONDS)
+    _guard.wait_for(lambda: _open.total() == len(_idle) and not _in_memory, _FORK_SECONDS)
     while _idle:
         _close(*_idle.pop())
 
@@ -246,6 +260,7 @@ def _in_child() -> None:
     global _guard
     _guard = threading.Condition()
     _closing.clear()
+    _in_memory.clear()
 
 
 if hasattr(os, "register_at_fork"):

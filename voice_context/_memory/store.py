@@ -114,6 +114,8 @@ class Store:
                 state.name = self._name
             journal.save()
         self._saw_paused(began if before[1] == state.paused else time.monotonic(), state.paused)
+        if self._copy and before[2] != state.erasures:
+            self._copy.close()  # Else the words would stay in memory until the next read.
         if journal.events.has_news_for_agents:
             self.on_news_for_agents()
         if before != (state.revision, state.paused, state.erasures):
@@ -145,6 +147,7 @@ class Store:
 
     def prepare(self) -> None:
         """Create the journal and adopt a found file now, so that any fault shows at once."""
+        self.backend.stay_connected()
         with self.transaction():
             pass
         self.catch_up(limits.LOCK_SECONDS)

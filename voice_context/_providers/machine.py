@@ -17,8 +17,8 @@ from voice_context._voice.tools import Dialect
 
 Frame = str | bytes
 
-SETTINGS = (b"session", b"response")
-"""What a frame has under these keys, a machine may keep and send again."""
+OF_A_SESSION, OF_A_RESPONSE = (b"session",), (b"response",)
+"""What a frame has under these keys, a machine may keep for as long, and send again."""
 
 _EDGE = 200
 

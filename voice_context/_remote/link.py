@@ -21,6 +21,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from voice_context._base import limits
 from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceContextError
+from voice_context._base.large_json import values_in
 from voice_context._base.records import Event, Json, from_json
 from voice_context._base.text import json_copy, parse_json
 
@@ -305,6 +306,8 @@ def _encode(method: str, params: Json, id: int | None) -> bytes:
         raise InputError(f"{method} was given something that JSON cannot carry: {error}.") from None
     if len(frame) > limits.FRAME_BYTES:
         raise InputError(f"{method} is over the sidecar's limit of {limits.FRAME_BYTES:,} bytes.")
+    if len(frame) > limits.FRAME_VALUES and values_in(frame) > limits.FRAME_VALUES:
+        raise InputError(f"{method} is too large. {limits.TOO_MANY_VALUES}")
     return frame
 
 

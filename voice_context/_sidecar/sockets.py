@@ -61,6 +61,13 @@ class AppSocket(WebSocketsSansIOProtocol):
         else:  # The HTTP server hands over the request by itself.
             super().data_received(data)
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._wire.read_rest()
+        super().connection_lost(exc)
+
+    def eof_received(self) -> None:
+        self._wire.read_rest()
+
     def _control(self, frame: bytes) -> None:
         if not self.transport.is_closing():
             super().data_received(frame)
@@ -106,7 +113,7 @@ class ProviderSocket(ClientConnection):
             self.transport,
             is_client=True,
             is_open=lambda: self.protocol.state is State.OPEN,
-            control=super().data_received,
+            control=self._control,
             fail=self._fail,
         )
 
@@ -124,12 +131,22 @@ class ProviderSocket(ClientConnection):
             data = rest
         self.wire.feed(data)
 
+    def _control(self, frame: bytes) -> None:
+        super().data_received(frame)
+        if self.protocol.close_rcvd:  # The provider may leave TCP open long after.
+            self.wire.end()
+
+    def eof_received(self) -> None:
+        self.wire.read_rest()
+        super().eof_received()
+
     def _fail(self, code: int, reason: str) -> None:
         self.protocol.fail(code, reason)
         self.send_data()
         self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.wire.read_rest()
         self.wire.end()
         super().connection_lost(exc)
 

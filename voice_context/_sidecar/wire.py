@@ -106,10 +106,22 @@ class Wire:
         self._outgoing.clear()
         self._is_sent.set()
 
+    def read_rest(self) -> None:
+        """Before the library hears of the end, which over TLS can come while we rest."""
+        self._read(len(self._unread))
+
     def _step(self) -> None:
+        at, frames = self._read(_FRAMES_A_STEP)
+        self._is_resting = frames == _FRAMES_A_STEP or at > STEP_BYTES
+        if self._is_resting:
+            self._loop.call_soon(self._step)
+        self._regulate()
+
+    def _read(self, most_frames: int) -> tuple[int, int]:
+        """Returns how many bytes and frames."""
         data, at, frames = self._unread, 0, 0
         try:
-            while at < len(data) and frames < _FRAMES_A_STEP and not self._is_deaf:
+            while at < len(data) and frames < most_frames and not self._is_deaf:
                 read = self._read_payload if self._missing else self._read_frame
                 if at == (at := read(data, at)):
                     break
@@ -117,10 +129,7 @@ class Wire:
         except UnicodeDecodeError:
             self._refuse(CloseCode.INVALID_DATA, "invalid UTF-8")
         self._unread = b"" if self._is_deaf else data[at:]
-        self._is_resting = frames == _FRAMES_A_STEP or at > STEP_BYTES
-        if self._is_resting:
-            self._loop.call_soon(self._step)
-        self._regulate()
+        return at, frames
 
     def _regulate(self) -> None:
         is_full = self._waiting_cost > _WAITING_COST and not self._has_ended

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -25,7 +25,7 @@ from voice_context._sidecar.people import EACH, People
 
 MOST = 500
 
-_LOOKUP_SECONDS = 0.5
+_LOOKUP_SECONDS = 0.8
 _TICK_SECONDS = 0.5
 _DRAINED_SECONDS = 30  # Of quiet, after which a stopping sidecar waits no longer for a call.
 
@@ -113,11 +113,15 @@ class ChatCalls:
             self._end(each)
 
     async def _look_up(self, caller: Caller, find: Callable[[VoiceContext], T]) -> T | None:
-        with self._people.using(caller, None) as context, suppress(TimeoutError, StoreError):
-            async with asyncio.timeout(_LOOKUP_SECONDS):
-                await calls_ended(context)  # Their last exchanges may be on the way.
-                return await self._own.workers.run(partial(find, context))
-        return None
+        with self._people.using(caller, None) as context:
+            try:
+                async with asyncio.timeout(_LOOKUP_SECONDS):
+                    await calls_ended(context)  # Their last exchanges may be on the way.
+                    return await self._own.workers.run(partial(find, context))
+            except (TimeoutError, StoreError):
+                cause = "the store did not say whether its call began on another sidecar."
+                parts_of(context).memory.activity.report(Problem.NO_ANSWER, cause)
+                return None
 
     def _admit(self, caller: Caller, owner: Caller, id: str | None, *, has_id: bool) -> Open:
         """The `owner` is the caller, unless an anonymous call has been identified."""

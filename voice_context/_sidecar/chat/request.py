@@ -57,7 +57,7 @@ class ChatRequest:
             self._body = dig(parse_json(content))
         given = objects(self._body.get("messages"))
         if stand_ins:  # Talk with a gap in it would be taken for a corrected history.
-            gaps = (place for place, each in enumerate(given) if stand_ins.is_one(each))
+            gaps = (place for place, each in enumerate(given) if stand_ins.hides_words(each))
             given = given[max(gaps, default=0) :]
         self._messages = [*filter(messages.view, given)]
         self.talk = self._talk()

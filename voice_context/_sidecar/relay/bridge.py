@@ -21,7 +21,8 @@ from voice_context._base.records import Injection
 from voice_context._base.times import from_epoch
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import (
-    SETTINGS,
+    OF_A_RESPONSE,
+    OF_A_SESSION,
     CallTools,
     Delivered,
     Effect,
@@ -69,7 +70,7 @@ class Bridge:
         tools: bool = True,
     ) -> None:
         self._app, self._provider, self._injects = app, provider, inject
-        self._stand_ins = StandIns(SETTINGS)
+        self._stand_ins = StandIns(OF_A_SESSION, OF_A_RESPONSE)
         # What goes to our own page must pass its socket's `send`, which takes the key out.
         self._app_wire = wire_of(app) if app and not call.is_our_page else None
         self._idle_seconds, self._is_active = idle_seconds, False
