@@ -493,7 +493,7 @@ async def descriptors(upstream):
     people, seen = [f"p{n}" for n in range(200)], []
     with sidecar(upstream, descriptors=1024) as ours:
         dialling = asyncio.gather(*(dial(ours.port, ours.path(p) + "?mute=0") for p in people))
-        for _ in range(200):
+        for _ in range(300):
             await asyncio.sleep(0.1)
             seen.append((ours.process.num_fds(), ours.process.num_threads()))
         live = [*filter(None, await dialling)]

@@ -20,7 +20,6 @@ import psutil
 
 from voice_context import StoreError, VoiceContext
 from voice_context._api.upkeep import export_lines
-from voice_context._base.background import on_own_thread
 
 SECRET = "a-dummy-secret-for-this-benchmark-only"
 CALLERS, AT_ONCE = 2_000, 20
@@ -68,7 +67,6 @@ def sidecar(server, url):
         async with serve_openai(lambda window: "It is on its way.") as provider:
             options = ["--inject", "--transcribe", "--upstream-openai", provider.url]
             with as_command(folder, *options) as (process, announced):
-                on_own_thread(process.stderr.read, "log")  # A line for each call fills the pipe.
                 lines, process = asyncio.Semaphore(AT_ONCE), psutil.Process(process.pid)
                 for start in range(0, CALLERS, step := CALLERS // 5):
                     names = (f"person {n}" for n in range(start, start + step))

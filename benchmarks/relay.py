@@ -184,7 +184,7 @@ def main():
             "--port=0",
         ]
         command += ["--inject", "--upstream-openai", upstream, "--upstream-gemini", upstream]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as relay:
             try:
                 relay.stdout.readline()
                 asyncio.run(measure(Path(folder), relay.pid, bare))

@@ -226,6 +226,16 @@ async def test_json_rpc_and_mcp_say_that_a_message_has_too_many_values(ctx):
             assert "100,000 values" in await socket.recv()
 
 
+async def test_a_large_mcp_request_is_carried_out(ctx):
+    params = {"name": "add_draft", "arguments": {"name": "Herons", "text": "Grey. " * 60_000}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    async with relay(ctx) as sidecar, httpx.AsyncClient(timeout=60) as client:
+        headers = {"Authorization": f"Bearer {sidecar.tokens.write}", "Accept": "application/json"}
+        answer = await client.post(sidecar.mcp_url, json=request, headers=headers)
+    assert answer.json()["result"]["structuredContent"]["name"] == "Herons"
+    assert ctx.recent_context()["active_drafts"][0]["name"] == "Herons"
+
+
 async def test_a_body_in_tiny_chunks_is_read_whole_and_its_connection_goes_on(ctx):
     request = b'{"jsonrpc":"2.0","id":1,"method":"export"%b}' % (b" " * 5_000)
     for n in range(30):

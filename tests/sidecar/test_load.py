@@ -131,7 +131,10 @@ def test_it_raises_the_limit_on_descriptors():
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-async def test_a_crowd_is_admitted_in_turn_and_refusals_hold_nobody_up(monkeypatch):
+@pytest.mark.parametrize(("behind", "seconds"), [(0, 3), (20, 6)])
+async def test_a_crowd_is_admitted_in_turn_and_refusals_hold_nobody_up(
+    monkeypatch, behind, seconds
+):
     now, turns = 1_000.0, []
 
     async def sleep(seconds):
@@ -142,14 +145,14 @@ async def test_a_crowd_is_admitted_in_turn_and_refusals_hold_nobody_up(monkeypat
     async def call():
         await line.wait()
         if len(turns) < 100:
-            line.begins()
+            line.begins(behind)
         turns.append(now)
 
     line, yield_once = Line(), asyncio.sleep
     monkeypatch.setattr("voice_context._sidecar.line.time", SimpleNamespace(monotonic=lambda: now))
     monkeypatch.setattr(asyncio, "sleep", sleep)
     outcomes = await asyncio.gather(*(call() for _ in range(300)), return_exceptions=True)
-    assert turns[9] == 1_000 and 1_003 < turns[99] < 1_004
+    assert turns[4] == 1_000 and int(turns[99]) == 1_000 + seconds
     assert turns[-1] == pytest.approx(turns[100])
     assert 200 <= len(turns) < 220 and isinstance(outcomes[-1], Unready)
 

@@ -65,10 +65,14 @@ class Cleaner:
         if value is None:
             return None
         kept = limits.KEPT_TEXT_CHARS
-        whole = checked("text", value, limits.GIVEN_TEXT_CHARS)
+        is_cut = isinstance(value, str) and 4 * kept < len(value) <= limits.GIVEN_TEXT_CHARS
+        # Normalising all the rest would take long.
+        whole = checked(
+            "text", str(value)[: 4 * kept] if is_cut else value, limits.GIVEN_TEXT_CHARS
+        )
         # Mask before cutting: half of a key is no longer recognised as one.
         text = self.masked(without_frames(whole[: limits.MASKED_TEXT_CHARS]))
-        return (text[:kept] + CUT_CUE if len(whole) > kept else text) or None
+        return (text[:kept] + CUT_CUE if is_cut or len(whole) > kept else text) or None
 
     def json(self, value: Any, depth: int = 0) -> Any:
         """Any parsed JSON, masked and reduced to what every JSON library can write."""

@@ -134,7 +134,8 @@ class Calls:
             self.live.add(place := Place(context, way, id, anonymous, self.keeper))
             held.callback(self._end, caller, place)
             if way in MOST:
-                self.line.begins()
+                # With time to spare, it is the store that is away, and calls must go on.
+                self.line.begins(self.keeper.ended_calls if self.load.is_busy else 0)
             self._report(caller, place)
             with self._revocations.watching(caller.claims, lambda: place.cut_off()):
                 yield place

@@ -64,6 +64,11 @@ class Keeper:
         in_calls = sum(not write.is_given_up for each in self._calls for write in [*each.waiting])
         return in_calls + sum(self._left.values())
 
+    @property
+    def ended_calls(self) -> int:
+        """Those that still have something to store."""
+        return sum(each.is_over and bool(each.waiting) for each in self._calls)
+
     async def follow(self) -> None:
         """Until it is cancelled."""
         while True:

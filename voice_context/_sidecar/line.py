@@ -11,6 +11,7 @@ from math import inf
 from voice_context._sidecar.access import Unready
 
 _AT_ONCE, _BETWEEN_SECONDS = 10, 0.035
+_HALF_SPEED = 20
 _LONGEST = 200  # Seven seconds' worth: a client usually gives up after ten.
 
 
@@ -32,6 +33,7 @@ class Line:
         finally:
             self._waiting -= 1
 
-    def begins(self) -> None:
+    def begins(self, behind: int = 0) -> None:
+        """We are `behind` by the calls that have ended, and that we have had no time to store."""
         earliest = time.monotonic() - _AT_ONCE * _BETWEEN_SECONDS
-        self._next_at = max(self._next_at, earliest) + _BETWEEN_SECONDS
+        self._next_at = max(self._next_at, earliest) + _BETWEEN_SECONDS * (1 + behind / _HALF_SPEED)

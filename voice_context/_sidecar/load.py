@@ -19,6 +19,7 @@ _CALL_SHARE = (
     0.006  # Of a core: what we expect of a call until some have shown, and then at least half.
 )
 _FULL_SHARE = 0.6  # Of the loop's thread. The store's threads need the rest.
+_BUSY_SHARE = 0.7  # Of a core, for the whole process.
 _LATE_SECONDS = 0.02
 _CROWD = 4  # New calls in one tick.
 _READY_AT = 0.85  # Of each bound, once it has been passed.
@@ -89,6 +90,10 @@ class Load:
         self._ticks += [tick] * min(round(passed / _TICK_SECONDS), _TICKS // 4)
         if calls:
             self.on_delay(delay)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.share > _BUSY_SHARE
 
     def why_full(self) -> str | None:
         """Why one more call would make the others late, or fail."""
