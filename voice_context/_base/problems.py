@@ -49,7 +49,7 @@ class Problem(Enum):
 
     # The provider's connection.
     PASSED_THROUGH = "This call passes through unchanged, without memory"
-    TOO_LARGE = "A very large message passed through unread"
+    TOO_LARGE = "Part of a very large message passed unread"
     MAY_BE_LOCKED = "This call may not get our tools, briefing and --transcribe"
     PROVIDER_REFUSED = "The provider refused one of our events"
     CLOSED_ON_INJECTION = "The provider closed the call just after an injection"
