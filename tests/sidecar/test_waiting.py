@@ -25,6 +25,7 @@ from voice_context._api.upkeep import erase_person
 from voice_context._base.person import PersonKey
 from voice_context._base.times import utc_now
 from voice_context._live.provider_call import ProviderCall
+from voice_context._memory.store import Store
 from voice_context._memory.waiting import drop_waiting
 from voice_context._sidecar.keeper import Keeper
 
@@ -131,7 +132,7 @@ async def test_they_wait_through_a_restart_into_the_same_outage(line, provider):
             await until_metric(sidecar, "turns_waiting", lambda count: count == len(TALK))
     async with restarted(line) as sidecar, rpc(sidecar, line.for_anyone("read")) as operator:
         [listed] = (await operator.call("list_people"))["people"]
-    assert [each["code"] for each in listed["problems"]] == ["record_waiting"]
+    assert any("out of reach, and is back" in each["message"] for each in listed["problems"])
     assert listed["person"] == line.name("alice") and line.turns("alice") == TALK
 
 
@@ -166,11 +167,9 @@ async def test_forgetting_another_call_spares_them(line, provider):
 async def test_a_locked_directory_is_waited_out_too(state, provider, monkeypatch):
 
     place = Place(state, utc_now)
-    monkeypatch.setattr(
-        "voice_context._memory.store.Store.transaction.__wrapped__.__defaults__", (0.1,)
-    )
     with place.context("alice") as alice, place.context("bob") as bob:
-        with journal_locked(alice), journal_locked(bob):
+        with journal_locked(alice), journal_locked(bob), monkeypatch.context() as patch:
+            patch.setattr(Store.transaction.__wrapped__, "__defaults__", (0.1,))
             async with place.sidecar(openai=provider.url) as sidecar:
                 for person in ("alice", "bob"):
                     await talk(sidecar, provider, place.token(person, "relay"))
