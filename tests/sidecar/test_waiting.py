@@ -21,7 +21,7 @@ from tests.helpers.standins.openai import script, serve_openai
 from tests.sidecar.test_relay_openai import turns
 from voice_context import StoreError
 from voice_context._api.parts import parts_of
-from voice_context._api.upkeep import erase_person
+from voice_context._api.upkeep import erase_person, identify_call
 from voice_context._base.person import PersonKey
 from voice_context._base.times import utc_now
 from voice_context._live.provider_call import ProviderCall
@@ -312,6 +312,23 @@ async def test_an_anonymous_calls_turns_go_only_to_whoever_it_was_given_to(
     assert line.turns("alice") == TALK[:2] * is_identified
     stored = postgres.as_admin("SELECT count(*) FROM voice_context.turns", line.database)
     assert stored == [(2 * is_identified,)]
+
+
+async def test_identifying_a_call_leaves_its_waiting_turns_for_the_person(line, provider):
+    with ExitStack() as outage:
+        async with (
+            line.sidecar(openai=provider.url) as sidecar,
+            calling(sidecar, provider, line.for_anyone("relay"), call="c1") as app,
+        ):
+            await answer_to(app, TALK[0])
+            await until_metric(sidecar, "turns_waiting", lambda count: count == 0)
+            outage.enter_context(line.down())
+            await answer_to(app, TALK[2])
+    await asyncio.sleep(0.1)  # Until then, the outage is remembered.
+    with line.context("alice") as alice:
+        identify_call(alice, "c1", with_zone=False)
+    await restart(line)
+    assert line.turns("alice") == TALK
 
 
 async def test_a_stop_that_loses_turns_is_a_failure(line, provider):

@@ -38,7 +38,8 @@ def count_selected(memory: Memory, selection: Selection) -> int:
 def forget(memory: Memory, selection: Selection) -> int:
     """Returns how many records lost all or some of their versions."""
     count = _for_good(memory, partial(_selected, selection), selection.before)
-    if selection.id is None:
+    # An anonymous call is emptied as it is identified, and what still waits must follow it.
+    if selection.id is None and not memory.person.is_anonymous:
         drop_waiting(memory.root, memory.person, selection.session, selection.before)
     return count
 
