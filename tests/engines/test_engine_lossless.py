@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletionMessage
 
 from voice_context import VoiceContext
+from voice_context._base import background
 from voice_context._base.background import unhurried
 from voice_context._base.files import file_lock
 from voice_context._base.frame import without_frames
@@ -339,7 +340,7 @@ def test_a_list_does_not_bring_back_a_damaged_directory_that_was_deleted(ctx, st
     state.mkdir()
     (state / "journal.sqlite3").write_bytes(b"not a database" * 1000)
     with ctx.session() as call:
-        ctx._memory.activity.flush()
+        background.drain_all()  # The summariser and recall report the damage too.
         shutil.rmtree(state)
         look(call, said("Take my pills."), said("I will remind you.", "assistant"))
     ctx._memory.activity.flush()
