@@ -64,8 +64,7 @@ def store_waiting(beside: Parts, waiting: Waiting) -> None:
             return  # Its memory has ended with it.
         person, zone = heirs[0][0], heirs[0][1] or zone
     with closing(beside.of(person, zone)) as parts:
-        erasures = parts.memory.commons.marks(parts.memory.erasure_mark)
-        if any(float(at) >= origin.opened_at for at in erasures):
+        if (parts.memory.last_erased() or 0) >= origin.opened_at:
             return  # Before the store is touched, which would bring back their place.
         call = Call(parts, origin.call, owner=True, is_over=True, opened_at=origin.opened_at)
         for request, given in writes:

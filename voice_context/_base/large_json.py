@@ -70,9 +70,9 @@ async def has_more_values(data: Data, most: int) -> bool:
     return False
 
 
-def values_in(data: Data) -> int:
+def values_in(data: Data, start: int = 0, end: int | None = None) -> int:
     """The same count, all at once."""
-    return max(_counts(data, 0, len(data)), default=0)
+    return max(_counts(data, start, len(data) if end is None else end), default=0)
 
 
 def _counts(data: Data, at: int, end: int) -> Iterator[int]:
@@ -132,7 +132,7 @@ def _outline(
         yield
         if members := _members().match(data, at, at + STEP_BYTES):
             runs.append(run := _Span("[" if found[2] == b"[" else "{", path, *members.span()))
-            run.values = max(_counts(data, run.start, run.end), default=0)
+            run.values = values_in(data, run.start, run.end)
             run.values += _mending(data, run.start, run.end)
             run.has_words = bool(_WORDS.search(data, run.start, run.end))
             spans.append(run)

@@ -23,6 +23,8 @@ def _or_leading_directory(invoked: typer.Context, directory: Path | None) -> Pat
     return directory or invoked.find_root().params.get("directory")
 
 
+EXACT_NAMES = "Names must match exactly: `voice-context list people` shows them."
+
 DirOption = Annotated[
     Path | None,
     typer.Option(
@@ -64,9 +66,7 @@ def open_stored(directory: Path | None, **settings: Any) -> "VoiceContext":
         if is_a_stranger(context):
             name = spelt_out(chosen_settings["person"])
             print_line(
-                f'warning: Nothing is stored under the name "{name}". '
-                "Names must match exactly: `voice-context list people` shows them.",
-                err=True,
+                f'warning: Nothing is stored under the name "{name}". {EXACT_NAMES}', err=True
             )
     return context
 

@@ -20,7 +20,14 @@ from voice_context._base.locate import JOURNAL_FILE, PERSON_PREFIX, STATE_FILE, 
 from voice_context._base.problems import HOW_TO_LEARN, NAME_CALLERS
 from voice_context._base.text import printable
 from voice_context._base.times import from_epoch, spoken_age, utc_now
-from voice_context._cli.common import DirOption, chosen_settings, command, open_context, print_line
+from voice_context._cli.common import (
+    EXACT_NAMES,
+    DirOption,
+    chosen_settings,
+    command,
+    open_context,
+    print_line,
+)
 from voice_context._cli.wording import counted
 
 if TYPE_CHECKING:
@@ -174,8 +181,7 @@ def _store(directory: Path, settings: "Settings") -> Iterator[Finding]:
             "ok", "people", "Named people are not counted. See `list people`, or add --person."
         )
     if settings.person is not None and not (found.records or found.last_delivery):
-        fix = "Names must match exactly: `voice-context list people` shows them."
-        yield Finding("warn", "people", "Nothing is stored under that name.", fix)
+        yield Finding("warn", "people", "Nothing is stored under that name.", EXACT_NAMES)
     if found.index_problem:
         yield Finding("FAIL", "index", found.index_problem, f"Run `{command('doctor --repair')}`.")
     else:

@@ -122,7 +122,7 @@ class LiveCall:
         self._across = _AcrossCalls() if anonymous else _across.setdefault(context, _AcrossCalls())
         self._compacts = compact and call.owner  # An engine may keep what it is shown.
         self._due: Injection | None = None
-        self._is_new, self._is_over = True, False
+        self._is_new = True
         self._is_receptive: Callable[[], bool] = lambda: True
         self._changes, self._changed = 0, asyncio.Event()
         self._keeping: asyncio.Task[None] | None = None
@@ -144,7 +144,7 @@ class LiveCall:
         if not self._is_anonymous:
             raise InputError("Only an anonymous call can be identified. Pass anonymous=True.")
         checked_label("person", person)
-        if self._is_over:
+        if self._writes.is_over:
             raise InputError("This call has ended, and its talk has been erased.")
         # After the turns that are to move with it.
         move = Write("identify", partial(dict, person=person), lost=Problem.NOT_IDENTIFIED)
@@ -264,7 +264,7 @@ class LiveCall:
 
         `send` returns False if it is not a safe moment. It is then asked again shortly.
         """
-        if self._is_over or not self._call.owner:
+        if self._writes.is_over or not self._call.owner:
             return
         self._keeping = task = asyncio.current_task()
         loop, pace = asyncio.get_running_loop(), _Pace(self._changed.set)
@@ -314,12 +314,12 @@ class LiveCall:
     async def _announcements(self) -> AsyncIterator[Injection]:
         """What is due, read anew each time, so that what is no longer so is never said."""
         is_on = None
-        while self._call.owner and not self._is_over and is_on is not False:
+        while self._call.owner and not self._writes.is_over and is_on is not False:
             if is_on is None:
                 is_on = await self._look(self._call.announces)
             changes = self._changes  # One may be the confirmation of what is being read.
             due = await self._look(self._call.next_announcement) if is_on else None
-            if due and changes == self._changes and not self._is_over:
+            if due and changes == self._changes and not self._writes.is_over:
                 yield due
             await asyncio.sleep(_BETWEEN_LOOKS_SECONDS)
 
@@ -353,7 +353,7 @@ class LiveCall:
         await asyncio.wait([asyncio.wrap_future(self._end())], timeout=_SLOW_SECONDS)
 
     def _end(self) -> Future[None]:
-        self._is_over = self._writes.is_over = True
+        self._writes.is_over = True
         if self._keeping:
             self._keeping.cancel()
         self._workers.writes.submit(self._call.close, self._call)

@@ -69,9 +69,8 @@ class Gate:
         """For talk that is to wait on disk. None if the gate was shut when we last looked."""
         if not (self.is_owners and self.session) or self._is_erased or self._seems_paused:
             return None
-        settings = self.memory.settings
-        name = settings.person if isinstance(settings.person, str) else None
-        whose = (self.memory.person, name, settings.timezone, bool(settings.database))
+        memory, settings = self.memory, self.memory.settings
+        whose = (memory.person, memory.name, settings.timezone, bool(settings.database))
         return Origin(*whose, self.session, self._opened_at)
 
     def look_for_a_resume(self) -> None:

@@ -41,9 +41,11 @@ class Memory:
         size, has_file = settings.window_size, settings.database is None
         mirror = Mirror(self.directory, self.cleaner, size, clock) if has_file else None
         backend, self.commons, copy = self._opened()
-        name = json.dumps(settings.person) if isinstance(settings.person, str) else None
+        self.name = settings.person if isinstance(settings.person, str) else None
+        """None if they have none, or only its digest is known."""
+        name = self.name and json.dumps(self.name)
         self.store = Store(
-            backend, mirror, size, clock, self._last_erased, settings.zone, name, copy
+            backend, mirror, size, clock, self.last_erased, settings.zone, name, copy
         )
         self.activity = Activity(self.store, self.cleaner, clock)
         self.doorbell = Doorbell(root, self.person)
@@ -102,7 +104,7 @@ class Memory:
         """The key in the commons under which this person's erasures are dated."""
         return f"erased {digest(self.person).hex()}"
 
-    def _last_erased(self, within: Transaction) -> float | None:
+    def last_erased(self, within: Transaction | None = None) -> float | None:
         return max(map(float, self.commons.marks(self.erasure_mark, within)), default=None)
 
     def _opened(self) -> tuple[Backend, Commons, Copy | None]:

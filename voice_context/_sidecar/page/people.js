@@ -6,14 +6,13 @@ import { call, isOnline } from "./link.js";
 import { pager } from "./lists.js";
 import { notify } from "./notices.js";
 import { amend, onMove, place, showPerson } from "./place.js";
-import { dotted, row } from "./records.js";
+import { dotted, PROBLEMS_A_ROW, row } from "./records.js";
 import { nameOf } from "./whose.js";
 
 const TYPING_MS = 200;
 const RECHECK_MS = 3000;
 /** Each request has the sidecar read some more people. The gap leaves its core to the calls. */
 export const CARRY_ON_MS = 400;
-const PROBLEMS_A_ROW = 3;
 const NO_NAME = "No name is stored. To open it, type the exact name in the search box.";
 const NO_WAY = "No address can carry this name. Open it from Python, or with --person.";
 

@@ -7,7 +7,7 @@ import { whose } from "./whose.js";
 
 const TYPES = { draft: "Draft", action: "Action", result: "Result", note: "Note", summary: "Summary" };
 const DETAILS = { draft: ["summary", "path"], action: ["where"], result: ["task_id"], note: ["topic"] };
-const PROBLEMS_A_ROW = 3;
+export const PROBLEMS_A_ROW = 3;
 const AGENTS = new Map([["claude", "Claude Code"], ["codex", "Codex"], ["gemini", "Gemini CLI"]]);
 
 export const typeName = (record) => TYPES[record.type] ?? "Turn";

@@ -93,8 +93,7 @@ def _needs_no_memory(method: Method, name: str, params: object) -> bool:
 
 
 def _name_in(context: VoiceContext) -> str | None:
-    person = parts_of(context).settings.person
-    return person if isinstance(person, str) else None
+    return parts_of(context).memory.name
 
 
 def _with_what_opens(reply: Json) -> Json:
