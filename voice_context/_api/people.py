@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from voice_context._api.call_views import why_blank
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
-from voice_context._api.views import PAGE_SIZE, paging, why_blank
+from voice_context._api.views import PAGE_SIZE, paging
 from voice_context._base.agent_status import host_name
 from voice_context._base.errors import StoreDamaged, StoreError
 from voice_context._base.names import finder, folded, nearest, spelt_out

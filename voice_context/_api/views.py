@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TypeVar
 
-import orjson
-
+from voice_context._api import call_views
+from voice_context._api.call_views import EXCERPT_CHARS, excerpt_of
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._base.agent_status import AgentStatus, recent_statuses
@@ -15,7 +15,6 @@ from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
 from voice_context._base.records import (
     CHAT_PROXY,
     FIELDS,
-    Event,
     Hit,
     Item,
     Json,
@@ -27,11 +26,8 @@ from voice_context._base.text import shorten
 from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.summaries import Node
-from voice_context._journal.turns import CallSpan
 from voice_context._language.english import STOP_WORDS
-from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
-from voice_context._memory.activity import FORGOTTEN, WHILE_PAUSED
 from voice_context._memory.learned import quote_of
 from voice_context._voice.history import describe_history, expand_history
 from voice_context._voice.lookup import record_behind
@@ -39,18 +35,10 @@ from voice_context._voice.lookup import record_behind
 T = TypeVar("T")
 
 PAGE_SIZE = 25
-_TIMELINE_ENTRIES = 100
-_TURNS_A_SESSION = 60
-_SESSIONS = 8
 _PREVIEWED = 4
 _NEIGHBOURS = 2
-_EXCERPT_CHARS, _LEAD_CHARS = 600, 40
+_LEAD_CHARS = 40
 _TYPES = {f"{type}s": type for type in FIELDS}
-_TOLD = ("injection", "tool_call", "compaction", "paused", "resumed", "reset", "problem")
-_BLANKS = {
-    FORGOTTEN: "Blanked, because it may have quoted something that was later forgotten.",
-    WHILE_PAUSED: "Not recorded, because the memory was paused.",
-}
 
 
 def window_of(context: VoiceContext) -> Window:
@@ -101,9 +89,9 @@ def state(context: VoiceContext, after: int | None) -> Json:
             }
             agents = _agents(journal, memory.clock())
             reply["agents"] = [each.to_json() | {"news": each.news} for each in agents]
-            reply["sessions"] = _sessions(journal, live)
+            reply["sessions"] = call_views.sessions(journal, live)
             reply["summaries"] = [*map(_summary, tops[-_PREVIEWED:])]
-            reply["timeline"] = _timeline(journal, after)
+            reply["timeline"] = call_views.timeline(journal, after)
     return reply
 
 
@@ -142,9 +130,12 @@ def listing(
             entries = [*map(_item, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
         elif name == "calls":
             live = memory.activity.live_sessions(journal)
-            summaries, problems = _summaries_of_calls(journal), _problems(journal)
+            summaries, problems = (
+                call_views.summaries_by_call(journal),
+                call_views.problems_by_call(journal),
+            )
             entries = [
-                _call(journal, each, live)
+                call_views.listed_call(journal, each, live)
                 | {"summary": summaries.get(each.id), "problems": problems.get(each.id, [])}
                 for each in cut(journal.turns.calls())
             ]
@@ -157,8 +148,8 @@ def listing(
                 raise InputError("Turns are listed by call. Give one of the calls' ids.")
             offset = start(journal.turns.count(call))
             entries = [each.to_json() for each in journal.turns.page(call, PAGE_SIZE, offset)]
-            reply["problems"] = _problems(journal).get(call, [])
-            reply["summary"] = _summaries_of_calls(journal).get(call)
+            reply["problems"] = call_views.problems_by_call(journal).get(call, [])
+            reply["summary"] = call_views.summaries_by_call(journal).get(call)
         else:
             until = 1e12
             if turn is not None:
@@ -168,8 +159,8 @@ def listing(
                 if said.source == CHAT_PROXY:  # Its block is logged as the reply ends.
                     later = [t.at for t in journal.turns.neighbours(said, 4)[1] if t.at > said.at]
                     until = later[0].timestamp() - 0.001 if later else 1e12
-            seqs, reply["tokens"] = _told(journal, call, until)
-            entries = [*map(_entry, journal.events.these(cut(seqs)))]
+            seqs, reply["tokens"] = call_views.told(journal, call, until)
+            entries = [*map(call_views.entry, journal.events.these(cut(seqs)))]
     return reply | {"entries": entries}
 
 
@@ -199,7 +190,7 @@ def record(context: VoiceContext, id: str, version: int | None) -> Json:
         match record_behind(journal, window, id, version):
             case Turn() as turn:
                 before, after = journal.turns.neighbours(turn, _NEIGHBOURS)
-                turns = [*map(_turn, before), turn.to_json(), *map(_turn, after)]
+                turns = [*map(excerpt_of, before), turn.to_json(), *map(excerpt_of, after)]
                 return {"id": id, "type": "turn", "session": turn.session, "sources": turns}
             case Node() as node:
                 sources = [*map(_summary, journal.summaries.children(id))]
@@ -219,7 +210,7 @@ def _evidence(journal: Journal, note: Item) -> Json:
     found: Json = {"sources": []}
     if turn := journal.turns.get(note.evidence["turn"]):
         before, after = journal.turns.neighbours(turn, 1)
-        found["sources"] = [*map(_turn, before), turn.to_json(), *map(_turn, after)]
+        found["sources"] = [*map(excerpt_of, before), turn.to_json(), *map(excerpt_of, after)]
         found["quote"] = quote_of(note, turn)
     ender = str(note.evidence.get("ended_by"))
     if later := journal.items.get(ender) or journal.turns.get(ender):
@@ -230,101 +221,8 @@ def _evidence(journal: Journal, note: Item) -> Json:
     return found
 
 
-def _timeline(journal: Journal, after: int | None) -> Json:
-    """`whole` says that entries and totals replace those that the page has, rather than add."""
-    last = journal.events.last_seq()
-    start = after if after is not None and after <= last else 0
-    seqs, tokens = _told(journal, after=start)
-    return {
-        "seq": last,
-        "generation": str(journal.state.generation),  # Too large for a JavaScript number.
-        "whole": start != after,
-        "total": len(seqs),
-        "tokens": tokens,
-        "entries": [*map(_entry, journal.events.these(seqs[:_TIMELINE_ENTRIES]))],
-    }
-
-
-def _told(
-    journal: Journal, call: str | None = None, until: float = 1e12, after: int = 0
-) -> tuple[list[int], int]:
-    """The numbers of the timeline's entries, newest first, and their tokens in all."""
-    log = journal.events.log(_TOLD, call, until, after)
-    sizes = {seq: _tokens(kind, data) for seq, kind, data in log}
-    return list(sizes), sum(sizes.values())
-
-
-def _tokens(kind: str, data: Json) -> int:
-    if kind == "tool_call" and data.get("reply") and not why_blank(data):
-        return count_tokens(orjson.dumps(data["reply"]).decode())
-    return data["tokens"] if isinstance(data.get("tokens"), int) else 0
-
-
-def why_blank(data: Json) -> str | None:
-    reply = data.get("reply")
-    left = reply.get("note") if isinstance(reply, dict) else data.get("text", data.get("message"))
-    return _BLANKS.get(str(left))
-
-
-def _entry(event: Event) -> Json:
-    tokens = _tokens(event.kind, event.data)
-    return event.to_json() | {"tokens": tokens, "blank": why_blank(event.data)}
-
-
-def _problems(journal: Journal) -> dict[str, list[str]]:
-    """Of each call that had any, newest first."""
-    problems: dict[str, dict[str, None]] = {}
-    for *_, data in journal.events.log(["problem"]):
-        if isinstance(call := data.get("session"), str):
-            problems.setdefault(call, {})[why_blank(data) or str(data.get("message"))] = None
-    return {call: list(messages) for call, messages in problems.items()}
-
-
 def _agents(journal: Journal, now: datetime) -> list[AgentStatus]:
     return recent_statuses(journal.agents.newest(1_000), now)
-
-
-def _sessions(journal: Journal, live: set[str]) -> list[Json]:
-    """The live ones, and the one that spoke last, which may have ended or never been opened.
-
-    The last to start is there too if it had problems, which may be why it has no transcript.
-    """
-    latest, problems = [turn.session] if (turn := journal.turns.last()) else [], _problems(journal)
-    for started in journal.events.newest(["session_started"], 1) if problems else ():
-        if (last := str(started.data.get("session"))) in problems and last not in latest:
-            latest.insert(0, last)
-    ids = sorted(live, key=lambda id: (id not in latest, id))[:_SESSIONS]
-    return [
-        {
-            "id": id,
-            "live": id in live,
-            "total": journal.turns.count(id),
-            "turns": [*map(_turn, journal.turns.closing(id, _TURNS_A_SESSION))],
-            "problems": problems.get(id, []),
-        }
-        for id in [*sorted(ids), *(id for id in latest if id not in live)]
-    ]
-
-
-def _summaries_of_calls(journal: Journal) -> dict[str, str]:
-    """The latest of each that a model wrote, whether it was learning or only summarising."""
-    learned = {
-        str(e.data.get("session")): str(e.data.get("text")) for e in journal.events.call_summaries()
-    }
-    return journal.summaries.of_calls() | learned
-
-
-def _call(journal: Journal, call: CallSpan, live: set[str]) -> Json:
-    opening = journal.turns.page(call.id, _PREVIEWED, 0)
-    first = min(opening, key=lambda turn: turn.role != "user", default=None)
-    return {
-        "id": call.id,
-        "live": call.id in live,
-        "from": iso(from_epoch(call.first_at)),
-        "ts": iso(from_epoch(call.last_at)),
-        "turns": call.turns,
-        "opening": shorten(first.text, 200) if first else "",
-    }
 
 
 def _hit(hit: Hit, sought: set[str]) -> Json:
@@ -333,7 +231,7 @@ def _hit(hit: Hit, sought: set[str]) -> Json:
     marks = [word for word in held if not sought.isdisjoint(map(stem, words(word)))]
     first = re.search(rf"\b{marks[0]}\b", hit.text) if marks else None
     start = hit.text.rfind(" ", 0, max(first.start() - _LEAD_CHARS, 0)) + 1 if first else 0
-    text = "…" * bool(start) + shorten(hit.text[start:], _EXCERPT_CHARS // 3)
+    text = "…" * bool(start) + shorten(hit.text[start:], EXCERPT_CHARS // 3)
     return hit.to_json() | {"text": text, "marks": marks}
 
 
@@ -341,11 +239,6 @@ def _item(item: Item) -> Json:
     # The fields stay apart, since a direct edit can give an item keys of any name.
     names = ("id", "type", "status", "title", "fields", "source", "version")
     return {name: getattr(item, name) for name in names} | {"ts": iso(item.at)}
-
-
-def _turn(turn: Turn) -> Json:
-    text = shorten(turn.text, _EXCERPT_CHARS)
-    return turn.to_json() | {"text": text, "cut": text != turn.text}
 
 
 def _summary(node: Node) -> Json:
@@ -356,5 +249,5 @@ def _summary(node: Node) -> Json:
         "ts": iso(node.at),
         "session": node.session,
         "turns": node.turns,
-        "text": shorten(node.text, _EXCERPT_CHARS),
+        "text": shorten(node.text, EXCERPT_CHARS),
     }
