@@ -1,4 +1,4 @@
-"""A typed chat whose message list stays bounded however long it runs.
+"""A typed chat that remembers earlier chats, and whose message list stays bounded.
 
     pip install . openai
     OPENAI_API_KEY=... python examples/openai_chat.py [STATE_DIRECTORY]
@@ -13,21 +13,34 @@ from typing import Any
 
 from openai import APIStatusError, OpenAI
 
-from voice_context import Session, VoiceContext
+from voice_context import Injection, Session, VoiceContext
 
 MAX_REQUESTS = 20
+
+
+def with_block(messages: list[Any], block: Injection | None) -> list[Any]:
+    """A copy for one request. Many chat templates would refuse the block as a system message."""
+    if block is None:
+        return messages
+    last = max(n for n, message in enumerate(messages) if message["role"] == "user")
+    told = {"role": "user", "content": f"{block.text}\n\n{messages[last]['content']}"}
+    return [*messages[:last], told, *messages[last + 1 :]]
 
 
 def answer(client: OpenAI, call: Session, messages: list[Any]) -> list[Any]:
     """Run one turn, and return the list to go on with."""
     tools = [{"type": "function", "function": t} for t in call.tools.declarations("json-schema")]
-    turn = call.begin_turn()
+    words, turn = messages[-1]["content"], call.begin_turn()
     messages = turn.preflight(messages)
+    talk = [each.get("content") for each in messages if each["role"] in ("user", "assistant")]
+    block = call.injector.current_block(about=words, prompt=talk)
     for _ in range(MAX_REQUESTS):
         messages = turn.before_request(messages)
         try:
             response = client.chat.completions.create(
-                model=os.getenv("OPENAI_MODEL", "gpt-5.4-mini"), messages=messages, tools=tools
+                model=os.getenv("OPENAI_MODEL", "gpt-5.4-mini"),
+                messages=with_block(messages, block),
+                tools=tools,
             )
         except APIStatusError as error:
             overflow = error.status_code == 413 or error.code == "context_length_exceeded"
@@ -48,6 +61,8 @@ def answer(client: OpenAI, call: Session, messages: list[Any]) -> list[Any]:
             content = json.dumps(result)
             messages.append({"role": "tool", "tool_call_id": each.id, "content": content})
         messages = turn.after_tool_result(messages)
+    if block:
+        call.injector.confirm(block)
     return messages
 
 
