@@ -10,17 +10,14 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.helpers.browser import MARKUP
+from tests.helpers.page import press, serving, show_list
 from tests.helpers.people import Place
 from tests.helpers.sidecar import request
-from tests.sidecar import test_page
-from tests.sidecar.test_page import press, serving, show_list
 from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import erase_person
 from voice_context._base.person import PersonKey
 from voice_context._base.problems import Problem
 from voice_context._cli.tokens import _revoke
-
-browser, tab = test_page.browser, test_page.tab
 
 
 class Line(Place):

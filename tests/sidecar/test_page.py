@@ -1,4 +1,4 @@
-"""The page in a real Chromium. All in one module: Playwright holds the thread's event loop."""
+"""The page in a real Chromium."""
 
 import asyncio
 import json
@@ -10,112 +10,37 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from tests.helpers.browser import MARKUP, REPORT_VIOLATIONS, chromium, collect_errors
+from tests.helpers.browser import MARKUP
 from tests.helpers.cli import run
 from tests.helpers.files import everything_on_disk
 from tests.helpers.learning import Scripted, add, talk
+from tests.helpers.page import (
+    agent_reports,
+    close,
+    events,
+    fits_its_width,
+    inject,
+    press,
+    serving,
+    show_list,
+)
 from tests.helpers.relay import eventually
-from tests.helpers.sidecar import PATIENCE_SECONDS, in_process
+from tests.helpers.sidecar import PATIENCE_SECONDS
 from tests.helpers.standins.openai import Call, script
 from tests.sidecar.test_relay_openai import running
 from voice_context import VoiceContext
 from voice_context._api import views
-from voice_context._api.coding_agent import AgentMemory
 from voice_context._base.problems import Problem
 from voice_context._memory.gate import Gate
 from voice_context._recall.semantic import Semantic
 from voice_context._sidecar.relay.door import RelayOptions
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(**chromium())
-        yield browser.new_context()
-        browser.close()
-
-
-@pytest.fixture
-def tab(browser):
-    """Fails the test on any script error, console error or violation of the policy."""
-    tab = browser.new_page()
-    errors = collect_errors(tab)
-    tab.add_init_script(REPORT_VIOLATIONS)
-    tab.expected_errors = ()
-    yield tab
-    tab.close()
-    assert [e for e in errors if not any(part in e for part in tab.expected_errors)] == []
-
-
-@contextmanager
-def serving(ctx, **options):
-    started, stop = queue.Queue(), threading.Event()
-
-    async def serve():
-        async with in_process(ctx, **options) as sidecar:
-            started.put(sidecar)
-            await asyncio.to_thread(stop.wait)
-
-    thread = threading.Thread(target=lambda: asyncio.run(serve()))
-    thread.start()
-    try:
-        yield started.get(timeout=PATIENCE_SECONDS)
-    finally:
-        stop.set()
-        thread.join()
-
-
-@pytest.fixture
-def sidecar(ctx):
-    with serving(ctx) as sidecar:
-        yield sidecar
-
-
-@pytest.fixture
-def page(sidecar, tab):
-    tab.goto(sidecar.url)
-    expect(tab.locator("main")).to_be_visible()
-    return tab
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).first.click()
-
-
-def close(page):
-    page.get_by_role("button", name="Close", exact=True).click()
-
-
-def show_list(page, name):
-    page.locator("#tabs").get_by_text(name).click()
-
-
-def agent_reports(state, name, *status, **details):
-    with closing(AgentMemory(str(state), name, "claude")) as agent:
-        agent.status.set(name, *status, **details)
-
-
-def inject(call):
-    injection = call.injector.next_injection()
-    call.injector.confirm(injection)
-    return injection
-
-
-def events(ctx):
-    ctx._memory.activity.flush()
-    return ctx._memory.store.events(0, 10_000)
-
-
-def fits_its_width(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_from_empty_to_a_call(page, ctx, clock):
