@@ -51,6 +51,7 @@ _FROM_OUR_PLUGINS = _COMMON | {"StopFailure": "failure", "Interrupt": "interrupt
 
 
 class _Claude(Agent):
+    # It sends no event for Escape or a refusal, so only silence shows that it has stopped.
     name, title = "claude", "Claude Code"
     events = _COMMON | {"PostToolUseFailure": "tool", "StopFailure": "failure"}
     next_step = "restart it, and approve the MCP server if it asks"
@@ -76,6 +77,8 @@ class _Codex(Agent):
 
 
 class _Gemini(Agent):
+    # Like Claude Code, it sends no event for Escape or a refusal. Version 0.72.0 joins our briefing
+    # to a `-p` prompt, and drops that whole message when it resumes the session.
     name, title = "gemini", "Gemini CLI"
     events = {
         "SessionStart": "start",

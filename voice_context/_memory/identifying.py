@@ -1,4 +1,9 @@
-"""Gives an anonymous call to a person. It may be live in any process that shares the place."""
+"""Gives an anonymous call to a person. It may be live in any process that shares the place.
+
+Such a call is a person of its own, whose key is made from the call's id. Its records are copied to
+the real person, whose key is written into its journal as the heir, and it is emptied. The call
+finds that key at its next read or write, and moves there.
+"""
 
 import threading
 import time

@@ -125,6 +125,7 @@ def _from_server(settings: Summariser, prompt: str, max_tokens: int, *, as_json:
 
 
 def _post(settings: Summariser, body: Json) -> "httpx.Response":
+    """No OPENAI_* variable is read: the server may be anyone's, and must not get that key."""
     import httpx
 
     base = httpx.URL(settings.url or "")

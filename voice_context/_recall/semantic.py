@@ -2,6 +2,8 @@
 
 A command waits for the model and for a modest backlog. A live call does
 not: it gets what is ready, and the rest is done in the background.
+
+Every threshold on a cosine, here and in the rest of recall, suits the default model.
 """
 
 import atexit

@@ -146,6 +146,7 @@ class RemoteContext(_Operations):
         if operation.takes_a_key:
             return self._link.record(operation.name, given)
         if operation.grant == "write":
+            # Without a key, one whose reply was lost runs again, and gives the second run's count.
             return self._link.write(
                 operation.name, given, _SLOW_SECONDS if operation.is_slow else None
             )

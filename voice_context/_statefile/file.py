@@ -51,6 +51,9 @@ class StateFile:
     New content is staged before the commit, so that a full disk fails the whole write. After the
     commit it trades places with the published file, which stays as `displaced` until it is known
     to hold no edit. A crash at any point leaves nothing that the next writer cannot finish.
+
+    Editors take no lock, so two saves cannot be caught: one to a file that was opened before we
+    replaced it, and, where files cannot trade places, one by renaming just as we replace it.
     """
 
     def __init__(self, directory: Path) -> None:

@@ -1,4 +1,9 @@
-"""Works out what a direct edit of the state file means. docs/storage.md gives the rules.
+"""Works out what a direct edit of the state file means.
+
+An edit is compared with the revision that it names, or without a known one with the current
+window. It can remove only what its editor can have seen, and a section that it leaves out is
+unchanged. A changed field makes a new version. A new item without a time takes `updated_at` if that
+advanced, and else the file's modification time. An older or repeated copy changes nothing.
 
 Planning only reads, so a reader can preview the same merge that a writer will adopt.
 """
