@@ -6,6 +6,8 @@ trip, and asks its questions here.
 
 Writers need not know of it. Each row carries the id of the transaction that wrote it, which tells
 what is new, and a count tells that something was deleted.
+
+A copy takes about 200 kB, and 0.6 kB more for each short record.
 """
 
 import itertools

@@ -93,7 +93,8 @@ SERVER_START = "extract(epoch FROM pg_postmaster_start_time())::text"
 """A standby that has missed the last writes gives their numbers and ids to others."""
 
 # Every setting lasts for one transaction, so none leaks through a pooler. The planner is kept to
-# the indexes, since one plan serves every person.
+# the indexes, since one plan serves every person. PostgreSQL commits transactions that notify one
+# at a time, so a database takes about one write for each flush of its disk.
 _FUNCTIONS = f"""
 CREATE FUNCTION next_number(counter text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE number bigint;
@@ -157,7 +158,7 @@ CREATE TRIGGER listed AFTER INSERT OR DELETE ON state FOR EACH ROW EXECUTE FUNCT
 
 def _create(table: str, key: str, columns: str, indexes: list[str]) -> str:
     # With n_distinct = 1 the planner expects the largest person, not the average one, all of whose
-    # few rows it would rather read than look one up.
+    # few rows it would rather read than look one up. It takes effect only with an ANALYZE.
     return f"""
         CREATE TABLE {table} (
             owner uuid DEFAULT {_OWNER}, {columns.replace("TEXT", _TEXT)}, PRIMARY KEY (owner{key})

@@ -28,6 +28,7 @@ from voice_context._db.postgres_link import Link, NotReplicated
 from voice_context._db.postgres_schema import SCHEMA, prepare
 from voice_context._db.postgres_silence import Lookout, awaits_standby, end_process, is_full
 
+# In the pool. One more listens for notifications, and one starts up or checks on a silent server.
 _CONNECTIONS = 10
 _WAIT_SECONDS = 5
 _OPENING_SECONDS = 60  # For another thread, which may be migrating the schema.
@@ -76,7 +77,8 @@ class Server:
         self._listening, self._is_listening = threading.Lock(), False
         self._long_holders = threading.Semaphore(_CONNECTIONS // 3)
         self.is_pooled = False
-        """Whether a pooler is in between, so that nothing may outlast a transaction."""
+        """Whether a pooler is in between, so that nothing may outlast a transaction. That was
+        checked with PgBouncer 1.18."""
 
     def is_distant(self) -> bool:
         if not self._pool:  # Connecting is what tells.

@@ -90,14 +90,16 @@ def skim(frame: Frame) -> Json | None:
 @dataclass(frozen=True)
 class Capabilities:
     channel: Channel = "cautious"
-    """`content`: silent `clientContent` mid-call. `cautious`: only setup and tool replies."""
+    """`content`: silent `clientContent` mid-call, which can collide with speech that has only just
+    begun. `cautious`: only setup and tool replies, whose notes no real model was seen to read."""
     must_ask_to_block: bool = False
     """Its calls do not wait for their reply unless the declaration says so."""
     converses: bool = True
     """False for a model that takes only audio: no tools, instruction or content."""
 
 
-# The first pattern that fits decides.
+# The first pattern that fits decides. None was tried on a real model: `gemini-4-live` and
+# `gemini-live-1` are as Pipecat 1.19 assumes.
 _MODELS = {
     "*-translate*": Capabilities(converses=False),
     "*-transcribe*": Capabilities(converses=False),
@@ -107,7 +109,8 @@ _MODELS = {
     "gemini-4-live*": Capabilities("content", must_ask_to_block=True),
     "gemini-live-1": Capabilities("content"),
     "gemini-live-1[-.]*": Capabilities("content"),
-    # 2.5 overlooks silent content when the next turn is spoken, and 3.1 has closed calls over it.
+    # Pipecat's source says that 2.5 overlooks silent content when the next turn is spoken, and 3.1
+    # is reported to close calls over it.
     "*": Capabilities("cautious"),
 }
 

@@ -115,7 +115,8 @@ class TurnEnds:
     """Gemini may end its turn at a tool call, and give the reply in another.
 
     An app that was shown no call would take that end for the whole reply, and be a turn behind
-    from then on. So it sees the two turns as one.
+    from then on. So it sees the two turns as one. A model that speaks on after a non-blocking call,
+    and then replies again, is still seen as two.
     """
 
     def __init__(self) -> None:

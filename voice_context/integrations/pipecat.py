@@ -1,4 +1,7 @@
-"""Memory for a Pipecat pipeline: a cascade, Gemini Live, OpenAI Realtime or OpenAI Live."""
+"""Memory for a Pipecat pipeline: a cascade, Gemini Live, OpenAI Realtime or OpenAI Live.
+
+The tests pin Pipecat 1.15. They have also passed on 1.19, with a dummy in place of its resampler.
+"""
 
 import asyncio
 from typing import Any
