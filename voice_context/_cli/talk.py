@@ -87,6 +87,7 @@ A call ends after {hang_up_minutes:g} silent minutes with no agent at work. Ctrl
         "announce": announce,
         "learn_notes": learn or None,
     }
+    # Without `drain_seconds`, so SIGTERM stops it at once.
     run_sidecar(directory, settings, greet, port=port, relaying=relaying, talking=options)
 
 
