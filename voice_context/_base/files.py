@@ -37,12 +37,12 @@ def read_file(path: str | os.PathLike[str], limit: int = limits.FILE_BYTES) -> S
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], mode: int = 0o600) -> Iterator[BufferedWriter]:
-    """A file that takes the place of `path` only if the block ends well. A link is followed."""
+def replacing(path: str | os.PathLike[str]) -> Iterator[BufferedWriter]:
+    """A private file that replaces `path` only if the block ends well. A link is followed."""
     folder, name = os.path.split(target := os.path.realpath(path))
     staged = os.path.join(folder, f".{name[:100]}.{os.urandom(4).hex()}")
     try:
-        with open(staged, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+        with open(staged, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

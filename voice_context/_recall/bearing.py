@@ -114,7 +114,7 @@ def finds_for(
         talk = Exchanges(journal, memory.now(), scope, sought, holders, skipped)
         if memory.settings.handover_seconds or not scope.is_unasked:
             talk.load([each.document.key for each in ranked], around=_AT_A_TIME)
-        items = _items(journal, ranked, day, scope)
+        items = _items(journal, ranked, day)
         ranked = [r for r in ranked if r.document.record in items or r.document.key in talk.lines]
         fits = (_strength(each.document.key, question, evidence, cosines) for each in ranked[:5])
         if (strength := max(fits, default=0)) < _WEAKEST:
@@ -228,7 +228,7 @@ def _strength(key: int, question: Question, evidence: Evidence, cosines: dict[in
     return max(sum(held.values()) * (0.5 + share), least, 3 * cosine * (cosine >= _MEANT))
 
 
-def _items(journal: Journal, ranked: list[Ranked], day: Day, scope: Scope) -> dict[str, Item]:
+def _items(journal: Journal, ranked: list[Ranked], day: Day) -> dict[str, Item]:
     """As they are now. A note that no longer holds is left to a search."""
     if not (ids := {each.document.record for each in ranked if each.document.version}):
         return {}
