@@ -1,1 +1,1 @@
-"""Coding agents: setting them up, their hooks, and the MCP server."""
+"""Coding agents: setting them up, their hooks, and their plugins."""

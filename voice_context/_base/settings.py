@@ -44,9 +44,7 @@ class _Checked:
 @dataclass(frozen=True)
 class Compression(_Checked):
     engine: str = "lossless"
-    max_attempts: Any = (
-        DEFAULT_ATTEMPTS  # Never refused: the attempt budget clamps it, or falls back.
-    )
+    max_attempts: Any = DEFAULT_ATTEMPTS  # Never refused: `attempt_cap` clamps it, or falls back.
     context_tokens: int = _within(32_000, ge=200)
     threshold: float = _within(0.75, gt=0, le=1)
     deadline_seconds: float = _within(2, gt=0)

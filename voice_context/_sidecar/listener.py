@@ -91,9 +91,8 @@ async def _shut_down(server: uvicorn.Server) -> None:
     for accepting in server.servers:
         accepting.close()
     if state.connections or state.tasks:  # `shutdown` takes 0.1 s even when there are none.
-        await asyncio.sleep(
-            0.05
-        )  # It would give a handshake that has just come a 500, not our 503.
+        # It would give a handshake that has just come a 500, not our 503.
+        await asyncio.sleep(0.05)
         timer = asyncio.get_running_loop().call_later(DRAIN_SECONDS, cut_off)
         await server.shutdown()
         timer.cancel()

@@ -15,9 +15,8 @@ FEW_CALLS = 32
 
 _TICK_SECONDS, _IDLE_TICK_SECONDS = 0.25, 2
 _TICKS = 16  # We go by their medians, so nothing counts that lasts under two seconds.
-_CALL_SHARE = (
-    0.006  # Of a core: what we expect of a call until some have shown, and then at least half.
-)
+# Of a core: what we expect of a call until some have shown, and then at least half.
+_CALL_SHARE = 0.006
 _FULL_SHARE = 0.6  # Of the loop's thread. The store's threads need the rest.
 _BUSY_SHARE = 0.7  # Of a core, for the whole process.
 _LATE_SECONDS = 0.02
