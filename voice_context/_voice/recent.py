@@ -29,7 +29,7 @@ from voice_context._voice.lookup import in_a_line
 from voice_context._voice.notes import ALL_NOTES, foremost
 from voice_context._voice.quotes import one_a_turn
 from voice_context._voice.roster import kind_of, naming
-from voice_context._voice.sentences import IN_PART, WIDTHS, tokens_in
+from voice_context._voice.sentences import IN_PART, WIDTHS, own_summary, tokens_in
 
 if TYPE_CHECKING:
     from voice_context._recall.bearing import Bearing
@@ -199,8 +199,7 @@ def _candidates(entries: list[Entry], now: datetime, room: int) -> list[str]:
             continue
         age = close_age((now - item.at).total_seconds())
         short = line = f"{kind_of(item)}, {age}{in_a_line(title)}"
-        has_both = item.type == "draft" and item.fields.get("name") and item.fields.get("summary")
-        if has_both and (summary := _start(str(item.fields["summary"]), WIDTHS[1])):
+        if summary := _start(own_summary(item), WIDTHS[1]):
             line += f": {summary}"
         if named := naming(entry.remarks):
             line += f" (user then: {named[1]})"

@@ -18,8 +18,8 @@ from voice_context._voice.sentences import (
     cue,
     has_ended,
     label,
+    own_summary,
     said,
-    summary_of,
     tokens_in,
 )
 
@@ -183,7 +183,7 @@ class Roster:
         if detail == Detail.WHOLE and (source := label(item.source)):
             parts.append(f"by {source}")
         line = " ".join(filter(None, parts))
-        if summary := summary_of(item, width):
+        if summary := said(own_summary(item), width):
             line += f": {summary}"
         if named := naming(remarks):
             line += f" {self._said_by(named[0], n)} {quoted(named[1])}"

@@ -74,9 +74,10 @@ def label(value: object, width: int = _LABEL_CHARS) -> str:
     return quoted(str(value)) if value and len(str(value)) <= min(width, _LABEL_CHARS) else ""
 
 
-def summary_of(item: Item, width: int) -> str:
-    has_both = item.type == "draft" and item.fields.get("name") and item.fields.get("summary")
-    return said(str(item.fields["summary"]), width) if has_both else ""
+def own_summary(item: Item) -> str:
+    """A draft's, unless it has no name, so that this is its title already."""
+    is_named = item.type == "draft" and item.fields.get("name")
+    return str(item.fields.get("summary") or "") if is_named else ""
 
 
 def meant(items: Sequence[Item], now: datetime, room: int) -> list[str]:
@@ -162,7 +163,7 @@ def described(item: Item, now: datetime, width: int, *, steady: bool = False) ->
     # The title is the last to go.
     title = said(item.title, width and max(width, WIDTHS[1])) or TOO_LONG
     if item.type == "draft":
-        summary = summary_of(item, width)
+        summary = said(own_summary(item), width)
         return f"Draft {title} ({when}){summary and f': {summary}'}"
     if item.type == "result":
         task = label(item.fields.get("task_id")) if item.fields.get("subject") else ""
