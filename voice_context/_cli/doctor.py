@@ -16,7 +16,13 @@ from voice_context._agents.registry import AGENTS, Agent
 from voice_context._base.errors import VoiceContextError
 from voice_context._base.files import file_lock
 from voice_context._base.limits import STALE_SECONDS
-from voice_context._base.locate import JOURNAL_FILE, PERSON_PREFIX, STATE_FILE, find_state_directory
+from voice_context._base.locate import (
+    HOOKS_FOLDER,
+    JOURNAL_FILE,
+    PERSON_PREFIX,
+    STATE_FILE,
+    find_state_directory,
+)
 from voice_context._base.problems import HOW_TO_LEARN, NAME_CALLERS
 from voice_context._base.text import printable
 from voice_context._base.times import from_epoch, spoken_age, utc_now
@@ -283,7 +289,7 @@ def _hook_file(agent: Agent, root: Path, name: str, directory: Path) -> Finding 
     if missing := sorted(agent.events.keys() - {hook.event for hook in hooks}):
         return Finding("warn", "hooks", f"{agent.title} lacks {', '.join(missing)}.", again)
     try:
-        fired = from_epoch((directory / "hooks" / f"fired-{agent.name}").stat().st_mtime)
+        fired = from_epoch((directory / HOOKS_FOLDER / f"fired-{agent.name}").stat().st_mtime)
     except OSError:
         text = f"{agent.title}'s hook in {name} has never fired."
         return Finding("warn", "hooks", text, f"For {agent.title}: {agent.next_step}.")
