@@ -26,8 +26,7 @@ from voice_context._db.postgres import PostgreSQL
 from voice_context._db.postgres_link import Statement
 from voice_context._db.postgres_schema import SERVER_START, VERSION
 from voice_context._db.sqlite import SQLiteTransaction
-from voice_context._db.sqlite_connections import holding_off_forks
-from voice_context._db.sqlite_schema import migrate
+from voice_context._db.sqlite_connections import empty, holding_off_forks
 
 # Of a longer history, the copy would take longer to fetch than the round trips that it saves.
 _MOST_RECORDS, _MOST_IF_DISTANT = 5_000, 20_000
@@ -224,8 +223,7 @@ def _empty() -> sqlite3.Connection:
 
 @cache
 def _schema() -> bytes:
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        migrate(db)
+    with empty() as db:
         db.execute("ALTER TABLE state DROP COLUMN scrubbed")  # It is about a file.
         # A query for what is not copied must fail, and not find nothing.
         for (table,) in db.execute(
