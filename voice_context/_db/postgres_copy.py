@@ -140,7 +140,7 @@ class _Database:
     """Closed as soon as nobody reads it. A connection alone would wait for the collector."""
 
     def __init__(self) -> None:
-        self.db = _empty()
+        self.db = _new_copy()
         weakref.finalize(self, holding_off_forks()(self.db.close)).atexit = False
 
 
@@ -214,7 +214,7 @@ def _index_words(db: sqlite3.Connection) -> None:
         )
 
 
-def _empty() -> sqlite3.Connection:
+def _new_copy() -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     db.execute("PRAGMA temp_store = MEMORY")  # Nothing of a person's reaches this machine's disk.
     db.deserialize(_schema())
@@ -238,5 +238,5 @@ def _schema() -> bytes:
 @holding_off_forks()
 def _columns() -> dict[str, str]:
     query = "SELECT group_concat(name, ', ') FROM pragma_table_info(?)"
-    with closing(_empty()) as db:
+    with closing(_new_copy()) as db:
         return {table: db.execute(query, [table]).fetchone()[0] for table in (*_SMALL, *_LARGE)}
