@@ -1,21 +1,33 @@
-"""Does a model answer a returning caller from our block? It asks any OpenAI-compatible server.
+"""Does a model answer a returning caller? It asks any OpenAI-compatible server.
 
-python -m benchmarks.answers FILE... --url http://127.0.0.1:8000/v1 [--model NAME] [--lang en]
+python -m benchmarks.answers FILE --url http://127.0.0.1:8000/v1 [--model NAME] [--lang en]
+    [--learned ANSWERS | --mem0 HITS] [--cache FILE]
 
-Each direct or changed question of benchmarks.callers goes to the model with the per-turn block. It
-counts as answered if the reply holds all the keys of the facts that it needs. That is lenient with
-a reply that also says something wrong, and strict with one that spells a date or number otherwise.
-A key for the server goes in ANSWERS_API_KEY.
+Each direct or changed question of benchmarks.callers goes to the model once, at temperature 0, with
+the per-turn block. With --learned, the block has the notes of benchmarks.learning. With --mem0, the
+model has mem0's hits instead, within the same budget, and is told today's date as it is by a block.
+
+A question counts as answered if the reply holds all the keys of the facts that it needs. That is
+lenient with a reply that also says something wrong, and strict with one that spells a date or
+number otherwise. A key for the server goes in ANSWERS_API_KEY.
+
+--cache keeps each reply by the digest of its request, so another run asks only what has changed.
+The digest includes --model but not --url: give each model its own name.
+
+The manual's figures are from HuggingFaceTB/SmolLM3-3B behind llama-cpp-python's server, with
+`--system /no_think`. It is a text model, and far weaker than those that run calls.
 """
 
-import argparse
+import hashlib
+import json
 import os
 from collections import Counter
 from pathlib import Path
 
 import httpx
 
-from benchmarks.callers import is_given, needed, read_people, returning
+from benchmarks.callers import NOW, Mem0Hits, is_given, needed, read_people, returning
+from benchmarks.common import parser_for
 from benchmarks.days import text_of
 from benchmarks.learning import Model
 
@@ -23,61 +35,81 @@ INSTRUCTIONS = (
     "You are a voice assistant, on a call with someone who has called before. Answer in one or two "
     "short sentences, with the specific names, numbers and dates that you know."
 )
+MEMORIES = f"It is now {NOW:%a %d %b %H:%M}. Memories from earlier calls, the most relevant first:"
 CLASSES = ("direct", "changed")
 
 
-def ask(server, arguments, block, said):
+class Replies:
+    """From the cache, or else from the server."""
+
+    def __init__(self, server, cache):
+        self._server, self._cache = server, cache
+        lines = cache.read_text("utf-8").splitlines() if cache and cache.exists() else []
+        self._known = {each["request"]: each["reply"] for each in map(json.loads, lines)}
+
+    def to(self, request):
+        digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        if digest not in self._known:
+            try:
+                reply = self._server.post("chat/completions", json=request).raise_for_status()
+            except httpx.HTTPError as error:
+                raise SystemExit(f"The model could not be asked: {error}") from None
+            self._known[digest] = reply.json()["choices"][0]["message"]["content"] or ""
+            if self._cache:
+                with self._cache.open("a", encoding="utf-8") as file:
+                    print(json.dumps({"request": digest, "reply": self._known[digest]}), file=file)
+        return self._known[digest]
+
+
+def request_for(arguments, block, said):
     system = "\n\n".join(filter(None, [arguments.system, INSTRUCTIONS, block]))
     messages = [{"role": "system", "content": system}, {"role": "user", "content": said}]
-    request = {"model": arguments.model, "messages": messages, "temperature": 0}
-    reply = server.post("chat/completions", json=request | {"max_tokens": arguments.max_tokens})
-    return reply.raise_for_status().json()["choices"][0]["message"]["content"] or ""
+    limits = {"temperature": 0, "max_tokens": arguments.max_tokens}
+    return {"model": arguments.model, "messages": messages} | limits
 
 
-def questions(person, returning):
-    """Each with its block and the facts that it needs. In a row, they suit a prompt cache."""
-    with returning(person) as ctx, ctx.session() as call:
-        return [
-            (probe, text_of(call.injector.current_block(probe["said"])), needed(person, probe))
-            for probe in person["probes"]
-            if probe["class"] in CLASSES
-        ]
+def questions(people, arguments):
+    """Yields each with the facts that it needs and its block, in an order for a prompt cache."""
+    hits = arguments.mem0 and Mem0Hits(arguments.mem0)
+    learner = arguments.learned and Model(arguments.learned)
+    for person in people:
+        probes = [probe for probe in person["probes"] if probe["class"] in CLASSES]
+        if hits:
+            blocks = [f"{MEMORIES}\n{hits.in_budget(person, each['said'])}" for each in probes]
+        else:
+            played = learner.returning if learner else returning
+            with played(person) as ctx, ctx.session() as call:
+                blocks = [text_of(call.injector.current_block(each["said"])) for each in probes]
+        if learner and learner.unanswered:
+            raise SystemExit(f"{arguments.learned} lacks answers for {person['id']}.")
+        # Sorted, each block follows the one with which it shares the longest start.
+        for block, probe in sorted(zip(blocks, probes, strict=True), key=lambda pair: pair[0]):
+            yield probe, needed(person, probe), block
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("files", nargs="+", type=Path)
+    parser = parser_for(__doc__)
+    parser.add_argument("file", type=Path)
     parser.add_argument("--url", required=True, help="the server's base URL, usually ending in /v1")
     parser.add_argument("--model", default="default")
     parser.add_argument("--lang", help="only the people who speak this language")
     parser.add_argument("--people", type=int, help="only the first so many")
     parser.add_argument("--system", help="starts the system message, such as /no_think")
     parser.add_argument("--max-tokens", type=int, default=80)
+    parser.add_argument("--cache", type=Path, metavar="FILE", help="keep the replies here")
     parser.add_argument("--show", action="store_true", help="print each question and reply")
-    parser.add_argument(
-        "--learned", type=Path, metavar="ANSWERS", help="with learning, from benchmarks.learning"
-    )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--learned", type=Path, metavar="ANSWERS", help="from benchmarks.learning")
+    source.add_argument("--mem0", type=Path, metavar="HITS", help="from benchmarks.mem0_baseline")
     arguments = parser.parse_args()
-    people = [person for path in arguments.files for person in read_people(path)]
-    people = [each for each in people if arguments.lang in (None, each["lang"])][: arguments.people]
-    if not people:
-        parser.error(f"nobody in those files has the language {arguments.lang!r}")
-    learner = arguments.learned and Model(arguments.learned)
-    played = learner.returning if learner else returning
-    trials = [each for person in people for each in questions(person, played)]
-    if learner and learner.unanswered:
-        parser.error(f"{arguments.learned} lacks answers for these people")
+    people = read_people(arguments.file, arguments.lang)[: arguments.people]
     key = os.environ.get("ANSWERS_API_KEY")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     asked, given, answered = Counter(), Counter(), Counter()
-    with httpx.Client(base_url=arguments.url, headers=headers, timeout=600) as server:
-        for probe, block, facts in trials:
-            try:
-                reply = ask(server, arguments, block, probe["said"])
-            except httpx.HTTPError as error:
-                raise SystemExit(f"The model could not be asked: {error}") from None
+    with httpx.Client(base_url=arguments.url, headers=headers, timeout=1800) as server:
+        replies = Replies(server, arguments.cache)
+        for probe, facts, block in questions(people, arguments):
+            reply = replies.to(request_for(arguments, block, probe["said"]))
             is_right = all(is_given(fact, reply) for fact in facts)
             for name in (probe["class"], "all"):
                 asked[name] += 1

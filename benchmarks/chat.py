@@ -1,16 +1,21 @@
 """The chat proxy's first token beside a bare proxy's: python -m benchmarks.chat LOCOMO_FOLDER
 
-The model is instant, and 1,000 turns are stored. Each question goes through both proxies in turn,
-with the same history. benchmarks/locomo.py says what the folder holds and whose work it is.
+The model is instant, and 1,000 turns are stored in a directory. Each of 60 questions goes through
+both proxies in turn, with the same history. The target is to add at most 15 ms.
+
+A call's first block chooses among all earlier talk, as a briefing does, and later ones reuse that
+choice. Home Assistant starts a new call for most questions, so it often pays for a first block.
+benchmarks/locomo.py says what the folder holds and whose work it is.
 """
 
 import asyncio
 import json
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -19,7 +24,7 @@ from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
 from benchmarks import locomo
-from benchmarks.relay import started
+from benchmarks.common import parser_for
 from voice_context import VoiceContext
 from voice_context._base.frame import OPENING
 from voice_context._sidecar.listener import Listener
@@ -28,6 +33,17 @@ from voice_context._sidecar.server import run_until_stopped
 STORED = 1_000
 QUESTIONS = 60
 PAUSE_SECONDS = 0.1  # In which the exchange is stored. A real caller leaves seconds.
+
+
+@contextmanager
+def started(target, *arguments):
+    ports = multiprocessing.Queue()
+    process = multiprocessing.Process(target=target, args=(ports, *arguments), daemon=True)
+    process.start()
+    try:
+        yield f"http://127.0.0.1:{ports.get(timeout=30)}"
+    finally:
+        process.kill()
 
 
 def listen(app, ports):
@@ -113,7 +129,6 @@ def main(data):
                 ctx.add_turn(message["role"], message["content"], f"call-{n // 25}")
             ctx.set_pending("Paste the launch post", kind="paste", where="the blog editor")
             ctx.compact()  # Or what is left to summarise would compete with the first turn.
-        upstream = upstream.replace("ws:", "http:")
         command = [sys.executable, "-m", "voice_context", "serve", "--solo", "--port=0"]
         command += ["--dir", folder, "--upstream-chat", upstream]
         with (
@@ -123,11 +138,13 @@ def main(data):
             try:
                 sidecar.stdout.readline()
                 ours = json.loads(Path(folder, "sidecar.json").read_text())["chat_url"]
-                urls = f"{ours}/chat/completions", bare.replace("ws:", "http:")
+                urls = f"{ours}/chat/completions", bare
                 asyncio.run(measure(*urls, questions, talk[STORED:]))
             finally:
                 sidecar.terminate()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    parser = parser_for(__doc__)
+    parser.add_argument("folder")
+    main(parser.parse_args().folder)

@@ -1,11 +1,19 @@
 """What the benchmarks share."""
 
+import argparse
 import statistics
 import time
 from datetime import UTC, datetime, timedelta
 
 from voice_context import Item, Turn, VoiceContext
 from voice_context._journal.values import new_id
+
+
+def parser_for(method):
+    """A command line whose --help prints the method as it was written."""
+    return argparse.ArgumentParser(
+        description=method, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
 
 
 def fill(directory, records, **settings):

@@ -11,7 +11,6 @@ every draft and result of the `--busy` file, at its own time. Queries without `k
 `about` alone. benchmarks/tokens.py says what must be installed.
 """
 
-import argparse
 import json
 import random
 import tempfile
@@ -21,6 +20,7 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.common import parser_for
 from benchmarks.references import NOW, judge, read_scenarios, record
 from benchmarks.tokens import o200k
 from voice_context import VoiceContext
@@ -237,9 +237,7 @@ def dump(days, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--busy", type=Path, default=BUSY_SET, help="the items of a busy day")
     parser.add_argument("--errors", action="store_true", help="list the misses")

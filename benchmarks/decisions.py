@@ -4,9 +4,13 @@ Plants 20 decisions, 5 of them later reversed, in 600 turns of LoCoMo talk (see 
 for FOLDER and its credit), and reads a 1,000-token briefing. The decisions are model-written.
 In their files, `#` starts a set, `|` parts a question from its answer, `=>` leads to a later
 reversal and `->` to a prompt one.
+
+The baseline is the newest talk that fits, and both are sized by our own estimate of tokens. Planted
+decisions differ in subject from the talk around them, which makes them easier to find. A summariser
+without a model cannot recognise every reversal. Its weights were set on what --tune selects, but a
+few rules were mended after a look at the rest, so the figures are not blind.
 """
 
-import argparse
 import random
 import re
 import tempfile
@@ -15,6 +19,7 @@ from dataclasses import dataclass
 from itertools import chain, cycle, islice
 from pathlib import Path
 
+from benchmarks.common import parser_for
 from benchmarks.locomo import load
 from voice_context import VoiceContext
 from voice_context._language.tokens import count_tokens
@@ -113,7 +118,7 @@ def report(name, counts):
 
 
 def main(brief=briefing):
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder")
     parser.add_argument("--tune", action="store_true", help="use the sets tuned on")
     parser.add_argument("--misses", action="store_true", help="print what was lost or stale")

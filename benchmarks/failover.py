@@ -1,10 +1,15 @@
 """Each way of losing a PostgreSQL primary, with the real deadlines: python -m benchmarks.failover
 
-It starts a primary and a synchronous standby on loopback for each. Writers retry with a key, and
-live calls record turns and ask for blocks. The standby is promoted a second after the failure.
+It starts a primary and a synchronous standby on loopback for each. Six writers retry with a key,
+while six live calls record turns and ask for blocks. The standby is promoted a second after the
+failure. The time to recover runs from a primary being ready until every writer has written and
+every call has had a block. The target is 20 seconds, with nothing lost or doubled.
+
+The primary is frozen with SIGSTOP, crashes, restarts with no promotion, comes back as a standby or
+turns read-only. The first of two hosts goes silent, or the only address goes silent and moves.
+Last, the standby is down for 15 seconds.
 """
 
-import argparse
 import asyncio
 import itertools
 import logging
@@ -14,6 +19,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing
 
+from benchmarks.common import parser_for
 from tests.helpers.forwarder import Forwarder
 from tests.helpers.postgres import Postgres
 from voice_context import LiveCall, StoreError, VoiceContext
@@ -177,7 +183,7 @@ def run(failure):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--only", choices=FAILURES)
     only = parser.parse_args().only
     logging.disable(logging.WARNING)

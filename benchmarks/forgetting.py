@@ -2,11 +2,15 @@
 
     python -m benchmarks.forgetting [--turns 60000] [--database URL]
 
-The call writes from another process. The baseline, in the same run, is how long writers would wait
-for the plain way to leave no trace in SQLite: rebuilding the word index, and `VACUUM`.
+The history has its summaries, and an injection logged every tenth turn. Five turns are forgotten,
+one at a time, while the call writes from another process every 10 ms. The baseline, in the same
+run, is how long writers would wait for the plain way to leave no trace in SQLite: rebuilding the
+word index, and `VACUUM`.
+
+The older the turn, the more of the log is read, but writers do not wait for that. Their longest
+wait still grows with the journal, as two steps read through it.
 """
 
-import argparse
 import multiprocessing
 import random
 import sqlite3
@@ -20,6 +24,7 @@ from pathlib import Path
 
 import psycopg
 
+from benchmarks.common import parser_for
 from voice_context import Turn, VoiceContext
 from voice_context._journal.values import new_id
 
@@ -74,7 +79,7 @@ def plain_way(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--turns", type=int, default=60_000)
     parser.add_argument("--database", help="a PostgreSQL URL, in place of files")
     args, processes = parser.parse_args(), multiprocessing.get_context("spawn")

@@ -1,4 +1,9 @@
-"""The cost of one hook process, against its yardsticks: python -m benchmarks.hook"""
+"""The cost of one hook process, against its yardsticks: python -m benchmarks.hook
+
+It times whole processes, with 1,000 records stored, and most of that time goes to imports. A hook
+with nothing to record or tell is set against `python -c "import json"`. One that opens the store is
+set against importing pydantic and defining one model. The target is 1.5x for both.
+"""
 
 import itertools
 import json
@@ -9,7 +14,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import fill, medians
+from benchmarks.common import fill, medians, parser_for
 from voice_context import VoiceContext
 
 ROUNDS = 21
@@ -46,6 +51,7 @@ def stop(reply):
 
 
 def main():
+    parser_for(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         fill(root / "state", 1000)

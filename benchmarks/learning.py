@@ -8,9 +8,17 @@ asked of the server at --url, with the key in ANSWERS_API_KEY.
 
 For a model that has no server, --prompts writes each person's next prompt to FOLDER as NAME.txt.
 Put its answer beside it as NAME.json and run again, until none is left.
+
+The `learned` files in benchmarks/data were made that way, by a large model that had not seen the
+labels. It answered several calls of one person in one sitting, so its figures are an upper bound.
+The calls are short, with at most 450 tokens of talk each, and a person has ten at most. The prompt
+and the checks were developed on the `tune` pair of files.
+
+The manual's small model was SmolLM3-3B, in 4 bits and without thinking, behind llama-cpp-python's
+server at its default temperature. It ran once, on callers-tune.jsonl with a new ANSWERS file and
+`--people dentist-1 builder-1 --url URL --notes`.
 """
 
-import argparse
 import hashlib
 import json
 import logging
@@ -20,6 +28,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.callers import print_report, read_people, returning, trials
+from benchmarks.common import parser_for
 from benchmarks.tokens import o200k
 from voice_context._api.views import listing
 from voice_context._base.settings import Summariser
@@ -111,14 +120,13 @@ def trials_of_notes(person, notes):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("--answers", type=Path, required=True)
     parser.add_argument("--url", help="the server's base URL, usually ending in /v1")
     parser.add_argument("--model", default="default")
     parser.add_argument("--prompts", type=Path, metavar="FOLDER")
+    parser.add_argument("--lang", help="only the people who speak this language")
     parser.add_argument("--people", nargs="+", metavar="ID", help="only these")
     parser.add_argument("--notes", action="store_true", help="print what was learned")
     parser.add_argument("--errors", action="store_true", help="list the misses")
@@ -126,7 +134,7 @@ def main():
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     model = Model(arguments.answers, arguments.url, arguments.model, arguments.prompts)
-    people = read_people(arguments.file)
+    people = read_people(arguments.file, arguments.lang)
     people = [each for each in people if each["id"] in (arguments.people or [each["id"]])]
     results, sizes = [], defaultdict(list)
     for person in people:

@@ -1,7 +1,6 @@
-"""What memory adds to a LiveKit turn: python -m benchmarks.livekit_turn LOCOMO_FOLDER [--mem0]
+"""What memory adds to a LiveKit turn: python -m benchmarks.livekit_turn LOCOMO_FOLDER
 
 A real AgentSession with an instant LLM. The delay runs from the user's words to the LLM's request.
-benchmarks/turns.py has the method.
 """
 
 import time

@@ -1,4 +1,20 @@
-"""What a sidecar carries: python -m benchmarks.load [cpu|large|overload|descriptors]"""
+"""What a sidecar carries: python -m benchmarks.load [PART [ARGUMENT...]]
+
+Each call is another person's, in a directory, with --inject. It has 20 ms audio frames both ways at
+all times, and an exchange with transcript deltas every eight seconds. The baseline is a bare
+websockets proxy on uvloop, which carries as many calls at the same time. The callers and the
+provider are stand-ins, and share the machine with both. Without a PART, all are run.
+
+delay [CALLS]          An audio frame's round trip, alone and then among 50 calls.
+cpu [CALLS [SECONDS]]  A call's CPU among 50, while another process writes. About two thirds is the
+                       event loop's. The rest is storing and recalling, which the baseline does not.
+large [PATTERN]        Another call's longest round trip, during each of 47 large or many frames
+                       and requests, and how much of it was the sidecar's own CPU.
+overload [CALLS]       How many of 520 calls at once are admitted, and how those fare.
+descriptors            200 calls without audio, under a hard limit of 1,024 descriptors. They are
+                       all new people, and making their journals takes about 20 seconds. Until then
+                       briefings come late and turns wait.
+"""
 
 import asyncio
 import json
@@ -24,7 +40,7 @@ import uvloop
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 
-from benchmarks.common import fill
+from benchmarks.common import fill, parser_for
 from benchmarks.peers import (
     APPEND,
     CREATED,
@@ -322,6 +338,11 @@ async def speaking():
             peer.transport.abort()
 
 
+async def calls_on_both(ours, bare, people):
+    lines = [(ours.port, ours.path(each)) for each in people] + [(bare.port, "/")] * len(people)
+    return await asyncio.gather(*(dial(port, f"{path}?talk=0") for port, path in lines))
+
+
 def metric(ours, name):
     headers = {"Authorization": f"Bearer {ours.tokens['read']}"}
     text = httpx.get(f"http://127.0.0.1:{ours.port}/metrics", headers=headers, trust_env=False).text
@@ -337,10 +358,36 @@ def turns_of(ours, people):
 
 
 def percentile(trips, share):
-    return f"{sorted(trips)[int(len(trips) * share)] * 1e3:.1f} ms"
+    return f"{sorted(trips)[int(len(trips) * share)] * 1e3:.2f} ms"
 
 
 # The sections.
+
+
+async def delay(upstream, calls=50):
+    with (
+        sidecar(upstream) as ours,
+        started(bare_proxy, upstream) as bare,
+        beside(ours) as relayed,
+        started(bystander, bare.port, "/", bare.process.pid) as proxied,
+    ):
+
+        async def report(label, target):
+            await asyncio.sleep(4)
+            await asyncio.gather(relayed.ask(), proxied.ask())
+            await asyncio.sleep(10)
+            (trips, _), (floor, _) = await asyncio.gather(relayed.ask(), proxied.ask())
+            ratio = statistics.median(trips) / statistics.median(floor)
+            print(
+                f"A frame's round trip {label}: p50 {percentile(trips, 0.5)}, bare "
+                f"{percentile(floor, 0.5)}, {ratio:.2f}x; p99 {percentile(trips, 0.99)}, bare "
+                f"{percentile(floor, 0.99)} (target {target}x)"
+            )
+
+        await report("alone", 1.3)
+        async with speaking() as live:
+            live += await calls_on_both(ours, bare, [f"p{n}" for n in range(int(calls))])
+            await report(f"among {calls} calls", 2)
 
 
 async def cpu(upstream, calls=50, seconds=16):
@@ -358,8 +405,7 @@ async def cpu(upstream, calls=50, seconds=16):
                 time.sleep(seconds / calls / 2)
 
         async with speaking() as live:
-            lines = [(ours.port, ours.path(each)) for each in people] + [(bare.port, "/")] * calls
-            live += await asyncio.gather(*(dial(port, f"{path}?talk=0") for port, path in lines))
+            live += await calls_on_both(ours, bare, people)
             await asyncio.sleep(4)
             tokens, turns = metric(ours, "injected_tokens_total"), turns_of(ours, people)
             before, began = [sum(e.process.cpu_times()[:2]) for e in (ours, bare)], time.monotonic()
@@ -505,16 +551,20 @@ async def descriptors(upstream):
         )
 
 
-def main(name=None, *arguments):
+def main():
+    sections = {each.__name__: each for each in (delay, cpu, large, overload, descriptors)}
+    parser = parser_for(__doc__)
+    parser.add_argument("part", nargs="?", choices=sections)
+    parser.add_argument("arguments", nargs="*")
+    given = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the others are ended too.
-    sections = {each.__name__: each for each in (cpu, large, overload, descriptors)}
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     )
-    for section in [sections[name]] if name else sections.values():
+    for section in [sections[given.part]] if given.part else sections.values():
         with started(provider) as upstream:
-            uvloop.run(section(upstream.port, *arguments))
+            uvloop.run(section(upstream.port, *given.arguments))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

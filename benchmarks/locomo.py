@@ -2,10 +2,15 @@
 
 FOLDER holds one JSON file for each conversation, from snap-research/locomo: Maharana et al.,
 "Evaluating Very Long-Term Conversational Memory of LLM Agents", ACL 2024. The questions and their
-evidence labels are the work of its authors and their annotators, under CC BY-NC 4.0.
+evidence labels are the work of its authors and their annotators, under CC BY-NC 4.0. The manual's
+figures are from conversations 26, 30, 41, 42 and 43.
+
+Each question of categories 1 to 4 is asked three days after the last turn. The figures are the
+share of its evidence turns among search's first ten hits, and quoted in full in the per-turn block.
+Each is also given without the speakers' names, which is closer to speech. Search's factors were
+chosen on these questions, so the figures are not blind.
 """
 
-import argparse
 import json
 import re
 import tempfile
@@ -14,6 +19,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.common import parser_for
 from voice_context import VoiceContext
 from voice_context._base.frame import quoted
 
@@ -93,7 +99,7 @@ def report(name, rows):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder")
     parser.add_argument("--semantic", action="store_true")
     arguments = parser.parse_args()

@@ -22,10 +22,9 @@ The user's own words do not count. Being within reach does not mean that a model
 Tokens are o200k (see benchmarks/tokens.py), counted on what the stand-in received. Each counts
 once, declarations once for each connection, although a provider bills its whole window for every
 response. The relay's background work runs in real time, so the injected tokens vary from run to
-run.
+run. Use a quiet machine: under load the relay falls behind the sped-up clock.
 """
 
-import argparse
 import asyncio
 import json
 import tempfile
@@ -38,6 +37,7 @@ from unittest.mock import patch
 
 from openai import AsyncOpenAI
 
+from benchmarks.common import parser_for
 from benchmarks.days import as_sent, strings_in, within_reach
 from benchmarks.long_call_script import MINUTES, RECONNECT, SILENCE, moments
 from benchmarks.references import NOW, read_scenarios, record
@@ -284,9 +284,7 @@ async def report(name, scenarios, arms, client):
 
 
 async def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     names = [arm.name for arm in ARMS]
     parser.add_argument("--arm", action="append", choices=names, help="only this; may be repeated")

@@ -1,20 +1,20 @@
 """Both kinds of masking error, on the docs, metadata and source of the installed packages.
 
-    python -m benchmarks.masking [--baseline OTHER_CHECKOUT] [--show]
+    python -m benchmarks.masking [--show]
 
 Published packages hold next to no real secrets, so every changed line counts as a false alarm,
 example credentials included. For recall, random secrets replace the values in their assignments.
+The rules were tuned on this text.
 """
 
-import argparse
-import importlib
 import random
 import re
 import string
-import sys
 import sysconfig
 from pathlib import Path
-from types import ModuleType
+
+from benchmarks.common import parser_for
+from voice_context._base.masking.secrets import mask
 
 SUFFIXES = {".py", ".md", ".rst", ".txt", ".yaml", ".yml", ".toml", ".cfg"}
 # Chosen apart from the masker's own rules: a credential's name, a sign and a quoted value.
@@ -30,15 +30,6 @@ ALPHABETS = [
     (string.ascii_letters + string.digits + "!@#$%^&*", 12),
     (string.ascii_lowercase, 9),
 ]
-
-
-def load_module(root: Path, name: str) -> ModuleType:
-    """A module of that checkout, which imports its neighbours from there too."""
-    [path] = (root / "voice_context").rglob(f"*{name}.py")  # Its place varies.
-    for loaded in [key for key in sys.modules if key.partition(".")[0] == "voice_context"]:
-        del sys.modules[loaded]
-    sys.path.insert(0, str(root))
-    return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
 
 
 def corpus(files: int) -> list[str]:
@@ -64,29 +55,23 @@ def planted(lines: list[str]) -> list[tuple[str, str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--baseline", type=Path, help="another checkout to measure too")
+    parser = parser_for(__doc__)
     parser.add_argument("--files", type=int, default=3000, help="source files to sample")
     parser.add_argument("--show", action="store_true", help="print changed lines and misses")
     args = parser.parse_args()
     lines = corpus(args.files)
     cases = planted(lines)
-    for name, root in (("baseline", args.baseline), ("current", Path(__file__).parents[1])):
-        if root is None:
-            continue
-        mask = load_module(root, "secrets").mask
-        changed = [(line, masked) for line in lines if (masked := mask(line)) != line]
-        missed = [line for line, secret in cases if secret[-6:] in mask(line)]
-        if args.show and name == "current":
-            for line, masked in changed:
-                print(f"- {line.strip()[:160]}\n+ {masked.strip()[:160]}")
-            for line in missed:
-                print(f"missed: {line.strip()[:160]}")
-        print(
-            f"{name}: changed {len(changed)} of {len(lines):,} lines"
-            f" ({len(changed) / len(lines):.4%}); masked {len(cases) - len(missed)}"
-            f" of {len(cases)} planted secrets"
-        )
+    changed = [(line, masked) for line in lines if (masked := mask(line)) != line]
+    missed = [line for line, secret in cases if secret[-6:] in mask(line)]
+    if args.show:
+        for line, masked in changed:
+            print(f"- {line.strip()[:160]}\n+ {masked.strip()[:160]}")
+        for line in missed:
+            print(f"missed: {line.strip()[:160]}")
+    print(
+        f"Changed {len(changed)} of {len(lines):,} lines ({len(changed) / len(lines):.4%});"
+        f" masked {len(cases) - len(missed)} of {len(cases)} planted secrets"
+    )
 
 
 if __name__ == "__main__":

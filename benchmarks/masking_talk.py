@@ -1,20 +1,25 @@
 """Both kinds of masking error, on talk.
 
-    python -m benchmarks.masking_talk DIALOGUES... [--real FOLDER] [--baseline OTHER_CHECKOUT]
+    python -m benchmarks.masking_talk DIALOGUES... [--real FOLDER] [--show]
 
-DIALOGUES are files such as benchmarks/data/masking-tune.txt. FOLDER holds `callers`, `locomo` and
-`qmsum`: conversations with next to no secrets, so every changed turn counts as a false alarm.
+DIALOGUES are files such as benchmarks/data/masking-tune.txt. The rules have been fitted to all of
+those, so they only guard against regressions; the README beside them has the one blind score.
+
+FOLDER holds the folders `locomo` and `qmsum`, which the benchmarks of those names describe. They
+and the callers of callers-tune.jsonl have next to no secrets, so every changed turn counts as a
+false alarm. The rules were fitted to the callers too.
 """
 
-import argparse
 import json
 import re
 import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.masking import load_module
+from benchmarks.common import parser_for
+from voice_context._base.masking.secrets_in_talk import mask_turn
 
+CALLERS = Path(__file__).parent / "data/callers-tune.jsonl"
 ROLES = {"A": "assistant", "U": "user"}
 SECRET, EITHER_WAY = re.compile("«.*?»"), re.compile("‹.*?›")
 MARKS = re.compile("[«»‹›]")
@@ -54,7 +59,7 @@ def real_conversations(folder):
     def files(name):
         return [json.loads(p.read_text("utf-8")) for p in sorted((folder / name).glob("*.json"))]
 
-    people = map(json.loads, (folder / "callers/dev.jsonl").read_text("utf-8").splitlines())
+    people = map(json.loads, CALLERS.read_text("utf-8").splitlines())
     return {
         "callers": [call["turns"] for person in people for call in person["calls"]],
         "locomo": [
@@ -72,14 +77,7 @@ def real_conversations(folder):
     }
 
 
-def masker(root):
-    if any((root / "voice_context").rglob("secrets_in_talk.py")):
-        return load_module(root, "secrets_in_talk").mask_turn
-    mask = load_module(root, "secrets").mask
-    return lambda role, text, before: mask(text)
-
-
-def score_dialogues(mask_turn, path, show):
+def score_dialogues(path, show):
     counts = Counter()
     for turns in dialogues(path):
         kept = stored(mask_turn, turns)
@@ -97,7 +95,7 @@ def score_dialogues(mask_turn, path, show):
     )
 
 
-def score_real(mask_turn, name, conversations, show):
+def score_real(name, conversations, show):
     counts = Counter()
 
     def counting(role, text, before):
@@ -118,22 +116,16 @@ def score_real(mask_turn, name, conversations, show):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("dialogues", nargs="*", type=Path)
     parser.add_argument("--real", type=Path, help="the folder of conversations")
-    parser.add_argument("--baseline", type=Path, help="another checkout to measure too")
     parser.add_argument("--show", action="store_true", help="print the errors")
     args = parser.parse_args()
     real = real_conversations(args.real) if args.real else {}
-    for name, root in (("baseline", args.baseline), ("current", Path(__file__).parents[1])):
-        if root is None:
-            continue
-        print(name)
-        mask_turn, show = masker(root), args.show and name == "current"
-        for path in args.dialogues:
-            score_dialogues(mask_turn, path, show)
-        for corpus, conversations in real.items():
-            score_real(mask_turn, corpus, conversations, show)
+    for path in args.dialogues:
+        score_dialogues(path, args.show)
+    for corpus, conversations in real.items():
+        score_real(corpus, conversations, args.show)
 
 
 if __name__ == "__main__":

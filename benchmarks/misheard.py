@@ -2,10 +2,10 @@
 
 The files are reference scenarios with `said` and `heard`, by default those in benchmarks/data.
 Wherever the two differ by a few words, one side is stored and those words of the other side are
-searched for, with nothing around them to help. Much of it is garbled beyond any repair.
+searched for, with nothing around them to help. Much of it is garbled beyond any repair. The
+respellings of search, and their threshold, were chosen on these files.
 """
 
-import argparse
 import re
 import tempfile
 from collections import defaultdict
@@ -13,6 +13,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.common import parser_for
 from benchmarks.references import NOW, read_scenarios
 from voice_context import Turn, VoiceContext
 from voice_context._journal.values import new_id
@@ -80,7 +81,7 @@ def report(paths, errors=False):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     ours = sorted((Path(__file__).parent / "data").glob("references-*.jsonl"))
     parser.add_argument("files", nargs="*", type=Path, default=ours)
     parser.add_argument("--errors", action="store_true", help="list the misses")

@@ -1,7 +1,7 @@
-"""What memory adds to a Pipecat turn: python -m benchmarks.pipecat_turn LOCOMO_FOLDER [--mem0]
+"""What memory adds to a Pipecat turn: python -m benchmarks.pipecat_turn LOCOMO_FOLDER
 
 A real pipeline with an instant LLM. The delay runs from the end of the user's speech to the LLM's
-request. benchmarks/turns.py has the method.
+request.
 """
 
 import time

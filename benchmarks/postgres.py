@@ -1,10 +1,22 @@
 """PostgreSQL against its floors and against SQLite: python -m benchmarks.postgres PART
 
-It starts a server of its own on loopback, with fsync on. The parts are write, block, distance,
-people, recall (which takes --locomo FOLDER), sidecar and soak.
+It starts a server of its own on loopback, with fsync on.
+
+write     A write against a bare committed INSERT. Ours masks its text and runs about eleven
+          statements in three or four round trips, so the ratio is higher on a quicker disk.
+block     A warm block against SQLite. Every record shares words with the question, which is the
+          slowest case on both and favours the ratio.
+distance  A new call's briefing and blocks, with the database 100 ms away. Packets are delayed, but
+          bandwidth is not limited. The process has taken a call before: its very first briefing
+          can miss the deadline of a second.
+people    One person's read and search, among 10,000 people against 10, and the database's size.
+recall    benchmarks.days, and benchmarks.locomo with --locomo FOLDER, on both backends.
+sidecar   One sidecar's memory, threads and connections, as 2,000 people call, 20 at a time.
+soak      Three workers write for 200 people for 45 seconds. They are killed again and again, and
+          the server restarts and then crashes. No write may be lost, doubled or seen by another
+          person.
 """
 
-import argparse
 import asyncio
 import logging
 import os
@@ -20,7 +32,7 @@ from unittest import mock
 import psycopg
 
 from benchmarks import days, locomo, postgres_fleet
-from benchmarks.common import fill, medians
+from benchmarks.common import fill, medians, parser_for
 from benchmarks.references import read_scenarios
 from tests.helpers.forwarder import Forwarder
 from tests.helpers.postgres import Postgres
@@ -181,7 +193,7 @@ def recall(server, url, folder=None):
 if __name__ == "__main__":
     parts = [write, block, distance, people, recall, postgres_fleet.sidecar, postgres_fleet.soak]
     parts = {part.__name__: part for part in parts}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--locomo", metavar="FOLDER")
     arguments = parser.parse_args()

@@ -1,12 +1,19 @@
-"""What does the next day's briefing hold of a real meeting? python -m benchmarks.qmsum FOLDER
+"""A real meeting, in the next day's briefing and in search: python -m benchmarks.qmsum FOLDER
 
-FOLDER has QMSum's product meetings, one JSON file each: Zhong et al., "QMSum: A New Benchmark for
-Query-based Multi-domain Meeting Summarization", NAACL 2021 (MIT). Its annotators wrote the
-summaries; the transcripts are from the AMI Meeting Corpus (CC BY 4.0). Coverage is the share of
-a summary's distinct stemmed content words that a 500-token briefing holds.
+FOLDER has twenty product meetings of Yale-LILY/QMSum, one JSON file each: Zhong et al., "QMSum: A
+New Benchmark for Query-based Multi-domain Meeting Summarization", NAACL 2021 (MIT). Its annotators
+wrote the summaries and labelled the spans; the transcripts are from the AMI Meeting Corpus
+(CC BY 4.0).
+
+Coverage is the share of a summary's distinct stemmed content words that a 500-token briefing holds,
+by our own estimate of tokens. The baseline is the newest talk that fits. The weights were set on
+the first half of the meetings, and the second is reported. A few rules were mended after a look at
+that too, so the figures are not blind.
+
+Search is scored on all the meetings: the share of specific queries with one of the first five hits
+in a labelled span. Its factors were chosen on these queries and on LoCoMo's.
 """
 
-import argparse
 import json
 import re
 import tempfile
@@ -14,8 +21,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import mean
 
-from voice_context import VoiceContext
+from benchmarks.common import parser_for
+from voice_context import Turn, VoiceContext
 from voice_context._base.text import sentences
+from voice_context._journal.values import new_id
 from voice_context._language import english
 from voice_context._language.tokens import count_tokens
 from voice_context._language.words import stem, words
@@ -77,8 +86,37 @@ def short_share(lines):
     return mean(len(line.split(": ", 1)[-1].split()) <= 3 for line in lines)
 
 
+def record(ctx, transcript):
+    """Add every turn, ending 20 hours ago. Returns the line number for each of our ids."""
+    texts = [MARKUP.sub("", line["content"]).split() for line in transcript]
+    at = NOW - timedelta(hours=20, minutes=sum(map(len, texts)) / WORDS_A_MINUTE)
+    numbers = {}
+    with ctx._memory.store.transaction() as journal:
+        for number, (line, said) in enumerate(zip(transcript, texts, strict=True)):
+            at += timedelta(minutes=len(said) / WORDS_A_MINUTE)
+            if said:
+                details = {"text": " ".join(said), "speaker": line["speaker"], "at": at}
+                turn = Turn(id=new_id("turn"), role="user", session="meeting", **details)
+                numbers[journal.turns.add(turn).id] = number
+    return numbers
+
+
+def searched(meeting):
+    """For each specific query, whether it was answered."""
+    with tempfile.TemporaryDirectory() as folder, VoiceContext(folder, clock=lambda: NOW) as ctx:
+        numbers = record(ctx, meeting["meeting_transcripts"])
+        return [
+            any(
+                int(first) <= numbers[hit.id] <= int(last)
+                for hit in ctx.search(asked["query"], limit=5)
+                for first, last in asked["relevant_text_span"]
+            )
+            for asked in meeting["specific_query_list"]
+        ]
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tune", action="store_true", help="use the half tuned on")
     parser.add_argument("--show", action="store_true", help="print the briefings")
@@ -98,6 +136,8 @@ def main():
         print(
             f"{brief.__name__:>8}: coverage {covered:.3f}; {short:.1%} of quotes under four words"
         )
+    answered = [each for path in paths for each in searched(json.loads(path.read_bytes()))]
+    print(f"  search: hit@5 {mean(answered):.3f}, over {len(answered)} queries")
 
 
 if __name__ == "__main__":

@@ -1,22 +1,27 @@
-"""Accuracy and speed of spoken references, through `recent_context(about=...)`.
+"""Accuracy of short spoken references, through `recent_context(about=...)`, with no language model.
 
 python -m benchmarks.references FILE... [--semantic] [--errors]
 
-It fails if, in any file, under 78% of the decisions on the words as said are right.
+A decision is right if it has the labelled status and item: a match, ambiguous or none. Each query
+is tried as said, as heard through poor speech recognition, and behind 1,000 earlier items. Most
+that fail are paraphrases that share no word with their item, which a voice model resolves from the
+briefing or with `keywords`; benchmarks.days measures that.
+
+It exits with status 1 if, in any file, under 78% of the decisions on the words as said are right.
+benchmarks.data.fit_references fits the weights again on the tuning files.
 """
 
-import argparse
 import json
 import random
 import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from benchmarks.common import parser_for
 from voice_context import Item, VoiceContext
 from voice_context._journal.values import new_id
 
@@ -180,35 +185,11 @@ def report(path, semantic, errors, past):
     return statistics.mean(marks["right"] for *_, marks in said)
 
 
-def speed(semantic):
-    phrases = ["the email", "the email to Priya about the tax return", "what's pending"]
-    phrases += ["task twenty thousand four hundred", "the one from three weeks ago"]
-    phrases += ["the previous draft", "how much was the home in sure ants", "the zebra report"]
-    with tempfile.TemporaryDirectory() as directory:
-        write_history(directory, 10_000)
-        with VoiceContext(directory, clock=lambda: NOW, semantic=semantic) as ctx:
-
-            def timed(phrase):
-                start = time.perf_counter()
-                ctx.recent_context(about=phrase)
-                return (time.perf_counter() - start) * 1000
-
-            print(f"Among 10,000 items, ms: first call {timed(phrases[1]):.0f}")
-            warm, written = [timed(phrase) for phrase in phrases * 10], []
-            for n, phrase in enumerate(phrases * 5):
-                ctx.add_result(f"Checked batch {n}")
-                written.append(timed(phrase))
-            for label, times in [("warm", warm), ("after a write", written)]:
-                p50, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-                print(f"  {label}: p50 {p50:.2f}, p95 {p95:.2f}")
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path)
+    parser = parser_for(__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--semantic", action="store_true", help="use the embedding model")
     parser.add_argument("--errors", action="store_true", help="list the wrong decisions")
-    parser.add_argument("--no-speed", action="store_true", help="leave out the timing")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as past:
         write_history(past, 1000)
@@ -219,8 +200,6 @@ def main():
             for path in arguments.files
             if report(path, arguments.semantic, arguments.errors, past) < LEAST_RIGHT
         ]
-    if not arguments.no_speed:
-        speed(arguments.semantic)
     if short:
         sys.exit(f"Under {LEAST_RIGHT:.0%} right as said: {', '.join(short)}")
 

@@ -1,10 +1,15 @@
-"""Search speed: python -m benchmarks.search LOCOMO_FOLDER [--mem0 [onnx]]
+"""Search's speed and recall: python -m benchmarks.search LOCOMO_FOLDER [--mem0]
 
-benchmarks/locomo.py says what the folder holds and whose work it is. `--mem0` compares with mem0
-on one conversation; benchmarks/mem0_baseline.py says what that needs.
+The last conversation is put in the middle of copies of the others, and its questions are asked. The
+figures are the median time, and the share of a question's evidence among the first ten hits. The
+baseline is an FTS5 query for any of the question's words. The target is to be three times faster
+than that among 100,000 turns.
+
+--mem0 compares with mem0 on that conversation alone, and the target is to be 20 times faster. Run
+it in the environment that benchmarks/mem0_baseline.py describes. mem0 has its keyword index, and
+MiniLM embeddings through ONNX. benchmarks/locomo.py says what the folder holds, with its credit.
 """
 
-import argparse
 import itertools
 import re
 import sqlite3
@@ -15,7 +20,7 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks import locomo, mem0_baseline
-from benchmarks.common import medians
+from benchmarks.common import medians, parser_for
 from voice_context import Turn, VoiceContext
 from voice_context._journal.values import new_id
 from voice_context._language.english import STOP_WORDS
@@ -77,8 +82,8 @@ def at_size(folder, target, others, size):
         return compare(target.questions, ours, plain)
 
 
-def against_mem0(folder, conversation, onnx):
-    theirs = mem0_baseline.searcher(folder, conversation, onnx)
+def against_mem0(folder, conversation):
+    theirs = mem0_baseline.locomo_searcher(folder, conversation)
 
     def ours(question):
         return [labels[hit.id] for hit in ctx.search(question)]
@@ -96,15 +101,15 @@ def report(turns, rival, ours, theirs):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--mem0", nargs="?", const="torch", choices=mem0_baseline.EMBEDDERS)
-    parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 10_000, 100_000])
+    parser.add_argument("--mem0", action="store_true")
+    parser.add_argument("--turns", type=int, nargs="+", default=[1_000, 100_000])
     arguments = parser.parse_args()
     *others, target = locomo.load(arguments.folder)
     if arguments.mem0:
         with tempfile.TemporaryDirectory() as temporary:
-            results = against_mem0(Path(temporary), target, arguments.mem0 == "onnx")
+            results = against_mem0(Path(temporary), target)
             report(len(target.turns), "mem0", *results)
     else:
         for size in arguments.turns:

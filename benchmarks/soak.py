@@ -1,7 +1,9 @@
-"""Everything at once, with kills: python -m benchmarks.soak [MINUTES]
+"""Everything at once in a directory, with kills: python -m benchmarks.soak [MINUTES]
 
-Writers are killed throughout. The sidecar is killed for the first half and then left alone, so that
-its memory and descriptors can be watched, as are those of one writer that is never killed.
+It runs writers, a remote writer, hooks, relayed calls, a subscriber and compaction. Writers are
+killed throughout. The sidecar is killed for the first half and then left alone, so that its memory
+and descriptors can be watched, as are those of one writer that is never killed. It exits with
+status 1 if an acknowledged write was lost or doubled, or an event was out of place.
 """
 
 import asyncio
@@ -22,6 +24,7 @@ import psutil
 from openai import AsyncOpenAI
 from websockets.exceptions import WebSocketException
 
+from benchmarks.common import parser_for
 from tests.helpers.sidecar import connected
 from tests.helpers.standins.openai import KEY, Call, serve_openai
 from voice_context import RemoteContext, StoreError
@@ -182,8 +185,11 @@ class Soak:
 
 
 if __name__ == "__main__":
+    parser = parser_for(__doc__)
+    parser.add_argument("minutes", nargs="?", type=float, default=10)
+    minutes = parser.parse_args().minutes
     logging.getLogger("voice_context").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as temporary:
-        soak = Soak(Path(temporary), 60 * float(sys.argv[1] if sys.argv[1:] else 10))
+        soak = Soak(Path(temporary), 60 * minutes)
         asyncio.run(soak.run())
         sys.exit(soak.judge())

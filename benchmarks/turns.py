@@ -1,22 +1,23 @@
-"""What the Pipecat and LiveKit benchmarks share: flags, history, measurement and report.
+"""What the Pipecat and LiveKit benchmarks share: flags, history, measurement and report."""
 
-One conversation's questions are asked of a call without memory, of one with it, and of mem0, in
-turn. benchmarks/locomo.py says what the folder holds and whose work it is.
-"""
-
-import argparse
 import asyncio
 import gc
-import sys
 import tempfile
 import time
-from contextlib import nullcontext
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks import locomo, mem0_baseline
+from benchmarks import locomo
+from benchmarks.common import parser_for
 from voice_context import VoiceContext
 
+METHOD = """
+One LoCoMo conversation of 680 turns is stored, with 50 drafts. Its questions are asked of a call
+without memory and of one with it, in turn. A heartbeat measures the longest hold of the event loop,
+for which the target is 20 ms. In a long run a full garbage collection can hold it for much longer;
+`gc.freeze()` after the imports shortens that, and --freeze shows it. benchmarks/locomo.py says what
+the folder holds and whose work it is.
+"""
 HEARTBEAT_SECONDS = 0.001
 PAUSE_SECONDS = 0.03  # After a reply. Recording happens then, and may hold the loop too.
 DRAFTS = 50
@@ -45,7 +46,7 @@ class Heartbeat:
         return f"{self.wall * 1e3:.1f} ms ({self.cpu * 1e3:.1f} ms while this process ran)"
 
 
-async def measure(calling, directory, questions, mem0, arguments):
+async def measure(calling, directory, questions, arguments):
     async def take(turn, words):
         seconds = await turn(words)
         await asyncio.sleep(PAUSE_SECONDS)
@@ -56,7 +57,7 @@ async def measure(calling, directory, questions, mem0, arguments):
     gc.collect()
     if arguments.freeze:
         gc.freeze()
-    ours, bare, theirs = [], [], []
+    ours, bare = [], []
     first, held, bare_held = Heartbeat(), Heartbeat(), Heartbeat()
     with VoiceContext(directory) as ctx:  # Anew, so the first turn is cold.
         async with (
@@ -66,35 +67,25 @@ async def measure(calling, directory, questions, mem0, arguments):
             for words in questions:
                 bare.append(await bare_held.during(take(bare_turn, words)))
                 ours.append(await (held if ours else first).during(take(turn, words)))
-                if mem0:
-                    theirs.append(mem0(words))
 
     added = [(a - b) * 1e3 for a, b in zip(ours, bare, strict=True)]
     p95 = quantiles(added, n=20, method="inclusive")[-1]
     print(f"{len(questions)} turns; without memory {median(bare) * 1e3:.2f} ms each")
     print(f"added: median {median(added):.2f} ms, p95 {p95:.2f} ms, first turn {added[0]:.2f} ms")
-    if theirs:
-        search = median(theirs) * 1e3
-        print(f"mem0 search: median {search:.2f} ms; we add {median(added) / search:.3f} of that")
     print(f"loop held at most: first turn {first}, later {held}, without memory {bare_held}")
 
 
 def main(calling, description):
     """`calling(ctx or None, compact=)` opens a call, and yields a function from words to delay."""
-    parser = argparse.ArgumentParser(description=description)
+    parser = parser_for(description + METHOD)
     parser.add_argument("folder")
-    parser.add_argument("--mem0", nargs="?", const="torch", choices=mem0_baseline.EMBEDDERS)
-    parser.add_argument("--mem0-python", default=sys.executable, help="a Python that has mem0")
     parser.add_argument("--compact", action="store_true")
     parser.add_argument("--freeze", action="store_true", help="gc.freeze() after the imports")
-    parser.add_argument("--questions", type=int, help="ask only so many, at least 2")
+    parser.add_argument("--questions", type=int, default=60, help="at least 2")
     arguments = parser.parse_args()
     conversation = locomo.load(arguments.folder)[-1]
     questions = [words for words, _ in conversation.questions][: arguments.questions]
-    baseline = nullcontext()
-    if arguments.mem0:
-        baseline = mem0_baseline.timer(arguments.mem0_python, arguments.folder, arguments.mem0)
-    with tempfile.TemporaryDirectory() as folder, baseline as mem0:
+    with tempfile.TemporaryDirectory() as folder:
         directory = Path(folder, "state")
         with VoiceContext(directory) as ctx:
             locomo.record(ctx, conversation)
@@ -104,4 +95,4 @@ def main(calling, description):
             ctx.set_pending(PENDING, kind="paste", where="the blog editor")
             ctx.compact()  # Or what is left to summarise would compete with the first turn.
         print(f"history: {len(conversation.turns)} turns and {DRAFTS} drafts")
-        asyncio.run(measure(calling, directory, questions, mem0, arguments))
+        asyncio.run(measure(calling, directory, questions, arguments))

@@ -4,10 +4,9 @@ python -m benchmarks.data.fit_references [--write]
 
 The model is a softmax over the candidates and "nothing recorded". Each scenario is asked on its
 own, with a long history behind it, and buried under another scenario. It is also asked another
-scenario's descriptions, which should find nothing.
+scenario's descriptions, which should find nothing. It needs the `semantic` extra.
 """
 
-import argparse
 import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 
+from benchmarks.common import parser_for
 from benchmarks.references import NOW, history, read_scenarios, record
 from voice_context import VoiceContext
 from voice_context._recall.references import scoring
@@ -103,10 +103,11 @@ def table(scenarios, semantic):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = parser_for(__doc__)
     parser.add_argument("--write", action="store_true", help="put the weights in the source")
     write = parser.parse_args().write
-    files = sorted(Path(__file__).parent.glob("*-tune*.jsonl"))
+    data = Path(__file__).parent
+    files = [data / "days-tune.jsonl", *sorted(data.glob("references-tune*.jsonl"))]
     scenarios = [scenario for path in files for scenario in read_scenarios(path)]
     with ProcessPoolExecutor() as pool:
         core, semantic = pool.map(table, [scenarios] * 2, (False, True))
