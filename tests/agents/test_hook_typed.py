@@ -148,10 +148,19 @@ def test_forgetting_it_takes_the_request_too(agent, ctx, by):
     assert b"walrus" not in files.everything_on_disk(agent.state)
 
 
-def test_a_prompt_from_a_pause_is_not_in_the_log(agent, ctx):
+@pytest.mark.parametrize("ending", ["Stop", "SessionEnd"])
+def test_a_prompt_from_a_pause_is_never_kept_or_shown(agent, ctx, ending):
+    agent.prompt("Feed the otter")
     ctx.pause()
-    agent.prompt("Walrus")
-    assert "Walrus" not in str(ctx._memory.store.events(0, 100))
+    agent.prompt(PROMPT)
+    assert request(ctx) is None
+    ctx.resume()
+    agent.ask("git push")
+    agent.send(ending)
+    assert request(ctx) is None
+    assert b"walrus" not in files.everything_on_disk(agent.state)
+    agent.prompt("Feed the seal")
+    assert request(ctx) == "Feed the seal"
 
 
 def test_an_answer_goes_with_a_turn_that_proves_to_be_excluded(agent, ctx):

@@ -7,6 +7,7 @@ from voice_context._base import limits
 from voice_context._base.agent_status import AgentState, AgentStatus, host_name
 from voice_context._base.processes import process_stat
 from voice_context._base.text import shorten, whole_start
+from voice_context._memory.gate import Gate
 from voice_context._memory.memory import Memory
 
 _TEXT_CHARS, _OPTIONS = 300, 8
@@ -37,12 +38,15 @@ class Statuses:
         stat = process_stat(pid) if pid else None
         with self._memory.store.publishing() as journal:
             now, last = self._memory.clock(), journal.agents.get(session)
+            asked = self._cut(request) or (last.request if last else None)
+            if request and Gate(self._memory).refusal(journal, now):
+                asked = None  # Nor the last one, which it is no longer working on.
             status = AgentStatus(
                 id=session,
                 agent=self._agent,
                 project=self._memory.settings.project,
                 state=state,
-                request=self._cut(request) or (last.request if last else None),
+                request=asked,
                 question=self._cut(question),
                 options=tuple(filter(None, map(self._cut, options[:_OPTIONS]))),
                 reason=self._cut(reason),
@@ -56,9 +60,7 @@ class Statuses:
             if last and request is None and replace(last, since=now).to_json() == status.to_json():
                 status = replace(status, since=last.since)
             else:
-                # The log keeps it for good, with no turn by which to forget it.
-                logged = replace(status, request=None) if journal.state.paused else status
-                journal.events.add("agent", now, logged.to_json())
+                journal.events.add("agent", now, status.to_json())
             journal.agents.put(status)
             journal.changed = True
 
