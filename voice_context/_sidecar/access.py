@@ -22,8 +22,9 @@ from voice_context._sidecar.tokens import NAME_RULE, Claims, Grant, Refused, Sig
 HEALTH_PATH, READY_PATH = "/healthz", "/readyz"
 OUR_HEADERS = b"voice-context-"
 # How a withheld number is given: as a word, that word spelt on a keypad, or an unset variable.
+# In a query, a + is read as a space.
 _WITHHELD = re.compile(
-    rb"(client:|sips?:|tel:)?\+?(|anonymous(@.*)?|blocked|private|restricted|unavailable|unknown"
+    rb"(client:|sips?:|tel:)?[+ ]?(|anonymous(@.*)?|blocked|private|restricted|unavailable|unknown"
     rb"|withheld|266696687|2562533|7378742833|86282452253|8656696|none|null|undefined)",
     re.IGNORECASE,
 )
@@ -124,7 +125,10 @@ class Access:
     def _caller(self, claims: Claims, connection: HTTPConnection, named: list[bytes]) -> Caller:
         if claims.is_for_anyone and _other_origin(connection):
             raise TurnedAway(403, "A token for anyone must stay on your backend, not in a browser.")
-        person = _one("person", [*named, *_given(connection, "person")])
+        named = [*named, *filter(None, _given(connection, "person"))]
+        if claims.is_for_anyone:  # With another token, to name nobody opens that token's memory.
+            named = [each for each in named if not is_withheld(each)]
+        person = _one("person", named)
         if person is not None and not is_name(person):
             raise TurnedAway(400, NAME_RULE)
         if not claims.is_for_anyone and person not in (None, claims.person):
@@ -140,13 +144,9 @@ class Access:
         return Caller(claims, person, timezone, call, is_nobody)
 
 
-def drop_withheld_number(scope: Scope) -> None:
-    """A platform puts the caller ID into our header as it is, and strangers must not share one."""
-    scope["headers"] = [
-        (name, value)
-        for name, value in scope["headers"]
-        if not (name == OUR_HEADERS + b"person" and _WITHHELD.fullmatch(value))
-    ]
+def is_withheld(given: bytes) -> bool:
+    """A platform passes on the caller ID as it is, and strangers must not share a withheld one."""
+    return bool(given.strip() and _WITHHELD.fullmatch(given))
 
 
 async def content_of(request: Request, most: int) -> bytearray:

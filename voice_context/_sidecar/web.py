@@ -15,13 +15,7 @@ from starlette.websockets import WebSocket
 from voice_context._base.background import is_set_within
 from voice_context._base.extras import install_command
 from voice_context._base.limits import FRAME_BYTES
-from voice_context._sidecar.access import (
-    Access,
-    Caller,
-    TurnedAway,
-    content_of,
-    drop_withheld_number,
-)
+from voice_context._sidecar.access import Access, Caller, TurnedAway, content_of
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import RelayOptions
@@ -112,8 +106,7 @@ class Routes:
 
     async def _rpc_post(self, request: Request) -> Response:
         try:
-            drop_withheld_number(request.scope)
-            caller = await self._access.to_read(Request(request.scope))
+            caller = await self._access.to_read(request)
             content = await content_of(request, FRAME_BYTES)
             with self._people.using(caller, None) as context:
                 client = Client(context, caller, self._calls, self._relaying)
@@ -154,7 +147,6 @@ class _Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            drop_withheld_number(scope)
             caller = await self._access.to_read(Request(scope))
             answer = await asyncio.to_thread(_load_mcp)  # The SDK is slow to import.
             read_only = caller.claims.grant != "write"

@@ -14,13 +14,7 @@ from voice_context._base.problems import Problem
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import Machine, MemoryPort
 from voice_context._providers.registry import PROTOCOLS, PROVIDERS, Provider, machine_for
-from voice_context._sidecar.access import (
-    OUR_HEADERS,
-    Access,
-    Caller,
-    TurnedAway,
-    drop_withheld_number,
-)
+from voice_context._sidecar.access import OUR_HEADERS, Access, Caller, TurnedAway
 from voice_context._sidecar.calls import Calls, Place, log_refusal, logging_refusal
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.bridge import Bridge
@@ -111,8 +105,6 @@ class Relay:
         token, person, provider, path = found[1], found[2], found[3], found[4] or "/"
         query = scope["query_string"].decode("latin-1")
         target = f"{path}?{query}" if query else path
-        if provider == CHAT:
-            drop_withheld_number(scope)
         with self._calls.awaited():
             caller = await self._access.to_relay(HTTPConnection(scope), token, person)
         # A proxy in front of us, or a browser's Referer, may repeat the URL in a header.
