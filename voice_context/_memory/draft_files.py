@@ -8,6 +8,7 @@ from voice_context._base import limits
 from voice_context._base.files import read_file
 from voice_context._base.masking.secrets import mask
 from voice_context._base.records import Item
+from voice_context._base.secret_files import is_secret_file
 from voice_context._base.text import decode
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest
@@ -42,6 +43,9 @@ def read_draft(path: str, project_folder: Path) -> tuple[Path | None, str | None
     try:
         given = Path(path).expanduser()
         place = given if given.exists() else project_folder / given
+        if _is_secret(place, project_folder):
+            why = "is named like a file of secrets. If it is not one, give its text yourself"
+            return _uncopied(path, why)
         found = read_file(place, limit)
         text = decode(found.content) if found else None
         if text is not None and "\0" not in text:
@@ -49,5 +53,18 @@ def read_draft(path: str, project_folder: Path) -> tuple[Path | None, str | None
         reason = "is not a text file" if found else "does not exist"
     except (OSError, ValueError, RuntimeError) as error:
         reason = f"cannot be read ({error})"
+    return _uncopied(path, reason)
+
+
+def _is_secret(place: Path, project_folder: Path) -> bool:
+    """By the name that was given, or by that of the file to which it links."""
+    roots = (Path(os.path.abspath(project_folder)), project_folder.resolve())
+    for name, root in zip((Path(os.path.abspath(place)), place.resolve()), roots, strict=True):
+        if is_secret_file(str(name.relative_to(root) if name.is_relative_to(root) else name)):
+            return True
+    return False
+
+
+def _uncopied(path: str, reason: str) -> tuple[None, None]:
     log.warning("%s", mask(f"No text was copied, as {path!r} {reason}."))
     return None, None

@@ -2,23 +2,18 @@
 
 import os
 import time
-from fnmatch import fnmatchcase
 
 from voice_context._agents.hook.run import HookRun, changed_at, inside, key, tag
 from voice_context._agents.hook.shell import Step
 from voice_context._base import limits
+from voice_context._base.globs import matches
+from voice_context._base.secret_files import is_secret_file
 
 _DEFAULT_GLOBS = {
     "draft_globs": ["*.md", "*.mdx", "*.markdown", "*.txt", "*.rst", "*.adoc", "*.org", "*.eml"],
     "result_globs": ["results/task-*.txt"],
     "ignore_globs": [],
 }
-_SECRET = """
-    .env* *.env *.env.* .ssh/ .gnupg/ .aws/ secrets/ credentials/ id_rsa* id_ed25519* *.pem *.key
-    *secret.* *secrets.* *password.* *passwords.* *credential.* *credentials.* *creds.*
-    *token.txt *tokens.txt key.txt keys.txt *[-_.]key.txt *[-_.]keys.txt
-    *apikey.* *apikeys.* *api?key.* *api?keys.* *recovery*codes* *backup*codes*
-"""
 _NOT_PROSE = """
     node_modules/ vendor/ site-packages/ venv/ *.egg-info/ *.dist-info/ build/ _build/ dist/
     target/ coverage/ generated/ *.generated.* logs/ log.txt *.log.* *-log.txt *_log.txt
@@ -179,65 +174,31 @@ def _candidates(run: HookRun) -> list[str]:
 def _is_draft(run: HookRun, place: str) -> bool:
     path, globs = run.relative(place), _globs(run, "draft_globs")
     state = os.path.realpath(run.directory)
-    if not _matches(path, globs) or (inside(place, state) and not inside(run.root, state)):
+    if not matches(path, globs) or (inside(place, state) and not inside(run.root, state)):
         return False
     # A folder named like a draft (example.org/) says nothing about the files in it.
-    if globs == _DEFAULT_GLOBS["draft_globs"] and not _matches(os.path.basename(path), globs):
+    if globs == _DEFAULT_GLOBS["draft_globs"] and not matches(os.path.basename(path), globs):
         return False
     # What is hidden belongs to tools, unless a pattern asks for it by name.
     asked = [glob for glob in globs if "/." in f"/{glob.removeprefix('./')}"]
-    if "/." in f"/{path}" and not _matches(path, asked):
+    if "/." in f"/{path}" and not matches(path, asked):
         return False
     named = [glob for glob in globs if os.path.basename(glob)[:1].isalpha()]
-    if _matches(path, _ABOUT_THE_PROJECT.split()) and not _matches(path, named):
+    if matches(path, _ABOUT_THE_PROJECT.split()) and not matches(path, named):
         return False
-    return not _is_barred(run, path) and not _matches(path, _NOT_PROSE.split())
+    return not _is_barred(run, path) and not matches(path, _NOT_PROSE.split())
 
 
 def _is_result(run: HookRun, place: str) -> bool:
     path = run.relative(place)
-    return _matches(path, _globs(run, "result_globs")) and not _is_barred(run, path)
+    return matches(path, _globs(run, "result_globs")) and not _is_barred(run, path)
 
 
 def _is_barred(run: HookRun, path: str) -> bool:
-    return _matches(path, _globs(run, "ignore_globs") + _SECRET.split())
+    return is_secret_file(path) or matches(path, _globs(run, "ignore_globs"))
 
 
 def _globs(run: HookRun, setting: str) -> list[str]:
     if (globs := run.settings.get(setting)) is None:
         globs = _DEFAULT_GLOBS[setting]
     return [os.path.expanduser(glob.strip()) for glob in globs if glob.strip()]
-
-
-def _matches(path: str, patterns: list[str]) -> bool:
-    """Whether a pattern names this file or a folder above it, at any depth.
-
-    As in .gitignore, a leading `/` ties it to the start and `**` spans folders. Case is ignored.
-    pathspec would double the time of a hook that records nothing.
-    """
-    names = _names(path)
-    for pattern in patterns:
-        starts = [0] if pattern.startswith(("/", "./")) else range(len(names))
-        parts = _names(pattern) + (["*"] if pattern.endswith("/") else [])
-        if parts and any(_begins(names[start:], parts) for start in starts):
-            return True
-    return False
-
-
-def _names(path: str) -> list[str]:
-    return [name for name in path.lower().replace("\\", "/").split("/") if name not in ("", ".")]
-
-
-def _begins(names: list[str], parts: list[str]) -> bool:
-    if not parts:
-        return True
-    if parts[0] == "**":
-        return any(_begins(names[start:], parts[1:]) for start in range(len(names)))
-    return bool(names) and _fits(names[0], parts[0]) and _begins(names[1:], parts[1:])
-
-
-def _fits(name: str, part: str) -> bool:
-    # fnmatch compiles each pattern, which for the built-in lists would take longer than all else.
-    # So it gets only those whose plain pieces are in the name.
-    pieces = part.partition("[")[0].replace("?", "*").split("*")
-    return all(piece in name for piece in pieces) and fnmatchcase(name, part)
