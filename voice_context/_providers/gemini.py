@@ -95,7 +95,7 @@ class GeminiLive(Machine):
         path, _, self.model = str(get(setup, "model") or "").rpartition("/")
         if not self.may_resume:
             del get(setup, "sessionResumption")["handle"]
-            cause = "its resumption handle is from another person's call."
+            cause = "its resumption handle is not known to be from this person's call."
             self.memory.report_once(Problem.NOT_RESUMED, cause)
         if why := messages.why_untouchable(setup):
             self.memory.report_once(Problem.PASSED_THROUGH, f"{why}.")
@@ -180,6 +180,7 @@ class GeminiLive(Machine):
             return
         self._owes_reply = True
         self._prompted()
+        self._transcript.asked()
         # Only the turn that prompts the reply is new: apps also upload their old history.
         if turns and (turns[-1].get("role") or "user") == "user":
             for part in members(turns[-1], "parts"):
@@ -308,6 +309,7 @@ class GeminiLive(Machine):
         A field in one of them adds no turn and interrupts nothing.
         """
         self._prompted_at, self._owes_reply = self.memory.now(), True
+        self._transcript.asked()
         free = [
             each
             for each in responses
@@ -342,6 +344,7 @@ class GeminiLive(Machine):
             return []
         self._prompted_at, self._owes_reply = self.memory.now(), True
         self._announcing = announcement
+        self._transcript.asked()
         return self._send({"realtimeInput": {"text": announcement.text}}, None)
 
     def _said(self) -> list[Effect]:

@@ -11,6 +11,7 @@ from voice_context._providers.machine import CutOff, Effect, MemoryPort, Said, d
 _PATIENCE_SECONDS = 15  # For a reply or a transcript, before other turns go ahead without it.
 _PAUSE_MS = 800  # Ends a turn, as in Pipecat and LiveKit.
 _QUIET_SECONDS = 2  # The same on our clock, which also sees the network's delays.
+_TOO_SOON_SECONDS = 0.5  # After a reply, for new words to have been said and transcribed.
 _TEXT_DELTAS = {
     f"response.{name}.delta"
     for name in ("output_audio_transcript", "output_text", "audio_transcript", "text")
@@ -20,6 +21,15 @@ _TEXT_DELTAS = {
 def _longer(text: str, more: str) -> str:
     """Well past the longest turn that is stored it stops growing, or it would hold up the audio."""
     return text + more[: max(2 * TURN_CHARS - len(text), 0)]
+
+
+@dataclass
+class _Overdue:
+    """The prompt of a reply that has ended, or the rest of it, which may yet be transcribed."""
+
+    at: float
+    begins_by: float
+    is_whole: bool
 
 
 class GeminiTranscript:
@@ -33,8 +43,16 @@ class GeminiTranscript:
         self._prompt_finished = self._prompt_is_late = self.is_interrupted = False
         self._prompt_at = self._heard_at = 0.0
         self._reply_at: float | None = None
+        self._overdue: _Overdue | None = None
+        self._is_asked = False
+
+    def asked(self) -> None:
+        """The next reply is to something other than speech, so no transcript is owed for it."""
+        self._is_asked = True
 
     def typed(self, text: object) -> None:
+        self.asked()
+        self._overdue = None
         if not (isinstance(text, str) and self._memory.is_the_persons(text)):
             return
         if self._reply_at is None:
@@ -45,20 +63,43 @@ class GeminiTranscript:
             self._prompt_finished, self._heard_at = True, self._memory.now()
 
     def hear(self, content: Json) -> list[Said]:
+        late = self._late()
         if heard := get(content, "inputTranscription"):
             self._heard(heard.get("text") or "", finished=bool(heard.get("finished")))
+            late += self._late()
         parts = members(content, "modelTurn", "parts")
         spoken = get(content, "outputTranscription", "text") or ""
         if parts or spoken:
             if self._reply_at is None:
                 self._reply_at, self._prompt_is_late = self._memory.now(), not self._prompt
+                self._overdue = None  # What is answered at once was new.
             self._spoken = _longer(self._spoken, spoken)
             written = "".join(p.get("text") or "" for p in parts if not p.get("thought"))
             self._written = _longer(self._written, written)
             if self._prompt_is_late and not self.is_interrupted:
                 self._settle()
         self.is_interrupted |= bool(content.get("interrupted"))
-        return self._exchange() if get(content, "turnComplete") else []
+        return late + self._exchange() if get(content, "turnComplete") else late
+
+    def _late(self, *, is_over: bool = False) -> list[Said]:
+        """Words that came just after a reply, and get none of their own, were its prompt."""
+        overdue = self._overdue
+        if not (overdue and self._prompt and self._prompt_at <= overdue.begins_by):
+            return []
+        has_ended = overdue.is_whole and (self._prompt_finished or is_over)
+        if not has_ended and self._memory.now() - self._heard_at < _QUIET_SECONDS:
+            return []
+        text = " ".join(self._prompt.split())
+        self._prompt, self._prompt_finished, self._overdue = "", False, None
+        return [Said("user", text, overdue.at)] if text else []
+
+    def _still_to_come(self) -> _Overdue | None:
+        if self._reply_at is None or self.is_interrupted or self._prompt_finished:
+            return None
+        now, just_before = self._memory.now(), self._reply_at - 0.001
+        if self._prompt:
+            return _Overdue(max(self._prompt_at, just_before), now + _TOO_SOON_SECONDS, False)
+        return None if self._is_asked else _Overdue(just_before, now + _QUIET_SECONDS, True)
 
     def _heard(self, text: str, *, finished: bool) -> None:
         self._heard_at = self._memory.now()
@@ -87,6 +128,8 @@ class GeminiTranscript:
         if self._reply_at is not None:
             reply = (self._spoken or self._written).strip()
             turns.append(Said("assistant", reply, self._reply_at, self.is_interrupted))
+        self._overdue = self._still_to_come()
+        self._is_asked &= self._reply_at is None  # A turn can end at a tool call, without a reply.
         self._prompt, self._prompt_at = self._undecided, self._memory.now()
         self._undecided = self._spoken = self._written = ""
         self._reply_at, self._prompt_finished, self.is_interrupted = None, False, False
@@ -99,7 +142,8 @@ class GeminiTranscript:
         if not self._prompt:
             return []
         if self._reply_at is None:
-            return self._exchange() if now - self._heard_at > _PATIENCE_SECONDS else []
+            is_unanswered = now - self._heard_at > _PATIENCE_SECONDS
+            return self._late() or (self._exchange() if is_unanswered else [])
         if self.is_interrupted or now - max(self._heard_at, self._reply_at) < _QUIET_SECONDS:
             return []
         self._settle()
@@ -108,7 +152,7 @@ class GeminiTranscript:
 
     def finish(self) -> list[Said]:
         self.is_interrupted = self._reply_at is not None
-        return self._exchange() + self._exchange()
+        return self._late(is_over=True) + self._exchange() + self._exchange()
 
 
 @dataclass
