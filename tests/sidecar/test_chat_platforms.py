@@ -191,6 +191,21 @@ async def test_unmutes_mark_for_silence_is_not_stored(call_on, stored):
     ]
 
 
+@pytest.mark.parametrize("is_unmute", [True, False])
+async def test_only_the_hello_that_unmute_makes_up_is_left_out(call_on, model, stored, is_unmute):
+    basics = "# BASICS\n\nYou're in a speech conversation with a human user. Their text is…"
+    call = call_on("unmute")
+    messages = [SYSTEM | {"content": basics} if is_unmute else SYSTEM]
+    for words, reply in ("Hello.", GREETING), ("Hello.", "Yes?"), (DOG, "A fine name."):
+        await call.post([*messages, user(words)], reply)
+        messages += [user(words), assistant(reply)]
+
+    assert model.bodies[-1]["messages"][1] == user("Hello.")
+    assert await stored("A fine name.") == [
+        ["Hello.", GREETING, "Hello.", "Yes?", DOG, "A fine name."][is_unmute:]
+    ]
+
+
 async def test_open_webuis_request_for_a_title_is_no_turn(call_on, model, stored):
     call, task = call_on("open-webui"), user(f"### Task:\nGive this chat a title.\nUSER: {DOG}")
     await call.say(DOG, "A fine name.")

@@ -27,6 +27,8 @@ class Platform:
     query: tuple[str, ...] = ()
     errands: tuple[str, ...] = ()
     """Patterns for the start of what it asks for its own ends: the instructions, then the text."""
+    opening: tuple[str, str] | None = None
+    """Words in its instructions, and the first message that it makes up in the person's name."""
 
 
 def _ulid(connection: HTTPConnection, body: Json) -> object:
@@ -63,7 +65,18 @@ HOME_ASSISTANT = Platform(call_id=_ulid)
 SPEECH_TO_SPEECH = Platform(
     errands=(r"You are a helpful assistant\nHello$", "You are a conversation memory compressor")
 )
-PLATFORMS = (VAPI, ELEVENLABS, HUME, TAVUS, AGORA, OPEN_WEBUI, HOME_ASSISTANT, SPEECH_TO_SPEECH)
+UNMUTE = Platform(opening=("You're in a speech conversation with a human user.", "Hello."))
+PLATFORMS = (
+    VAPI,
+    ELEVENLABS,
+    HUME,
+    TAVUS,
+    AGORA,
+    OPEN_WEBUI,
+    HOME_ASSISTANT,
+    SPEECH_TO_SPEECH,
+    UNMUTE,
+)
 
 _OF_OPENAI = """
     audio frequency_penalty function_call functions logit_bias logprobs max_completion_tokens

@@ -27,6 +27,7 @@ _MESSAGE_FIELD = re.compile(f'"(?:{"|".join(_MESSAGE_FIELDS)})"'.encode())
 _HEADERS = tuple(start.encode() for each in PLATFORMS for start in each.headers)
 _QUERY = {name for each in PLATFORMS for name in each.query} | {"model"}
 _ERRAND = re.compile("|".join(errand for each in PLATFORMS for errand in each.errands), re.DOTALL)
+_OPENINGS = [each.opening for each in PLATFORMS if each.opening]
 _WORD = re.compile(r"\w")
 _PROBE_TOKENS = 5  # Too few for a reply that anyone is to hear.
 _QUOTED_CHARS = 8
@@ -68,11 +69,17 @@ class ChatRequest:
         """Without tool calls and the app's own prompts. Unmute sends "..." for a silence."""
         return [
             Piece(role, text)
-            for each in self._messages
+            for each in self._messages[2 if self._has_made_up_opening() else 0 :]
             if (role := each["role"]) in ("user", "assistant")
             and _WORD.search(text := without_frames(messages.text_of(each)).strip())
             and not (role == "user" and is_labelled_as_the_apps(text))
         ]
+
+    def _has_made_up_opening(self) -> bool:
+        if [each["role"] for each in self._messages[:2]] != ["system", "user"]:
+            return False
+        instructions, first = map(messages.text_of, self._messages[:2])
+        return any(sign in instructions and first == words for sign, words in _OPENINGS)
 
     @property
     def tools(self) -> list[str]:
