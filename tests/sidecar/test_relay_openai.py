@@ -422,7 +422,7 @@ async def test_a_refused_injection_is_reported_to_the_user_and_not_to_the_app(ct
     monkeypatch.setattr("tests.helpers.standins.openai._ID_LENGTH", 12)
     async with calling(ctx, inject=True) as app:
         await eventually(lambda: len(recorded(ctx, "problem")) > 1)
-        refusal, effect = recorded(ctx, "problem")
+        effect, refusal = sorted(recorded(ctx, "problem"), key=lambda each: each["code"])
         assert (refusal["code"], effect["code"]) == ("provider_refused", "no_injections")
         assert "String too long" in refusal["message"]
         assert words(await app.say("Hello")) == ["Okay."]

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 from voice_context._api.operations import request
@@ -226,7 +226,23 @@ class Call:
 
     @request("told", is_public=True)
     def confirm_injection(self, id: int) -> None:
-        (self._announcer if self._announcer.has_offered(id) else self._teller).confirm(id)
+        self.injection_sent(id, self.clock())
+
+    @request("told", "write")
+    def injection_sent(self, id: int, at: datetime) -> None:
+        """For a confirmation that has waited its turn: `at` is by this machine's clock."""
+        at = min(at.astimezone(UTC), self.clock())
+        (self._announcer if self._announcer.has_offered(id) else self._teller).confirm(id, at)
+
+    @request("told", "write")
+    def injection_lost(self, id: int, code: str, cause: str) -> None:
+        """It was sent, but this problem kept it from the model."""
+        self._teller.lose(id, Problem[code.upper()], shorten(cause, limits.LABEL_CHARS))
+
+    @request("told", "write")
+    def gets_no_injections(self, why: str) -> None:
+        """By its host's choice, which is no problem."""
+        self._gate.log("not_injecting", {"message": shorten(why, limits.LABEL_CHARS)})
 
     @request("told", is_public=True)
     def reset_injector(self) -> None:

@@ -1,7 +1,12 @@
 """Calls as the page and the terminal show them: what was said and told, and what went wrong."""
 
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
 import orjson
 
+from voice_context._api.courses import WAS_PAUSED, Course, courses
+from voice_context._base.errors import InputError
 from voice_context._base.records import (
     Event,
     Json,
@@ -9,6 +14,7 @@ from voice_context._base.records import (
 )
 from voice_context._base.text import shorten
 from voice_context._base.times import from_epoch, iso
+from voice_context._journal.events import Dated
 from voice_context._journal.journal import Journal
 from voice_context._journal.turns import CallSpan
 from voice_context._language.tokens import count_tokens
@@ -30,24 +36,83 @@ def timeline(journal: Journal, after: int | None) -> Json:
     """`whole` says that entries and totals replace those that the page has, rather than add."""
     last = journal.events.last_seq()
     start = after if after is not None and after <= last else 0
-    seqs, tokens = told(journal, after=start)
+    log = [*journal.events.dated(_TOLD, after=start)]
+    if start and _losses(log):  # The page may have that injection already.
+        start, log = 0, [*journal.events.dated(_TOLD)]
+    shown = _Shown(journal, log)
     return {
         "seq": last,
         "generation": str(journal.state.generation),  # Too large for a JavaScript number.
-        "whole": start != after,
-        "total": len(seqs),
-        "tokens": tokens,
-        "entries": [*map(entry, journal.events.these(seqs[:_TIMELINE_ENTRIES]))],
+        "whole": start != after or start == 0,
+        "total": len(shown.seqs),
+        "tokens": shown.tokens,
+        "entries": shown.entries(shown.seqs[:_TIMELINE_ENTRIES]),
     }
 
 
-def told(
-    journal: Journal, call: str | None = None, until: float = 1e12, after: int = 0
-) -> tuple[list[int], int]:
-    """The numbers of the timeline's entries, newest first, and their tokens in all."""
-    log = journal.events.log(_TOLD, call, until, after)
-    sizes = {seq: _tokens(kind, data) for seq, kind, data in log}
-    return list(sizes), sum(sizes.values())
+def told_list(
+    journal: Journal, cut: Callable[[list[int]], list[int]], call: str | None, turn: str | None
+) -> Json:
+    """The page that `cut` chooses: of all calls, of one, or of that of a `turn` up to then."""
+    until = None
+    if turn is not None:
+        if (said := journal.turns.get(turn)) is None:
+            raise InputError("There is no turn with that id.")
+        call, until = said.session, said.at.timestamp()
+    shown = _Shown(journal, [*journal.events.dated(_TOLD, call)], until)
+    course = None if call is None else courses(journal).get(call)
+    return {
+        "tokens": shown.tokens,
+        "entries": shown.entries(cut(shown.seqs)),
+        "why_nothing": course.why_untold(until) if course else None,
+    }
+
+
+def last_delivery(journal: Journal) -> datetime | None:
+    lost = _losses(journal.events.dated(["problem"]))
+    log = journal.events.dated(["injection", "tool_call"])
+    return next((from_epoch(e.at) for e in log if _receipt(e.data) not in lost), None)
+
+
+class _Shown:
+    """Entries in the order in which they happened, newest first.
+
+    An injection that was lost is shown with its problem, and is no part of what was told `until`.
+    """
+
+    def __init__(self, journal: Journal, log: list[Dated], until: float | None = None) -> None:
+        self._journal, self._lost = journal, _losses(log)
+        sent = {_receipt(each.data) for each in log if "receipt" in each.data}
+        log = [each for each in log if str(each.data.get("lost")) not in sent]
+        if until is not None:
+            log = [each for each in log if each.at <= until and not self._why_lost(each.data)]
+        self.seqs = [each.seq for each in sorted(log, reverse=True)]
+        self.tokens = sum(_tokens(e.kind, e.data) for e in log if not self._why_lost(e.data))
+
+    def entries(self, seqs: list[int]) -> list[Json]:
+        events = sorted(self._journal.events.these(seqs), key=lambda each: seqs.index(each.seq))
+        return [*map(self._entry, events)]
+
+    def _entry(self, event: Event) -> Json:
+        why_lost = self._why_lost(event.data)
+        return event.to_json() | {
+            "at": event.at.timestamp(),  # `ts` has only whole seconds.
+            "tokens": 0 if why_lost else _tokens(event.kind, event.data),
+            "blank": why_blank(event.data),
+            "undelivered": why_lost,
+        }
+
+    def _why_lost(self, data: Json) -> str | None:
+        return self._lost.get(_receipt(data))
+
+
+def _receipt(injection: Json) -> str:
+    return str(injection.get("receipt"))
+
+
+def _losses(log: Iterable[Dated]) -> dict[str, str]:
+    """Why injections were not delivered, by their receipts."""
+    return {str(each.data["lost"]): _message(each.data) for each in log if "lost" in each.data}
 
 
 def _tokens(kind: str, data: Json) -> int:
@@ -62,18 +127,18 @@ def why_blank(data: Json) -> str | None:
     return _BLANKS.get(str(left))
 
 
-def entry(event: Event) -> Json:
-    tokens = _tokens(event.kind, event.data)
-    return event.to_json() | {"tokens": tokens, "blank": why_blank(event.data)}
+def _message(problem: Json) -> str:
+    return why_blank(problem) or str(problem.get("message"))
 
 
 def problems_by_call(journal: Journal) -> dict[str, list[str]]:
     """Of each call that had any, newest first."""
-    problems: dict[str, dict[str, None]] = {}
-    for *_, data in journal.events.log(["problem"]):
-        if isinstance(call := data.get("session"), str):
-            problems.setdefault(call, {})[why_blank(data) or str(data.get("message"))] = None
-    return {call: list(messages) for call, messages in problems.items()}
+    return {id: found for id, course in courses(journal).items() if (found := _problems(course))}
+
+
+def _problems(course: Course) -> list[str]:
+    messages = dict.fromkeys(map(_message, reversed(course.problems)))
+    return [*[WAS_PAUSED] * (course.paused_at is not None), *messages]
 
 
 def sessions(journal: Journal, live: set[str]) -> list[Json]:
@@ -81,24 +146,30 @@ def sessions(journal: Journal, live: set[str]) -> list[Json]:
 
     The last to start is there too if it had problems, which may be why it has no transcript.
     """
-    latest, problems = (
-        [turn.session] if (turn := journal.turns.last()) else [],
-        problems_by_call(journal),
-    )
-    for started in journal.events.newest(["session_started"], 1) if problems else ():
-        if (last := str(started.data.get("session"))) in problems and last not in latest:
-            latest.insert(0, last)
+    known, latest = courses(journal), [turn.session] if (turn := journal.turns.last()) else []
+    started = {id: course.last_began for id, course in known.items() if course.last_began}
+    last = max(started, key=started.__getitem__, default=None)
+    if last is not None and last not in latest and _problems(known[last]):
+        latest.insert(0, last)
     ids = sorted(live, key=lambda id: (id not in latest, id))[:_SESSIONS]
-    return [
-        {
+
+    def card(id: str) -> Json:
+        course = known.get(id) or Course()
+        turns = journal.turns.closing(id, _TURNS_A_SESSION)
+        first = [each.at.timestamp() for each in journal.turns.page(id, 1, 0)]
+        began = min(filter(None, [course.began, *first]), default=None)
+        return {
             "id": id,
+            "from": began and iso(from_epoch(began)),
             "live": id in live,
+            "refused": course.was_refused,
             "total": journal.turns.count(id),
-            "turns": [*map(excerpt_of, journal.turns.closing(id, _TURNS_A_SESSION))],
-            "problems": problems.get(id, []),
+            "turns": [*map(excerpt_of, turns)],
+            "problems": _problems(course),
+            "why_untold": course.why_untold(),
         }
-        for id in [*sorted(ids), *(id for id in latest if id not in live)]
-    ]
+
+    return [*map(card, [*sorted(ids), *(id for id in latest if id not in live)])]
 
 
 def summaries_by_call(journal: Journal) -> dict[str, str]:

@@ -12,7 +12,6 @@ from voice_context._api.call_views import why_blank
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.views import PAGE_SIZE, paging
-from voice_context._base.agent_status import host_name
 from voice_context._base.errors import StoreDamaged, StoreError
 from voice_context._base.names import finder, folded, nearest, spelt_out
 from voice_context._base.person import PersonKey
@@ -23,7 +22,7 @@ from voice_context._db.backend import Backend
 from voice_context._db.folders import SIGNAL_FILE
 from voice_context._db.sqlite import SQLite
 from voice_context._journal.glances import Glance, Reported, glance, glances_in_postgres
-from voice_context._memory.activity import is_held_elsewhere
+from voice_context._memory.activity import is_held
 from voice_context._memory.memory import Memory
 
 _AT_ONCE_IN_A_DATABASE, _AT_ONCE_IN_A_DIRECTORY = 1_000, 10
@@ -151,10 +150,11 @@ class Census:
         seen = self._known[key].glance
         name, live = seen.name or name, _live_calls(seen)
         calls = live or ({seen.last_call} if seen.last_call else set())
+        refused = (seen.last_call, Problem.CALL_REFUSED.code)  # Perhaps beside live ones.
         problems = dict.fromkeys(
             (each.code, why_blank({"message": each.message}) or each.message)
             for each in _unexpired(self._memory, seen.problems)
-            if each.session in calls or seen.last_at is None
+            if each.session in calls or (each.session, each.code) == refused or seen.last_at is None
         )
         return {
             "id": key.hex(),
@@ -238,9 +238,4 @@ def _unexpired(memory: Memory, problems: Iterable[Reported]) -> list[Reported]:
 
 
 def _live_calls(seen: Glance) -> set[str]:
-    return {
-        lease.session
-        for lease in seen.leases
-        if is_held_elsewhere(lease)
-        or ((lease.host, lease.pid) == (host_name(), os.getpid()) and lease.until > time.time())
-    }
+    return {lease.session for lease in seen.leases if is_held(lease)}

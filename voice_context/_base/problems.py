@@ -40,6 +40,7 @@ class Problem(Enum):
     # What the model is told.
     NO_ANSWER = "The turn goes on without memory"
     NOT_INJECTED = "Nothing was injected"
+    NOT_DELIVERED = "An injection did not reach the model"
     NOT_RECALLED = "Nothing was recalled"
     NO_INJECTIONS = "This call gets no injections"
     ONLY_IN_REPLIES = "This call gets news only in tool replies"
@@ -48,6 +49,8 @@ class Problem(Enum):
     APP_ANSWERED = "The app answered one of our tools itself"
 
     # The provider's connection.
+    CALL_REFUSED = "A call was refused"
+    REQUEST_FAILED = "A request to the model failed"
     PASSED_THROUGH = "This call passes through unchanged, without memory"
     TOO_LARGE = "Part of a very large message passed unread"
     MAY_BE_LOCKED = "This call may not get our tools, briefing and --transcribe"
@@ -96,6 +99,10 @@ class ProblemLog:
         self._clock, self._masked = clock, masked
         self.has_secret_ids = False
         self._told: dict[tuple[str | None, str], datetime] = {}
+
+    def begin(self, session: str | None) -> None:
+        """A host may give every call the same id, and each is to be warned of."""
+        self._told = {key: at for key, at in self._told.items() if key[0] != session}
 
     def is_news(self, problem: Problem, cause: str, session: str | None = None) -> bool:
         """News is logged. A message is news once a minute in each call. Outside any call, it is

@@ -131,6 +131,8 @@ def describe_list(name: str, reply: Json) -> Iterator[str]:
         yield printable(" | ".join(filter(None, [when, entry.get("id"), *_listed(name, entry)])))
         yield from (f"  Problem: {printable(each)}" for each in entry.get("problems", ()))
     yield from (printable(f"Problem: {problem}") for problem in reply.get("problems", ()))
+    if reply.get("why_nothing") and not reply["tokens"]:
+        yield printable(reply["why_nothing"])
     yield _total(reply, f", {reply['tokens']:,} tokens" if "tokens" in reply else "")
 
 
@@ -176,7 +178,13 @@ def _listed(name: str, entry: Json) -> tuple[str, ...]:
         case "turns":
             return entry["speaker"] or entry["role"], entry["text"]
         case "told":
-            label, text = _label_and_text(entry["kind"], entry["data"])
+            label, text = _label_and_text(entry["kind"], data := entry["data"])
+            if why := entry.get("undelivered"):
+                return (
+                    "not delivered",
+                    why,
+                    entry["blank"] or f"{data['kind']}: {_body(data['text'])}",
+                )
             return label, entry["blank"] or text
     title, details = describe_item(entry["type"], entry["fields"])
     has_ended = entry["status"] != "active" and name != "results"
@@ -212,8 +220,9 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
             arguments = _compact(data["arguments"]) if data.get("arguments") else ""
             return "tool", f"{name}({arguments}) answered: {_gist(reply)}"
         case "injection", {"kind": injection_kind, "tokens": tokens, "text": text}:
-            body = text.removeprefix(OPENING).removesuffix(CLOSING)  # The same every time.
-            return "injected", f"{injection_kind}, {tokens} tokens: {body}"
+            return "injected", f"{injection_kind}, {tokens} tokens: {_body(text)}"
+        case "not_injecting", {"session": session, "message": message}:
+            return "call", f"{session} gets no injections. {message}"
         case "session_started" | "session_ended", {"session": session}:
             return "call", f"{session} {kind.removeprefix('session_')}"
         case "call_summary", {"session": session, "text": text}:
@@ -225,6 +234,10 @@ def _label_and_text(kind: str, data: Json) -> tuple[str, str]:
         case "problem" | "compaction", {"message": message}:
             return kind, message
     return kind, _compact(data)
+
+
+def _body(injection: str) -> str:
+    return injection.removeprefix(OPENING).removesuffix(CLOSING)  # These are the same every time.
 
 
 def _gist(reply: Json) -> str:

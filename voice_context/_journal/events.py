@@ -37,6 +37,15 @@ def has_ended(ends: dict[str, float], session: str, last_spoke_at: float) -> boo
     return ends.get(session, 0) >= last_spoke_at - 60
 
 
+class Dated(NamedTuple):
+    """An event without its long text. They sort in the order in which they happened."""
+
+    at: float
+    seq: int
+    kind: str
+    data: Json
+
+
 class Lease(NamedTuple):
     session: str
     host: str
@@ -89,19 +98,23 @@ class Events:
         query = f"SELECT {_COLUMNS} FROM events WHERE kind IN ? ORDER BY seq DESC LIMIT ?"
         return list(map(_event, self._tx.rows(query, list(kinds), count)))
 
-    def log(
-        self, kinds: Sequence[str], session: str | None = None, until: float = 1e12, after: int = 0
-    ) -> Iterator[tuple[int, str, Json]]:
+    def log(self, kinds: Sequence[str]) -> Iterator[tuple[int, str, Json]]:
         """The number, kind and data of each event, newest first, without their long texts."""
-        query = "SELECT seq, kind, data FROM events WHERE seq > ? AND kind IN ? AND at <= ?"
-        values: list[object] = [after, list(kinds), until]
+        return ((seq, kind, data) for _, seq, kind, data in self.dated(kinds))
+
+    def dated(
+        self, kinds: Sequence[str], session: str | None = None, after: int = 0
+    ) -> Iterator[Dated]:
+        """The last that was stored comes first. That need not be the last that happened."""
+        query = "SELECT at, seq, kind, data FROM events WHERE seq > ? AND kind IN ?"
+        values: list[object] = [after, list(kinds)]
         if session is not None:  # The two databases share no way to look into JSON.
             query += " AND replace(data, ?, '') <> data"
             values.append(f'"session":{dumps(session)}')
-        for seq, kind, stored in self._tx.stream(f"{query} ORDER BY seq DESC", *values):
+        for at, seq, kind, stored in self._tx.stream(f"{query} ORDER BY seq DESC", *values):
             data = orjson.loads(stored)
             if session in (None, data.get("session")):
-                yield seq, kind, data
+                yield Dated(at, seq, kind, data)
 
     def call_summaries(self) -> list[Event]:
         """Oldest first."""

@@ -122,6 +122,7 @@ class LiveCall:
         self._across = _AcrossCalls() if anonymous else _across.setdefault(context, _AcrossCalls())
         self._compacts = compact and call.owner  # An engine may keep what it is shown.
         self._due: Injection | None = None
+        self._being_sent: Injection | None = None
         self._is_new = True
         self._is_receptive: Callable[[], bool] = lambda: True
         self._changes, self._changed = 0, asyncio.Event()
@@ -253,7 +254,14 @@ class LiveCall:
 
     def confirm(self, injection: Injection) -> None:
         """It has been sent. Until then it is offered again."""
-        self._tell(partial(self._call.confirm_injection, injection.id))
+        self._confirm(injection, self._call.now())
+
+    def _confirm(self, injection: Injection, at: datetime | None) -> None:
+        """Dated here, as a worker may get to it only after the reply that follows."""
+        if at:
+            self._tell(partial(self._call.injection_sent, injection.id, at))
+        else:
+            self._tell(partial(self._call.confirm_injection, injection.id))
 
     def reset(self) -> None:
         """The model has lost its context, so brief it again."""
@@ -292,6 +300,7 @@ class LiveCall:
                     self._changed.clear()
                     await self._compose(may_be_late=True)
                 while due := self._due:
+                    self._being_sent = due
                     if await self._within(None, send(due.text)):
                         self.confirm(due)
                     await asyncio.sleep(_BETWEEN_UPDATES_SECONDS)

@@ -41,6 +41,10 @@ class ChatCall(ProviderCall):
         words = next((each.text for each in reversed(talk) if each.role == "user"), "")
         return await self.block(words, [*(each.text for each in talk), *_UNHEARD])
 
+    def confirm_block(self, block: Injection, at: datetime) -> None:
+        """It went with the request of that time, by which the reply is dated too."""
+        self._confirm(block, at)
+
     def record_result_once(self, id: str, name: str, arguments: object, result: str) -> None:
         if (key := hash((id, name, result))) not in self._results:
             self._results[key] = None

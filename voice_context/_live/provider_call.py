@@ -13,9 +13,9 @@ from voice_context._live.writes import Writes
 from voice_context._providers.lull import Lull
 from voice_context._providers.machine import MemoryPort
 from voice_context._providers.openai_live_thinking import Thinking
+from voice_context._providers.receipts import BLAME_SECONDS, Receipts
 from voice_context._voice.tools import Dialect
 
-_BLAME_SECONDS = 10
 _CHECK_SECONDS = 1
 _CAUTION = timedelta(hours=1)
 
@@ -33,6 +33,11 @@ class ProviderCall(LiveCall):
         return self._due
 
     @property
+    def being_sent(self) -> Injection | None:
+        """The one whose text `keep_informed` has last given to its `send`."""
+        return self._being_sent
+
+    @property
     def compacts(self) -> bool:
         return self._compacts
 
@@ -42,6 +47,12 @@ class ProviderCall(LiveCall):
 
     def has_problem(self, problem: Problem, cause: str) -> None:
         self._call.report(problem.code, cause)
+
+    def not_delivered(self, injection: Injection, problem: Problem, cause: str) -> None:
+        self._tell(partial(self._call.injection_lost, injection.id, problem.code, cause))
+
+    def gets_no_injections(self, why: str) -> None:
+        self._call.gets_no_injections(why)
 
     def record_typed(self, text: str, *, key: str | None = None) -> None:
         if not is_an_apps_prompt(text, self.has_problem):
@@ -103,6 +114,7 @@ class ProviderCall(LiveCall):
             is_suspect=self._is_suspect,
             record_tool_result=self.record_tool_result,
             report=self.has_problem,
+            not_delivered=self.not_delivered,
             gemini_channels=self._call.settings.gemini_channels,
             app_types_prompts=not self.is_our_page,
         )
@@ -110,13 +122,17 @@ class ProviderCall(LiveCall):
     def thinking(self) -> Thinking:
         """OpenAI Live's silent channel, for a framework that has the connection itself."""
         port = MemoryPort(
-            declarations=[], now=time.monotonic, brief_again=self.reset, report=self.has_problem
+            declarations=[],
+            now=time.monotonic,
+            brief_again=self.reset,
+            report=self.has_problem,
+            not_delivered=self.not_delivered,
         )
-        return Thinking(port)
+        return Thinking(port, Receipts(port.now))
 
     def closed_by_provider(self, model: str, code: int, injected_at: float | None) -> None:
         now, self.providers_code = self._call.clock(), code
-        if code not in (1007, 1011) or now.timestamp() - (injected_at or 0) >= _BLAME_SECONDS:
+        if code not in (1007, 1011) or now.timestamp() - (injected_at or 0) >= BLAME_SECONDS:
             return
         last, self._across.closed_at[model] = self._across.closed_at.get(model), now
         # It may be chance, and our page loses little by finding out.

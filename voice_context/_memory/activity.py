@@ -70,10 +70,15 @@ class Activity:
         """An anonymous call's: nobody looks at its own log, and its id is a secret."""
         self._also_reports_to, self._problems.has_secret_ids = beside, True
 
-    def add(self, kind: str, data: Callable[[Journal, datetime], Json | None]) -> None:
+    def add(
+        self,
+        kind: str,
+        data: Callable[[Journal, datetime], Json | None],
+        at: datetime | None = None,
+    ) -> None:
         if kind == "session_started":
             self._is_starting = True
-        self._backlog.add(_Entry(kind, self._clock(), data))
+        self._backlog.add(_Entry(kind, at or self._clock(), data))
 
     def later(self, write: Callable[[], None]) -> None:
         """Another write that its caller must not wait for. `flush` waits for it too."""
@@ -83,15 +88,21 @@ class Activity:
         self._writes.flush()
         self._backlog.flush()
 
-    def report(self, problem: Problem, cause: str, gate: "Gate | None" = None) -> None:
-        """Say in the log and the live view that we are degraded."""
+    def report(
+        self, problem: Problem, cause: str, gate: "Gate | None" = None, lost: str | None = None
+    ) -> None:
+        """Say in the log and the live view that we are degraded.
+
+        `lost` is the `receipt` in the entry of an injection that the model did not get after all.
+        """
         session = gate.logged_as if gate else None
-        if self.is_quiet or not self._problems.is_news(problem, cause, session):
+        is_news = not self.is_quiet and self._problems.is_news(problem, cause, session)
+        if not (is_news or lost):
             return
-        if self._also_reports_to:
+        if is_news and self._also_reports_to:
             self._also_reports_to.add("problem", lambda *_: problem.to_json(cause))
         if gate:
-            gate.log("problem", problem.to_json(cause, session))
+            gate.log("problem", problem.to_json(cause, session) | ({"lost": lost} if lost else {}))
         else:
             self.add("problem", lambda *_: problem.to_json(cause))
 
@@ -105,12 +116,19 @@ class Activity:
             self.report(problem, str(error) or type(error).__name__, gate)
 
     def session_opened(self, gate: "Gate") -> None:
+        self._problems.begin(gate.logged_as)
         gate.log("session_started", {})
         _leases.hold(self._store.backend.name, str(gate.logged_as), self._renew_lease)
 
     def session_closed(self, gate: "Gate") -> None:
         gate.log("session_ended", {})
         _leases.release(self._store.backend.name, str(gate.logged_as), self._renew_lease)
+
+    def session_refused(self, session: str, cause: str) -> None:
+        """It is listed among the calls, but was never live."""
+        self.add("session_started", lambda *_: {"session": session})
+        self.add("problem", lambda *_: Problem.CALL_REFUSED.to_json(cause, session))
+        self.add("session_ended", lambda *_: {"session": session})
 
     def _renew_lease(self, session: str) -> None:
         """Bring its lease in line with whether it is open. That is no part of its record."""
@@ -234,6 +252,11 @@ def still_talking(journal: Journal, live: set[str]) -> set[str]:
     No platform tells the chat proxy that a call has ended, and the next must not wait for that.
     """
     return live - journal.turns.through_the_proxy(live)
+
+
+def is_held(lease: Lease) -> bool:
+    is_ours = (lease.host, lease.pid) == (host_name(), os.getpid())
+    return lease.until > time.time() if is_ours else is_held_elsewhere(lease)
 
 
 def is_held_elsewhere(lease: Lease) -> bool:

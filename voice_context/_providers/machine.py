@@ -12,6 +12,7 @@ from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import Channel
 from voice_context._base.text import parse_json
+from voice_context._providers.receipts import Receipts
 from voice_context._voice.sentences import injected
 from voice_context._voice.tools import Dialect
 
@@ -87,6 +88,7 @@ class MemoryPort:
     record_tool_result: Callable[[str, object, object], None] = lambda name, given, result: None
     """The app has answered a call of one of its own tools."""
     report: Callable[[Problem, str], None] = lambda problem, cause: None
+    not_delivered: Callable[[Injection, Problem, str], None] = lambda injection, problem, why: None
     injects: bool = False
     transcribe: bool = False
     sideband: bool = False
@@ -100,6 +102,14 @@ class MemoryPort:
         if (problem, cause) not in self._reported:
             self._reported.add((problem, cause))
             self.report(problem, cause)
+
+    def refused(self, injection: Injection | None, message: str) -> None:
+        """The provider has refused an event of ours, which carried this."""
+        if injection:
+            self._reported.add((Problem.PROVIDER_REFUSED, message))
+            self.not_delivered(injection, Problem.PROVIDER_REFUSED, message)
+        else:
+            self.report_once(Problem.PROVIDER_REFUSED, message)
 
     def is_the_persons(self, typed: str) -> bool:
         return not (self.app_types_prompts and is_an_apps_prompt(typed, self.report_once))
@@ -134,10 +144,16 @@ class Machine:
         """False if the handle that the app offers came from someone else's call."""
         self.injected_at: float | None = None
         """When we last sent a frame that was only an injection, unless that has proved harmless."""
+        self.receipts = Receipts(memory.now)
         self.is_over = False
         """The provider has said that the call has ended."""
         self.is_beside_call = memory.sideband
         """The call began without this socket, and goes on after it."""
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the provider has taken the call. It may accept a socket only to close it."""
+        return True
 
     @property
     def is_settled(self) -> bool:

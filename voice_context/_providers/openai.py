@@ -48,7 +48,12 @@ class OpenAIRealtime(Machine):
         """Each item of ours, and the visible one before it."""
         self._open_calls: Recent[str, Json] = Recent()  # By call id, until they are answered.
         self._last_injection = ""
+        self._carriers: Recent[str, str] = Recent()  # For each item of ours, the event's id.
         self._injection_refused = self._is_rebriefing = False
+
+    @property
+    def has_begun(self) -> bool:
+        return self._session.exists
 
     @property
     def is_settled(self) -> bool:
@@ -115,6 +120,7 @@ class OpenAIRealtime(Machine):
         self._responses.notice(event)
         self._floor.provider_sends(event)
         effects = self._announcing.hear(event)
+        self.receipts.taken(self._carriers.pop(str(dig(event, "item").get("id")), None))
         if dig(event, "item").get("id") not in self._ids:
             effects += self._transcript.hear(
                 event,
@@ -136,6 +142,7 @@ class OpenAIRealtime(Machine):
         effects += self._responses.provider_event(event, frame, self._hidden)
         if type == "response.done" and dig(event, "response").get("status") == "completed":
             self.injected_at = None
+            self.receipts.all_taken()
         if type == "response.done" or "speech_started" in type:
             effects += self._inject()
         return effects
@@ -169,6 +176,7 @@ class OpenAIRealtime(Machine):
         if event["type"] == "session.created":
             effects = self._session.created(event)
         else:
+            self.receipts.taken(self._session.next_to_be_answered)
             is_ours, effects = self._session.updated(event)
             self._session.disguise(dig(event, "session"))
         effects += self._inject() if is_first else []
@@ -185,7 +193,7 @@ class OpenAIRealtime(Machine):
             return effects
         if error.get("event_id") not in self._ids:
             return [*effects, ToApp(frame)]
-        self.memory.report_once(Problem.PROVIDER_REFUSED, str(error.get("message")))
+        self.memory.refused(self.receipts.refused(error["event_id"]), str(error.get("message")))
         if error["event_id"] == self._last_injection:
             self._injection_refused = True  # It would only be refused again.
             self.memory.report_once(Problem.NO_INJECTIONS, "the provider refused the last one.")
@@ -245,9 +253,11 @@ class OpenAIRealtime(Machine):
         if self._session.is_openai:
             item = message_item(self._ids.new(), "system", injection.text)
             sent = own_event("conversation.item.create", self._ids.new(), injection, item=item)
+            self._carriers[item["id"]] = self._ids.last
         else:
             sent, self._is_rebriefing = self._session.instruct(injection), False
         self._last_injection, self.injected_at = self._ids.last, self.memory.now()
+        self.receipts.sent(injection, self._last_injection)
         return [sent]
 
     def release(self) -> list[Effect]:

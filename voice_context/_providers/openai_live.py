@@ -62,7 +62,7 @@ class OpenAILive(Machine):
         super().__init__(memory)
         self.is_beside_call |= self.attaches
         self._ids, self._transcript = OwnIds(), LiveTranscript(memory)
-        self._tools, self._thinking = BackendTools(memory), Thinking(memory)
+        self._tools, self._thinking = BackendTools(memory), Thinking(memory, self.receipts)
         self._commentary = Commentary(memory)
         self._is_running = self._must_ask = self.is_beside_call
         self._knows_session = False
@@ -74,6 +74,10 @@ class OpenAILive(Machine):
         self._responding: set[str] = set()  # Delegations, by id.
         self._stopped: dict[str, _Batch] = {}  # Those that made calls.
         self._continue_at: float | None = None
+
+    @property
+    def has_begun(self) -> bool:
+        return self._knows_session or self.is_beside_call
 
     @property
     def is_settled(self) -> bool:
@@ -147,6 +151,7 @@ class OpenAILive(Machine):
                     shown = [ToApp(encode(event, frame))]
                 return effects + self._inject() + shown
             case "session.thinking.appended":
+                self.receipts.taken(cause)
                 return shown
             case "session.delegation.created":
                 self._thinking.delegated()
@@ -162,7 +167,7 @@ class OpenAILive(Machine):
     def _refused(self, id: str, error: Json) -> list[Effect]:
         message = str(error.get("message"))
         if self._thinking.sent(id):
-            self._thinking.refused(message)
+            self._thinking.refused(id, message)
         elif self.is_beside_call and (call := self._outputs.get(id)):
             # Others' outputs are not shown to us, so this is the only sign of one.
             self.memory.report_once(Problem.APP_ANSWERED, APP_ANSWERED_BECAUSE.format(call["name"]))
@@ -263,7 +268,7 @@ class OpenAILive(Machine):
         has_tools = bool(ours) and not self._tools.is_withdrawn
         if self._is_suspect() or (injection := self._injection(has_tools)) is None:
             return []
-        *first, last = map(encode, self._thinking.events(injection.text))
+        *first, last = map(encode, self._thinking.events(injection.text, injection))
         self.injected_at = self.memory.now()
         return [*map(ToProvider, first), ToProvider(last, injection)]
 

@@ -71,6 +71,11 @@ class SessionConfig:
         return self.exists and self._tools_update is None
 
     @property
+    def next_to_be_answered(self) -> object:
+        """The event id of the update that the next `session.updated` is for."""
+        return self._unanswered[0][0] if self._unanswered else None
+
+    @property
     def offers_ours(self) -> bool:
         return self.has_had_ours and not self._is_withdrawn
 

@@ -23,6 +23,7 @@ from voice_context._sidecar.keeper import Keeper
 from voice_context._sidecar.line import Line
 from voice_context._sidecar.load import Load
 from voice_context._sidecar.people import People
+from voice_context._sidecar.refusals import Refusals
 from voice_context._sidecar.revocations import Revocations
 
 Way = Literal["relay", "sideband", "rpc", "chat"]
@@ -35,6 +36,12 @@ ANONYMOUS_SECONDS = 30
 
 _GOODBYE_SECONDS = 1
 _LEAVING_SECONDS = 5  # A sideband first takes our tools back.
+_PROVIDERS_REASONS = {
+    401: "Check the app's API key.",
+    403: "Check what the app's API key may use.",
+    429: "Check the account's credit and limits.",
+    502: "It could not be reached.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +51,7 @@ class Place:
     """One call's, from before it connects until it has ended."""
 
     context: VoiceContext
+    caller: Caller
     way: Way
     id: str | None
     """The app's own, or for a sideband the provider's."""
@@ -57,10 +65,14 @@ class Place:
     """How the sidecar lets go of it when it stops."""
     cut_off: Callable[[], None] = lambda: None
     """How it is left to go on without memory."""
+    problems: list[tuple[Problem, str]] = field(default_factory=list)
+    """Those that were known before it connected."""
 
     def take(self, call: ProviderCall) -> None:
         self.call, self.cut_off = call.writes.call, call.cut_off
         self.keeper.look_after(call.writes)
+        for problem in self.problems:
+            call.has_problem(*problem)
         self.ending = lambda: f"provider:{call.providers_code}" if call.providers_code else "closed"
 
 
@@ -93,6 +105,7 @@ class Calls:
         self.requests = 0
         self.load = Load(lambda: self.count(*MOST))
         self.line, self.keeper = Line(), Keeper(parts_of(own))
+        self._refusals = Refusals(own, people)
 
     def count(self, *ways: Way) -> int:
         return sum(each.way in ways for each in self.live)
@@ -118,20 +131,42 @@ class Calls:
             raise Unready(why)
 
     @contextmanager
+    def noting_refusal(self, caller: Caller, way: Way) -> Iterator[None]:
+        """As `logging_refusal`, and in the caller's memory. Their token must be good."""
+        try:
+            with logging_refusal(way):
+                yield
+        except TurnedAway as why:
+            self.note_refusal(caller, way, "the sidecar", why.response.status_code, str(why))
+            raise
+
+    def refused_by_provider(self, place: Place, status: int) -> None:
+        log_refusal(place.way, status, "The provider did not take it.")
+        why = _PROVIDERS_REASONS.get(status, "")
+        self.note_refusal(place.caller, place.way, "the provider", status, why)
+
+    def note_refusal(self, caller: Caller, way: Way, who: str, status: int, why: str) -> None:
+        if not self.is_closed:
+            what = "its sideband" if way == "sideband" else "it"
+            self._refusals.note(caller, f"{who} did not take {what} (HTTP {status}). {why}".strip())
+
+    @contextmanager
     def admitted(
         self, caller: Caller, way: Way, id: str | None, *, anonymous: bool, is_new: bool = True
     ) -> Iterator[Place]:
         """Raises `TurnedAway`. One that is under way elsewhere would end if it were refused."""
         with ExitStack() as held:
-            with logging_refusal(way):
+            # Webhooks are retried, and two of us would both answer.
+            if way == "sideband" and any((e.way, e.id) == (way, id) for e in self.live):
+                with logging_refusal(way):
+                    raise TurnedAway(409, "That call already has a memory.")
+            # A chat request that gets no place is still passed on.
+            with logging_refusal(way) if way == "chat" else self.noting_refusal(caller, way):
                 if is_new or self.is_closed:
                     self.refuse_if_unready(way)
-                # Webhooks are retried, and two of us would both answer.
-                if way == "sideband" and any((e.way, e.id) == (way, id) for e in self.live):
-                    raise TurnedAway(409, "That call already has a memory.")
                 share = "calls" if way in MOST else None
                 context = held.enter_context(self._people.using(caller, share))
-            self.live.add(place := Place(context, way, id, anonymous, self.keeper))
+            self.live.add(place := Place(context, caller, way, id, anonymous, self.keeper))
             held.callback(self._end, caller, place)
             if way in MOST:
                 # With time to spare, it is the store that is away, and calls must go on.
@@ -182,8 +217,9 @@ class Calls:
 
     def _report(self, caller: Caller, place: Place) -> None:
         if why := why_no_zone(caller.timezone):
-            activity = parts_of(place.context).memory.activity
-            activity.report(Problem.BAD_SETTING, f"for the person's time zone, {why}.")
+            place.problems.append((Problem.BAD_SETTING, f"for the person's time zone, {why}."))
+            if place.way == "rpc":  # No `take` follows.
+                parts_of(place.context).memory.activity.report(*place.problems[-1])
         # A backend that gives an id for its call means to identify it.
         is_meant = place.way == "rpc" or (caller.claims.is_for_anyone and place.id)
         if place.is_anonymous and not is_meant:

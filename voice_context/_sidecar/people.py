@@ -47,8 +47,7 @@ class People:
         if person is None and zone is None and not is_a_backends:
             yield self._own
             return
-        if person and use and self._shares[person, use] >= EACH:
-            raise TurnedAway(429, f"This person already has {EACH} {use}. End one first.")
+        self.refuse_past_share(caller, use)
         timezone = str(zone) if zone else own.settings.timezone
         if (key := (person, timezone, is_a_backends)) not in self._open:
             settings = replace(
@@ -67,6 +66,10 @@ class People:
             if key not in self._in_use:
                 self._open[key] = self._open.pop(key)
                 self._keep_idle(IDLE)
+
+    def refuse_past_share(self, caller: Caller, use: str | None) -> None:
+        if caller.person and use and self._shares[caller.person, use] >= EACH:
+            raise TurnedAway(429, f"This person already has {EACH} {use}. End one first.")
 
     async def close(self) -> None:
         self._keep_idle(0)

@@ -76,7 +76,7 @@ async def running(
         people = People(context)
         calls = Calls(context, people, revocations)
         chat_calls = ChatCalls(context, people, calls)
-        chat = ChatProxy(context, chat_calls, access, relaying.upstreams.get(CHAT))
+        chat = ChatProxy(context, calls, chat_calls, access, relaying.upstreams.get(CHAT))
         relay = Relay(people, calls, access, relaying, chat.serve)
         talk = Talk(talking, context, calls, access, relay, identity.tokens.write)
         health, drain = Health(parts, calls, access), Drain(calls)

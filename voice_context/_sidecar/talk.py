@@ -25,7 +25,7 @@ from voice_context._base.text import checked_label
 from voice_context._live.call import calls_ended
 from voice_context._providers.machine import dig, parse
 from voice_context._providers.registry import WireProtocol
-from voice_context._sidecar.access import Access, Caller, TurnedAway
+from voice_context._sidecar.access import Access, Caller, TurnedAway, Unready
 from voice_context._sidecar.calls import Calls, Place, logging_refusal
 from voice_context._sidecar.relay.door import Relay
 from voice_context._sidecar.relay.upstream import raw
@@ -126,6 +126,10 @@ class Talk:
             id = checked_label("call", socket.query_params.get("call", ""))
             with self._calls.admitted(caller, "relay", id, anonymous=False) as place:
                 await self._carry(place, _keyed(socket, options), options)
+        except Unready as full:
+            await socket.accept()  # Or the page would take it that we have stopped.
+            refusal = {"status": full.response.status_code, "words": str(full), "is_ours": True}
+            await _tell(socket, {"type": "talk.refused"} | refusal)
         except InputError as error:
             why = error if isinstance(error, TurnedAway) else TurnedAway(400, str(error))
             await socket.send_denial_response(why.response)

@@ -87,7 +87,7 @@ class Announcer:
     def has_offered(self, id: int) -> bool:
         return id in self._offers
 
-    def confirm(self, id: int) -> None:
+    def confirm(self, id: int, at: datetime | None = None) -> None:
         with self._guard:
             announcement, covers, window = self._offers.pop(id)
             self._announced.old.update(dict.fromkeys(covers))

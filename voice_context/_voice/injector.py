@@ -1,5 +1,6 @@
 """Decides what to tell a live model, and when. It sends nothing: the host does."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -51,6 +52,21 @@ class _Offer:
     recalled_for: str | None = None
 
 
+class _Offered(NamedTuple):
+    offer: _Offer
+    injection: Injection
+    window: Window
+    at: datetime
+
+
+class _Sent(NamedTuple):
+    receipt: str
+    """What names it in the log."""
+    tokens: int
+    told_before: _ById
+    shown_before: frozenset[str]
+
+
 class Knowledge(NamedTuple):
     told: _ById
     shown: frozenset[str]
@@ -66,7 +82,8 @@ class Teller:
         self._briefer = Briefer(recall, gate)
         self._guard = threading.RLock()
         self._offered = self._confirmed = 0
-        self._offers: Recent[int, tuple[_Offer, Injection, Window]] = Recent(UNCONFIRMED)
+        self._offers: Recent[int, _Offered] = Recent(UNCONFIRMED)
+        self._sent: Recent[int, _Sent] = Recent(UNCONFIRMED)
         self._opened_at = self._memory.clock()
         self.tells_ahead, self._idle_tokens = False, 0
         self.tools: Sequence[str] | None = self._memory.settings.tools
@@ -144,13 +161,14 @@ class Teller:
 
         return self._offer(compose)
 
-    def confirm(self, id: int) -> None:
+    def confirm(self, id: int, at: datetime | None = None) -> None:
         with self._guard:
             if id not in self._offers:
                 raise InputError(f"Injection {id} is not waiting to be confirmed in that session.")
-            offer, injection, window = self._offers.pop(id)
+            offer, injection, *_ = offered = self._offers.pop(id)
             if id <= self._confirmed:
                 return
+            self._log(offered, at)
             self._confirmed, self._nothing_new_in, self._told = id, None, offer.covers
             if offer.agents is not None:
                 self._told_agents = offer.agents
@@ -163,8 +181,25 @@ class Teller:
             if offer.kind != "update":
                 self._last_full, self._turns_since_full = now, 0
                 self._briefer.delivered()
+
+    def lose(self, id: int, problem: Problem, cause: str) -> None:
+        """It was sent, and perhaps confirmed, but the model did not get it."""
+        with self._guard:
+            if id in self._offers:
+                self._log(self._offers.pop(id), None)
+            if sent := self._sent.pop(id, None):
+                self._gate.tally.tokens -= sent.tokens
+                if id == self._confirmed:  # A connection that resumes this one must be told it.
+                    self._told, self._shown = sent.told_before, sent.shown_before
+        self._memory.activity.report(problem, cause, self._gate, sent.receipt if sent else None)
+
+    def _log(self, offered: _Offered, at: datetime | None) -> None:
+        injection, receipt = offered.injection, os.urandom(4).hex()
+        self._sent[injection.id] = _Sent(receipt, injection.tokens, self._told, self._shown)
+        if injection.kind == "block":  # It went with its request, however late that is confirmed.
+            at = min(at or offered.at, offered.at)
         data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
-        self._gate.log("injection", data, window)
+        self._gate.log("injection", data | {"receipt": receipt}, offered.window)
 
     def _is_idle(self, now: datetime) -> bool:
         return (now - self._last_speech).total_seconds() >= self._memory.settings.idle_seconds
@@ -185,7 +220,7 @@ class Teller:
             injection = Injection(
                 id=id, kind=offer.kind, text=text, tokens=count_tokens(text), lines=offer.lines
             )
-            self._offers[id] = (offer, injection, window)
+            self._offers[id] = _Offered(offer, injection, window, now)
             return injection
         return None
 

@@ -166,8 +166,8 @@ class OpenAILive(Realtime):
         error = dig(event, "error")
         if event.get("type") == "session.delegation.created":
             self._thinking.delegated()
-        elif self._thinking.sent(error.get("client_event_id")):
-            self._thinking.refused(str(error.get("message")))
+        elif self._thinking.sent(id := error.get("client_event_id")):
+            self._thinking.refused(id, str(error.get("message")))
 
     def _notice_reconnect(self, _event: object) -> None:
         self._call.reset()  # LiveKit carries the talk over to a new session, but not thinking.
@@ -182,7 +182,7 @@ class OpenAILive(Realtime):
             self._listen(self._duplex, "session_reconnected", self._notice_reconnect)
         if self._duplex.session_id is None or self._thinking.is_held:
             return False
-        for event in self._thinking.events(text):
+        for event in self._thinking.events(text, self._call.being_sent):
             self._duplex.send_event(event)
         return True
 

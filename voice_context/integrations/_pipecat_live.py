@@ -188,7 +188,7 @@ class _OpenAILive(Channel):
     async def _error(self, event: Any) -> None:
         id = event.error.client_event_id or event.client_event_id
         if self._thinking.sent(id):
-            self._thinking.refused(str(event.error.message))
+            self._thinking.refused(id, str(event.error.message))
         elif id and id == self._commentary_id:
             self._call.has_problem(Problem.PROVIDER_REFUSED, str(event.error.message))
         else:
@@ -210,7 +210,7 @@ class _OpenAILive(Channel):
     async def _send(self, text: str) -> None:
         from pipecat.services.openai.live import events  # Loaded already, by the service.
 
-        for event in self._thinking.events(text):
+        for event in self._thinking.events(text, self._call.being_sent):
             await self._llm.send_client_event(events.SessionThinkingAppendEvent(**event))
 
     async def _announce(self, text: str, floor: Floor) -> bool:

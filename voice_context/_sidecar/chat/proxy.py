@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import httpx
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
@@ -20,6 +20,7 @@ from voice_context._base.problems import Problem
 from voice_context._base.records import Injection
 from voice_context._providers.registry import OPENAI
 from voice_context._sidecar.access import Access, Caller, TurnedAway, Unready, content_of
+from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.chat.calls import ChatCalls, Open
 from voice_context._sidecar.chat.platforms import PLATFORMS
 from voice_context._sidecar.chat.reply import Reply
@@ -44,6 +45,8 @@ class _Exchange:
     at: datetime
     block: Injection | None = None
     reply: Reply = field(default_factory=Reply)
+    status: int = 0
+    """Of the answer, once that has begun."""
     is_over: bool = False
 
     def end(self) -> None:
@@ -51,17 +54,33 @@ class _Exchange:
             self.is_over, call, reply = True, self.opened.call, self.reply
             self.opened.requests -= 1
             if self.block and (reply.is_whole or reply.text):
-                call.confirm(self.block)
+                call.confirm_block(self.block, self.at)
+            elif self.status >= 300:
+                self._report_refusal()
             call.end_request(self.request.talk, self.at, reply.text, is_cut=not reply.is_whole)
             for result in self.request.new_tool_results():
                 call.record_result_once(*result)
 
+    def _report_refusal(self) -> None:
+        """Only its status: the server's words can quote a key, or the request."""
+        cause = f"the request to the model failed (HTTP {self.status})."
+        if self.block:
+            self.opened.call.not_delivered(self.block, Problem.NOT_DELIVERED, cause)
+        else:
+            self.opened.call.has_problem(Problem.REQUEST_FAILED, f"HTTP {self.status}.")
+
 
 class ChatProxy:
     def __init__(
-        self, own: VoiceContext, calls: ChatCalls, access: Access, base_url: str | None
+        self,
+        own: VoiceContext,
+        all_calls: Calls,
+        calls: ChatCalls,
+        access: Access,
+        base_url: str | None,
     ) -> None:
         self._activity, self._calls, self._access = parts_of(own).memory.activity, calls, access
+        self._all_calls = all_calls
         self._upstream = None
         if base_url is not None:
             self._upstream = Upstream("--upstream-chat", base_url, appended="/chat/completions$")
@@ -79,7 +98,9 @@ class ChatProxy:
         if scope["type"] != "http" or ".." in unquote(path):
             raise TurnedAway(404, "The chat proxy takes HTTP, at …/chat/v1/chat/completions.")
         if (upstream := self._upstream) is None:
-            raise TurnedAway(503, _NO_UPSTREAM)
+            self._access.refuse_if_expired(caller.claims)
+            with self._all_calls.noting_refusal(caller, "chat"):
+                raise TurnedAway(503, _NO_UPSTREAM)
         path = re.sub("^(/+v1)*/*", "/", path)  # Some platforms add a /v1 of their own.
         query = own_query_removed(scope["query_string"].decode("latin-1"))
         target, incoming = f"{path}?{query}" if query else path, Request(scope, receive)
@@ -99,7 +120,8 @@ class ChatProxy:
                 if not (known and known.caller.claims == caller.claims):
                     self._access.refuse_if_expired(caller.claims)
             completing = self._complete(upstream, caller, request, target, outgoing, send)
-            await _unless_abandoned(completing, receive)
+            with self._all_calls.noting_refusal(caller, "chat"):
+                await _unless_abandoned(completing, receive)
 
     async def _complete(
         self,
@@ -111,6 +133,12 @@ class ChatProxy:
         send: Send,
     ) -> None:
         exchange: _Exchange | None = None
+
+        async def pass_back(message: Message) -> None:
+            if exchange and "status" in message:
+                exchange.status = message["status"]
+            await send(message)
+
         try:
             try:
                 async with asyncio.timeout(_MEMORY_SECONDS):
@@ -124,12 +152,13 @@ class ChatProxy:
             except Exception as error:
                 # Only our own words: another error's could quote the request.
                 cause = error if isinstance(error, TurnedAway) else type(error).__name__
-                self._activity.report(Problem.NO_ANSWER, str(cause))
+                report = exchange.opened.call.has_problem if exchange else self._activity.report
+                report(Problem.NO_ANSWER, str(cause))
             block = exchange.block.text if exchange and exchange.block else None
             is_for_openai = OPENAI.upstream.endswith(f"//{upstream.host}")
             content = await request.forwarded(block, is_for_openai=is_for_openai)
             await upstream.exchange(
-                target, scope, send, content, lambda answer: _read(answer, request, exchange)
+                target, scope, pass_back, content, lambda answer: _read(answer, request, exchange)
             )
         finally:
             if exchange:

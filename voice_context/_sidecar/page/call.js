@@ -199,6 +199,7 @@ export class Call {
 
   #onMessage(message) {
     if (message.type === "talk.moved") return this.hangUp(trouble.MOVED);
+    if (message.is_ours && message.type === "talk.refused") return this.hangUp(trouble.withSidecar(message));
     if (message.type === "talk.refused") return this.#onClosed(message.words, message.status);
     this.#session.receive(message);
     this.#sendTyped();

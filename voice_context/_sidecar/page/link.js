@@ -5,7 +5,11 @@ import { person, token } from "./token.js";
 const PATIENCE_MS = 15000;
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 3000;
-const OFFLINE = "The sidecar is not answering.";
+const NO_ANSWER = "The sidecar is not answering.";
+const NO_SOCKET = "The sidecar answers, but its WebSocket does not open. A proxy in between may not pass WebSockets on.";
+const BUSY = { 429: "There are too many connections", 503: "The sidecar cannot take this page just now" };
+const TRIES_AT_A_SOCKET = 3;
+const REASON_CHARS = 300;
 
 const TOKEN_ENDED = 1008;
 const whose = person === undefined ? {} : { person };
@@ -14,19 +18,21 @@ const waiting = new Map();
 let socket = null;
 let lastId = 0;
 let retryMs = FIRST_RETRY_MS;
+let failedSockets = 0;
+let whyNot = "The page has not connected yet.";
 let handlers;
 
-/** `onStatus` is given "online", "offline", or "refused" and the sidecar's reason. */
+/** `onStatus` is given "online", or else "offline", "busy" or "refused" and the reason. Only "refused" is for good. */
 export function connect({ onStatus, onEvent }) {
   handlers = { onStatus, onEvent };
   if (token) open();
-  else onStatus("refused");
+  else report("refused", "This tab has no token.");
 }
 
 export const isOnline = () => socket?.readyState === WebSocket.OPEN;
 
 export function call(method, params = {}) {
-  if (!isOnline()) return Promise.reject(new Error(OFFLINE));
+  if (!isOnline()) return Promise.reject(new Error(whyNot));
   const id = ++lastId;
   socket.send(JSON.stringify({ jsonrpc: "2.0", id, method, params }));
   // A connection can die without closing, as when a laptop sleeps.
@@ -39,9 +45,14 @@ export function call(method, params = {}) {
 
 function open() {
   socket = new WebSocket(`${location.origin.replace("http", "ws")}/rpc?${new URLSearchParams({ token, ...whose })}`);
-  socket.onclose = drop;
+  socket.onclose = () => {
+    socket = null;
+    if (++failedSockets === 1) retry(); // At once, to learn why.
+    else retryLater();
+  };
   socket.onopen = () => {
-    retryMs = FIRST_RETRY_MS;
+    socket.onclose = drop;
+    [retryMs, failedSockets] = [FIRST_RETRY_MS, 0];
     handlers.onStatus("online");
   };
   socket.onmessage = ({ data }) => {
@@ -57,10 +68,18 @@ function drop({ code, reason } = {}) {
   socket.onclose = socket.onmessage = null;
   socket.close();
   socket = null;
-  for (const { reject } of waiting.values()) reject(new Error(OFFLINE));
-  if (code === TOKEN_ENDED) return handlers.onStatus("refused", reason);
-  handlers.onStatus("offline");
-  retryLater();
+  if (code === TOKEN_ENDED) {
+    report("refused", reason);
+  } else {
+    report("offline", NO_ANSWER);
+    retryLater();
+  }
+  for (const { reject } of waiting.values()) reject(new Error(whyNot));
+}
+
+function report(status, reason) {
+  whyNot = reason;
+  handlers.onStatus(status, reason);
 }
 
 function retryLater() {
@@ -73,8 +92,17 @@ async function retry() {
   const headers = { Authorization: `Bearer ${token}` };
   const signal = AbortSignal.timeout(PATIENCE_MS);
   const response = await fetch(`/?${new URLSearchParams(whose)}`, { headers, signal }).catch(() => null);
-  const reason = await response?.text().catch(() => "");
-  if (response?.ok) open();
-  else if ([400, 401, 403].includes(response?.status)) handlers.onStatus("refused", reason.trim());
-  else retryLater();
+  const status = response?.status;
+  // The sidecar's own reasons are plain text, unlike a proxy's.
+  const isPlain = response?.headers.get("content-type")?.startsWith("text/plain");
+  const words = isPlain ? (await response.text().catch(() => "")).trim().slice(0, REASON_CHARS) : "";
+  if (response?.ok) {
+    if (failedSockets >= TRIES_AT_A_SOCKET) report("offline", NO_SOCKET);
+    return open();
+  }
+  failedSockets = 0;
+  if ([400, 401, 403].includes(status)) return report("refused", words || `This tab was refused (HTTP ${status}).`);
+  if ([429, 503].includes(status)) report("busy", `${BUSY[status]} (HTTP ${status}). ${words}`.trim());
+  else report("offline", NO_ANSWER);
+  retryLater();
 }

@@ -13,22 +13,16 @@ import { forgetPeople, showPeople } from "./people.js";
 import { moved } from "./place.js";
 import { refreshReader } from "./reader.js";
 import { showSessions } from "./sessions.js";
+import { standing } from "./standing.js";
 import { showStranger } from "./stranger.js";
 import { canTalk, noteAgents, offerTalk } from "./talk.js";
 import { showTimeline } from "./timeline.js";
-import { token } from "./token.js";
 import { learnWhose, whose } from "./whose.js";
 
 const SHORTEST_GAP_MS = 100;
 const FOLLOW_MS = 500;
 const RECHECK_MS = 5000; // A new summary, or a call whose process was killed, makes no event.
 const STRANGER_MS = 2000;
-const STATUSES = {
-  online: ["Connected"],
-  offline: ["Offline", "The sidecar is not answering, so this may be out of date. Reconnecting… If it was started again on another port, open the new address: voice-context talk or serve prints it."],
-  refused: ["No access", "This tab has no valid token. Open the URL that voice-context talk or serve prints, or the url in sidecar.json."],
-};
-const OPEN_AGAIN = "To go on, open this page at /?token= with a valid token.";
 const NO_CALL = "No call is live. Its transcript will appear here.";
 const NO_OWNERS_CALL = "No call of yours is live. A call that names nobody is not shown, unless you run serve --solo.";
 const PAUSED = "Paused. Nothing is injected and no talk is recorded. The model can still ask.";
@@ -78,7 +72,7 @@ function show(state) {
   after = timeline.seq;
   if (shown && shown.timeline.generation !== timeline.generation) {
     // Something was erased, and must not linger in what was fetched before.
-    refreshReader({ afresh: true });
+    refreshReader();
     refreshList();
     find();
     after = null;
@@ -130,12 +124,11 @@ async function start() {
 }
 
 function onStatus(status, reason) {
-  const [label, notice] = STATUSES[status];
+  const { label, notice } = standing(status, reason);
   setText($("status"), label);
   $("status").className = `status ${status}`;
   document.body.classList.toggle("cut-off", status !== "online");
-  const isSigned = token?.includes("."); // No address that serve prints would replace it.
-  notify("link", isSigned && reason ? `${reason} ${OPEN_AGAIN}` : notice);
+  notify("link", notice);
   if (status === "online") start().catch((error) => flash(error.message));
   if (status === "refused") forgetPeople();
 }

@@ -84,7 +84,7 @@ export function personRow({ id, person, label, ts, live, problems, opens }) {
     !opens && el("span.hint", label ? NO_WAY : NO_NAME),
     problems.length > 0 && el(
       "span.lacking",
-      ts && el("b", `${live ? "This call has" : "The last call"} had less than full memory`),
+      ts && !problems.every(({ code }) => code === "call_refused") && el("b", `${live ? "This call has" : "The last call"} had less than full memory`),
       ...problems.slice(0, PROBLEMS_A_ROW).map((problem) => el("span", ...problemText(problem))),
       more > 0 && el("span", `And ${more} more.`),
     ),

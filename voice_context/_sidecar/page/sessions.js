@@ -1,19 +1,21 @@
 // The second column: each conversation, with the end of its transcript.
 
+import { dayAndTime } from "./ages.js";
 import { $, button, count, el, setText, sync } from "./dom.js";
 import { open } from "./place.js";
 import { problemList, turnBubble } from "./records.js";
-import { canTalk } from "./talk.js";
-
-const NO_TRANSCRIPT = "No transcript yet. It needs transcription on, in your app or with serve --transcribe.";
 
 export function showSessions({ sessions, totals }) {
   // A card depends only on the id, so that it outlives changes to what is in it.
   sync($("sessions"), sessions.map(({ id }) => ({ id })), card);
-  sessions.forEach(({ live, total, turns, problems }, index) => {
+  sessions.forEach(({ from, live, refused, total, turns, problems }, index) => {
     const part = (selector) => $("sessions").children[index].querySelector(selector);
+    setText(part("h3"), from ? `Call of ${dayAndTime(from)}` : "New call");
     part(".status").classList.toggle("online", live);
-    setText(part(".status"), live ? "Live" : "Not live");
+    part(".status").classList.toggle("refused", refused && !live);
+    setText(part(".status"), live ? "Live" : refused ? "Refused" : "Not live");
+    // The cause, if one is known, is among the problems above it.
+    part(".turns").dataset.empty = live ? "No transcript yet." : "No transcript was recorded.";
     setText(part(".whole"), total > turns.length ? `All ${count(total, "turn")}` : "Whole call");
     sync(part(".lacks"), problems.length ? [problems] : [], problemList);
     sync(part(".turns"), turns, turnBubble);
@@ -26,7 +28,7 @@ function card({ id }) {
   const turns = el("ol.turns");
   turns.tabIndex = 0;
   turns.ariaLabel = `Transcript of ${id}`;
-  turns.dataset.empty = canTalk() ? "Nothing has been said yet." : NO_TRANSCRIPT;
   const whole = button("button.link.whole", () => open({ call: id }));
-  return el("article.card.session", el("div.line", el("h3.clamp", id), el("span.status"), whole), el("div.lacks"), el("div.tail", turns));
+  const heading = el("div", el("h3"), el("span.hint.clamp", id));
+  return el("article.card.session", el("div.line", heading, el("span.status"), whole), el("div.lacks"), el("div.tail", turns));
 }

@@ -30,8 +30,8 @@ export const canTalk = () => Boolean(settings);
 
 /** Each time that the page connects: the sidecar may have been started anew, in another way. */
 export async function offerTalk() {
-  const response = await fetch("/talk", { headers: { Authorization: `Bearer ${token}` } });
-  settings = await response.json();
+  const asked = fetch("/talk", { headers: { Authorization: `Bearer ${token}` } });
+  settings = await asked.then((response) => response.json()).catch(() => settings); // The memory is shown all the same.
   if (call?.notice === STOPPED) call = null;
   $("talk").hidden = !settings;
   setText($("talk-model"), settings?.model ?? "");

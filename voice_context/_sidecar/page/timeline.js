@@ -1,27 +1,31 @@
 // The third column: what the model was told, word for word, newest first.
 
-import { age, clockTime } from "./ages.js";
+import { age, clock } from "./ages.js";
 import { $, asText, button, count, el, setText, sync } from "./dom.js";
 import { open } from "./place.js";
-import { dotted } from "./records.js";
 
 const KEPT = 100;
 const UNFOLDED_LINES = 4;
 const INJECTIONS = { announcement: "Announcement", briefing: "Briefing", update: "Update", refresh: "Refresh", block: "Context block" };
 const MARKS = { paused: "Paused", resumed: "Resumed", reset: "Context reset", problem: "Problem", compaction: "Messages compacted" };
 
+const NOTHING_YET = "Nothing yet. Every injection and tool reply will appear here, word for word.";
+
 let entries = [];
 let total = 0;
 let tokens = 0;
 
-export function showTimeline({ timeline: news, summaries }) {
+export function showTimeline({ timeline: news, summaries, sessions }) {
   if (news.whole) [entries, total, tokens] = [[], 0, 0];
   total += news.total;
   tokens += news.tokens;
   const beingRead = new Set([...$("timeline").children]
     .filter((node) => node.querySelector("details[open]") || node.contains(document.activeElement))
     .map((node) => Number(node.dataset.seq)));
-  entries = [...news.entries, ...entries].filter((entry, index) => index < KEPT || beingRead.has(entry.seq));
+  // An entry can be stored after one that happened later.
+  entries = [...news.entries, ...entries]
+    .sort((one, other) => other.at - one.at || other.seq - one.seq)
+    .filter((entry, index) => index < KEPT || beingRead.has(entry.seq));
 
   // A summary makes no event, so it goes where the talk that it covers ends.
   const shown = [...entries];
@@ -30,6 +34,7 @@ export function showTimeline({ timeline: news, summaries }) {
     if (index >= 0 || total === entries.length) shown.splice(index < 0 ? shown.length : index, 0, summary);
   }
   sync($("timeline"), shown, (entry) => (entry.type === "summary" ? summarised(entry) : toldEntry(entry)));
+  $("timeline").dataset.empty = [NOTHING_YET, sessions[0]?.why_untold].filter(Boolean).join(" ");
   setText($("spent"), tokens ? `${count(tokens, "token")} in all` : "");
   $("all-told").hidden = total <= entries.length;
   setText($("all-told"), `All ${total.toLocaleString("en")}`);
@@ -40,7 +45,7 @@ function summarised({ id, ts, turns, session }) {
   return el("li.entry.summarised", el("div.line", el("b", `${count(turns, "turn")} compacted`), age(ts)), el("p.hint", `${session ?? "Several calls"} · `, link));
 }
 
-export function toldEntry({ seq, kind, ts, data, tokens, blank }) {
+export function toldEntry({ seq, kind, ts, data, tokens, blank, undelivered }) {
   const isTool = kind === "tool_call";
   const title = MARKS[kind] ?? (isTool ? `Asked ${asText(data.name)}` : INJECTIONS[data.kind] ?? "Injection");
   const body = () => {
@@ -48,10 +53,12 @@ export function toldEntry({ seq, kind, ts, data, tokens, blank }) {
     if (kind in MARKS) return el("p.message", asText(data.message));
     return isTool ? toolCall(data) : injection(asText(data.text));
   };
+  const where = asText(data.session) || (!(kind in MARKS) && "outside any call");
   const node = el(
-    `li.entry.${kind}`,
-    el("div.line", el("b", title), tokens && el("span.tag.tokens", count(tokens, "token")), age(ts)),
-    el("p.hint", dotted(clockTime(ts), asText(data.session) || (!(kind in MARKS) && "outside any call"))),
+    `li.entry.${undelivered ? "problem" : kind}`,
+    el("div.line", el("b", title), undelivered && el("span.tag.stopped", "Not delivered"), tokens && el("span.tag.tokens", count(tokens, "token")), age(ts)),
+    el("p.hint", clock(ts), where && ` · ${where}`),
+    undelivered && el("p.failing", undelivered),
     body(),
   );
   node.dataset.seq = seq;

@@ -15,7 +15,17 @@ function take() {
   }
 }
 
+function read(signed) {
+  try {
+    return JSON.parse(atob(signed.split(".")[1].replaceAll("-", "+").replaceAll("_", "/")));
+  } catch {
+    return null;
+  }
+}
+
 export const token = take();
+/** What a signed token says of itself, unchecked: only to word advice. Null for any other token. */
+export const claims = read(token);
 /** With a token for anyone, whose memory to open. It stays the same until the page loads again. */
 export const person = history.state?.person;
 /** Only for the tab that `talk` opens, and not after a reload. */

@@ -24,6 +24,10 @@ export function withMicrophone(error) {
   return { isFault: true, text: `${cause} Then try again, or type instead.` };
 }
 
+export function withSidecar({ words, status }) {
+  return { isFault: true, text: `The sidecar did not take the call (HTTP ${status}). ${words}\nPress Talk to try again.` };
+}
+
 /** `status` is that of a refused connection, and `words` are the server's own. */
 export function withProvider(settings, { words, status }) {
   const said = words.slice(0, WORDS_CHARS).replace(/\s+/g, " ") + (words.length > WORDS_CHARS ? "…" : "");

@@ -39,6 +39,10 @@ _TICK_SECONDS = 0.2
 _GREETING_SECONDS = 1
 _SETTLING_SECONDS = 4  # For the provider to change its tools, and for a tool call under way.
 
+_NORMAL_CODES = (1000, 1001, 1005)
+_NOT_INJECTING = "The relay injects only with serve --inject."
+_NOT_INJECTING_BESIDE = "Its sideband was attached with inject turned off."
+
 Close = tuple[int, str]
 
 
@@ -81,6 +85,8 @@ class Bridge:
         self._call, self._kept_handle = call, ""
         self._connection = os.urandom(4).hex()  # A provider may number each one's items anew.
         call.compose_only_when(lambda: time.monotonic() - self._asked_at < 2 * _TICK_SECONDS)
+        if not inject:
+            call.gets_no_injections(_NOT_INJECTING if app else _NOT_INJECTING_BESIDE)
         if protocol.waits_for_silence:
             call.tell_ahead()
         port = replace(
@@ -184,9 +190,21 @@ class Bridge:
         self._queue(self._safely(machine.release) + self._safely(machine.finish))
         if providers_code is not None:
             call.closed_by_provider(machine.model, providers_code, machine.injected_at)
-        if self._app is None and providers_code not in (None, 1000, 1001, 1005):
-            call.has_problem(Problem.SIDEBAND_LOST, f"its sideband was cut off ({providers_code}).")
+            if providers_code not in _NORMAL_CODES:
+                self._report_break(providers_code)
         call.end(machine.handle)
+
+    def _report_break(self, code: int) -> None:
+        """Only its code: the provider's reason can quote a key."""
+        call = self._call
+        for injection in self._machine.receipts.outstanding():
+            cause = f"the provider closed the connection on it (code {code})."
+            call.not_delivered(injection, Problem.NOT_DELIVERED, cause)
+        if self._app is None:
+            call.has_problem(Problem.SIDEBAND_LOST, f"its sideband was cut off ({code}).")
+        elif not self._machine.has_begun:
+            cause = f"the provider closed it before it began (code {code})."
+            call.has_problem(Problem.CALL_REFUSED, cause)
 
     async def go_away(self) -> None:
         await self._close_app(1001, "The voice-context relay is stopping")

@@ -14,7 +14,7 @@ from voice_context._base.errors import InputError
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.registry import OPENAI, PROTOCOLS, Api
 from voice_context._sidecar.access import Caller
-from voice_context._sidecar.calls import Calls, log_refusal, logging_refusal
+from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.door import RelayOptions
 from voice_context._sidecar.relay.upstream import Upstream
@@ -129,7 +129,7 @@ async def attach_for(
         place.take(call)
         return call
 
-    with logging_refusal("sideband"):
+    with calls.noting_refusal(caller, "sideband"):
         await calls.line.wait()
     with ExitStack() as stack:
         admitted = calls.admitted(caller, "sideband", call_id, anonymous=caller.is_nobody)
@@ -137,7 +137,7 @@ async def attach_for(
         try:
             task = await _attach(open_call, call_id, base_url=base_url, **given)
         except _NotAttached as error:
-            log_refusal("sideband", error.status, "The provider did not take it.")
+            calls.refused_by_provider(place, error.status)
             raise
         admission = stack.pop_all()
 
