@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from voice_context._base import limits
-from voice_context._base.frame import CLOSING, framed, is_an_instruction, quoted
-from voice_context._base.records import MESSAGE_LIST, SECTIONS, Authority, Item, Turn, Window
+from voice_context._base.frame import CLOSING, framed, is_the_apps, quoted
+from voice_context._base.records import SECTIONS, Authority, Item, Turn, Window
 from voice_context._base.settings import Settings, load_settings
 from voice_context._base.text import shorten, storable
 from voice_context._base.times import spoken_age, utc_now
@@ -163,8 +163,7 @@ class AgentMemory:
 
 def _was_spoken(turn: Turn) -> bool:
     """Not an agent's own exchange, which was typed, nor an app's prompt or a tool's output."""
-    is_output = turn.source == MESSAGE_LIST and turn.speaker
-    return not (turn.source == "hermes" or is_output or is_an_instruction(turn))
+    return not (turn.source == "hermes" or is_the_apps(turn))
 
 
 def _ids(window: Window, turns: list[Turn]) -> set[str]:

@@ -60,12 +60,13 @@ def is_an_apps_prompt(typed: str, report: Callable[[Problem, str], None]) -> boo
     return is_labelled
 
 
-def is_an_instruction(turn: Turn) -> bool:
-    """Whether a stored turn is the app's, and not talk."""
+def is_the_apps(turn: Turn) -> bool:
+    """Whether a stored turn is no talk, but the app's instruction or a tool's output."""
     if (turn.speaker or "").lower() in ("system", "developer"):
         return True
-    is_typed = turn.source == MESSAGE_LIST
-    return bool(is_typed and _CONTROL_PROMPT.match(turn.text)) or is_labelled_as_the_apps(turn.text)
+    if turn.source == MESSAGE_LIST:
+        return bool(turn.speaker or _CONTROL_PROMPT.match(turn.text))
+    return is_labelled_as_the_apps(turn.text)
 
 
 def is_labelled_as_the_apps(text: str) -> bool:

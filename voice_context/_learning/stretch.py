@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from voice_context._base.frame import is_an_instruction, without_frames
-from voice_context._base.records import MESSAGE_LIST, Event, Item, Turn
+from voice_context._base.frame import is_the_apps, without_frames
+from voice_context._base.records import Event, Item, Turn
 from voice_context._journal.journal import Journal
 from voice_context._journal.learning import Unread
 from voice_context._language.speech import spoken
@@ -68,7 +68,7 @@ def _fitting(turns: list[Turn]) -> int:
 
 def _as_talk(turn: Turn) -> str:
     """Empty for what nobody said, such as a tool's output or the app's instructions."""
-    if is_an_instruction(turn) or (turn.source == MESSAGE_LIST and turn.speaker):
+    if is_the_apps(turn):
         return ""
     text = without_frames(spoken(turn.text) if turn.role == "assistant" else turn.text).strip()
     half = _TURN_CHARS // 2
