@@ -3,7 +3,7 @@
 Not through `VoiceContext`, whose readers and summariser a hook has no time to load.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -192,12 +192,12 @@ def _paths(items: list[Item]) -> list[str]:
 
 def _talk(turns: list[Turn], now: datetime, *, is_news: bool = False) -> list[str]:
     """News is told only once, so there the user's words have the room first."""
-    lines = [(turn.role, _line_of(turn, now)) for turn in turns[-_TURNS:]]
-    while sum(len(line) + 1 for _, line in lines) > _TALK_CHARS:
-        replies = (each for each in lines if is_news and each[0] != "user")
-        lines.remove(next(replies, lines[0]))
+    last = turns[-_TURNS:]
+    lines = [_line_of(turn, now) for turn in last]
+    replies = [line for turn, line in zip(last, lines, strict=True) if turn.role != "user"]
+    lines = _last_that_fit(lines, _TALK_CHARS, first_to_go=replies if is_news else ())
     more = ["Earlier talk is left out: voice-context search finds it."]
-    return [line for _, line in lines] + more * (len(lines) < len(turns))
+    return lines + more * (len(lines) < len(turns))
 
 
 def _line_of(turn: Turn, now: datetime) -> str:
@@ -212,7 +212,8 @@ def _line_of(turn: Turn, now: datetime) -> str:
     return f"{who}{name} said ({age}): {words}{end}"
 
 
-def _last_that_fit(lines: list[str], room: int) -> list[str]:
+def _last_that_fit(lines: list[str], room: int, first_to_go: Iterable[str] = ()) -> list[str]:
+    lines, going = [*lines], iter(first_to_go)
     while sum(len(line) + 1 for line in lines) > room:
-        lines = lines[1:]
+        lines.remove(next(going, lines[0]))
     return lines
