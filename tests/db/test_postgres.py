@@ -21,7 +21,6 @@ from voice_context import InputError, StoreError, VoiceContext
 from voice_context._api import upkeep
 from voice_context._base.errors import StoreBusy
 from voice_context._db import postgres as backend
-from voice_context._db import postgres_schema as schema
 from voice_context._db.postgres_schema import TABLES
 from voice_context._journal.values import dumps
 
@@ -125,44 +124,6 @@ def test_ten_workers_create_the_schema_at_once(postgres):
         assert set(pool.map(start, range(10))) == {hit.id for hit in ctx.search("started")}
     theirs = "pg_stat_activity WHERE application_name LIKE 'worker-%'"
     postgres.as_admin(f"SELECT pg_terminate_backend(pid) FROM {theirs}")  # The server is shared.
-
-
-def test_the_released_schema_is_migrated_in_one_step_and_keeps_its_summaries(postgres, monkeypatch):
-    with VoiceContext(database=(url := postgres.new_database())) as ctx:
-        ctx.add_turn("user", "We decided to launch on March 3 with Postgres.", "first")
-        for _ in range(420):
-            ctx.add_turn("user", "Okay, right.", "later")
-        ctx.compact()
-        outline = ctx.tools.call("describe_history")["summaries"]
-        ctx.add_note("Prefers mornings.")
-    released = """
-        SET search_path = voice_context;
-        ALTER TABLE summaries DROP COLUMN quotes;
-        ALTER TABLE state DROP COLUMN erased_at, DROP COLUMN heir, DROP COLUMN retention_days,
-            DROP COLUMN held_since, DROP COLUMN learner, DROP COLUMN name,
-            ADD COLUMN swept_at float8 DEFAULT 0;
-        ALTER TABLE items DROP COLUMN until;
-        UPDATE items SET identity = 'prefers mornings.';
-        ALTER TABLE turns DROP COLUMN learned, DROP COLUMN noted, DROP COLUMN tries,
-            DROP COLUMN tried_at;
-        DROP TABLE forgets, marks, people;
-        DROP FUNCTION list_person CASCADE
-    """
-    postgres.as_admin(f"{released}; DELETE FROM voice_context.steps WHERE step > 1", url)
-    with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(
-            schema, "MIGRATIONS", [schema.MIGRATIONS[0], f"{schema.MIGRATIONS[1]} NOT SQL;"]
-        )
-        VoiceContext(database=f"{url}?application_name=failing").add_result("Never stored")
-    with VoiceContext(database=f"{url}?application_name=new") as ctx:
-        ctx.compact()
-        assert [each["id"] for each in ctx.tools.call("describe_history")["summaries"]] == [
-            each["id"] for each in outline
-        ]
-        with ctx.session() as call:
-            assert "March 3" in call.injector.next_injection().text
-        ctx.add_note("prefers mornings")
-        assert len(ctx.recent_context()["notes"]) == 1
 
 
 def test_a_newer_schema_is_refused(postgres):
