@@ -1,4 +1,4 @@
-"""How to add an optional extra to this installation, wherever it came from."""
+"""Optional extras: how to add one, wherever we came from, and how to do without importing one."""
 
 import re
 import shlex
@@ -17,3 +17,8 @@ def install_command(extra: str) -> str:
     pip = [sys.executable, "-m", "pip", "install"]
     uv = ["uv", "pip", "install", "--python", sys.executable]  # Its environments have no pip.
     return shlex.join([*(pip if find_spec("pip") else uv), *packages])
+
+
+def is_a(thing: object, class_name: str) -> bool:
+    """`isinstance`, for a class that may not be installed."""
+    return any(each.__name__ == class_name for each in type(thing).__mro__)

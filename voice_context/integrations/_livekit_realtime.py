@@ -7,6 +7,7 @@ from typing import Any
 
 from livekit.agents import Agent, AgentSession, UserStateChangedEvent, llm
 
+from voice_context._base.extras import is_a
 from voice_context._base.problems import Problem
 from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import dig
@@ -151,8 +152,8 @@ class OpenAILive(Realtime):
 
     @staticmethod
     def drives(model: llm.RealtimeModel) -> bool:
-        kinds = type(getattr(model, "duplex_model", None)).__mro__
-        return any(each.__name__ == "GPTLiveModel" for each in kinds)  # The base class is private.
+        duplex = getattr(model, "duplex_model", None)  # Its base class is private.
+        return is_a(duplex, "GPTLiveModel")
 
     @property
     def takes_injections(self) -> bool:

@@ -25,6 +25,7 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
 
+from voice_context._base.extras import is_a
 from voice_context._base.frame import news_and_request
 from voice_context._base.problems import Problem
 from voice_context._live.provider_call import ProviderCall
@@ -261,12 +262,11 @@ class _Gemini(Channel):
 
 def channel_to(llm: Any, assistant: LLMAssistantAggregator, call: ProviderCall) -> Channel | None:
     """None for a cascade, and for a live model that is not known to take injections mid-call."""
-    kinds = {each.__name__ for each in type(llm).__mro__}  # By name, as each is an extra.
-    if "OpenAIRealtimeLLMService" in kinds:
+    if is_a(llm, "OpenAIRealtimeLLMService"):
         return _OpenAI(llm, assistant, call)
-    if "OpenAILiveLLMService" in kinds:
+    if is_a(llm, "OpenAILiveLLMService"):
         return _OpenAILive(llm, assistant, call)
-    if "GeminiLiveLLMService" in kinds:
+    if is_a(llm, "GeminiLiveLLMService"):
         model = str(llm.settings.model)
         return _Gemini(llm, assistant, call) if call.takes_content(model) else None
     return None

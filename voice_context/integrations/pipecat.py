@@ -7,7 +7,7 @@ import asyncio
 from typing import Any
 
 from voice_context._api.context import VoiceContext
-from voice_context._base.extras import install_command
+from voice_context._base.extras import install_command, is_a
 from voice_context._base.problems import Problem
 from voice_context._engines.messages import text_of, view
 from voice_context._live.call import speaker_among
@@ -314,7 +314,7 @@ def _replace_start(context: LLMContext, old: list[Any], new: list[Any]) -> None:
 
 
 def _constructors_tools(llm: object) -> object:
-    if any(each.__name__ == "GoogleLLMService" for each in type(llm).__mro__):
+    if is_a(llm, "GoogleLLMService"):
         return getattr(llm, "_tools", None)
     return getattr(llm, "_service_tools", list)()
 
