@@ -147,8 +147,9 @@ class Watcher:
         for ring in bells.keys() - relaxed:
             ring()
         if relaxed:
+            window = memory.store.window()  # First, or it would need a second connection.
             with suppress(StoreError), memory.store.snapshot() as journal:
-                self._outlook = (memory.store.window(), memory.activity.live_sessions(journal))
+                self._outlook = (window, memory.activity.live_sessions(journal))
         for ring in relaxed:
             ring()
         with memory.activity.tolerating(Problem.STORE_FAULT):

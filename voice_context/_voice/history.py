@@ -120,13 +120,17 @@ def expand_history(recall: Recall, arguments: Mapping[str, Any], *, short: bool 
             record = record_behind(journal, window, draft.id)
         if record is None and id.casefold() == ALL_NOTES and window.note_count:
             return _of_notes(journal, window.note_count, page, form)
-        match record or item_shown_as(recall, id):
+        match record:
             case Turn() as turn:
                 return _of_turn(journal, turn, page, form)
             case Node() as node:
                 return _of_summary(journal, node, page, form)
             case Item() as item:
                 return _of_item(journal, item, version, page, form)
+    # Between snapshots: it reads too, and must not wait for a second connection.
+    if shown := item_shown_as(recall, id):
+        with memory.store.snapshot() as journal:
+            return _of_item(journal, shown, version, page, Form(memory, journal, short=short))
     raise InputError("Nothing has that id. Take one from recent_context or search_history.")
 
 
