@@ -61,6 +61,10 @@ def _a_pending_action(ctx):
     ctx.set_pending("Paste Draft A", kind="paste")
 
 
+def problems(ctx, *codes):
+    return [each.data["message"] for each in events(ctx, "problem") if each.data["code"] in codes]
+
+
 def connect(sidecar, model=CONTENT, *, vertex=False, key=KEY, **config):
     trust = ssl.create_default_context(cafile=sidecar.ca_file)
     options = {
@@ -346,8 +350,8 @@ async def test_a_cautious_model_gets_news_only_in_tool_replies(ctx, dial, gemini
     assert "Paste Draft A" in gemini.call.instruction
     assert gemini.call.contents == []
     assert "Pricing page deployed" in gemini.call.responses[0]["response"]["session_notes"]
-    (problem,) = events(ctx, "problem")
-    assert "only in tool replies" in problem.data["message"] and model in problem.data["message"]
+    (problem,) = problems(ctx, "only_in_replies")
+    assert "only in tool replies" in problem and model in problem
 
 
 @pytest.mark.parametrize(
@@ -391,7 +395,7 @@ async def test_a_close_after_an_injection_makes_us_cautious_for_a_while(ctx, gem
         clock.advance(hours=2)
         await call_with_news("Third", arrives=True)
         assert "Third" in gemini.call.contents[0]
-    closed, cautious = (each.data["message"] for each in events(ctx, "problem"))
+    closed, cautious = problems(ctx, "closed_on_injection", "only_in_replies")
     assert CONTENT in closed and str(code) in closed
     assert "only in tool replies" in cautious and "lately closed" in cautious
 

@@ -1,6 +1,6 @@
 """Calls as the page and the terminal show them: what was said and told, and what went wrong."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 import orjson
@@ -59,8 +59,9 @@ def told_list(
         if (said := journal.turns.get(turn)) is None:
             raise InputError("There is no turn with that id.")
         call, until = said.session, said.at.timestamp()
-    shown = _Shown(journal, [*journal.events.dated(_TOLD, call)], until)
-    course = None if call is None else courses(journal).get(call)
+    calls = [] if call is None else [call]
+    shown = _Shown(journal, [*journal.events.dated(_TOLD, calls)], until)
+    course = None if call is None else courses(journal, calls)[call]
     return {
         "tokens": shown.tokens,
         "entries": shown.entries(cut(shown.seqs)),
@@ -131,9 +132,9 @@ def _message(problem: Json) -> str:
     return why_blank(problem) or str(problem.get("message"))
 
 
-def problems_by_call(journal: Journal) -> dict[str, list[str]]:
-    """Of each call that had any, newest first."""
-    return {id: found for id, course in courses(journal).items() if (found := _problems(course))}
+def problems_by_call(journal: Journal, calls: Sequence[str] = ()) -> dict[str, list[str]]:
+    """Newest first."""
+    return {id: _problems(course) for id, course in courses(journal, calls).items()}
 
 
 def _problems(course: Course) -> list[str]:
@@ -146,15 +147,16 @@ def sessions(journal: Journal, live: set[str]) -> list[Json]:
 
     The last to start is there too if it had problems, which may be why it has no transcript.
     """
-    known, latest = courses(journal), [turn.session] if (turn := journal.turns.last()) else []
-    started = {id: course.last_began for id, course in known.items() if course.last_began}
-    last = max(started, key=started.__getitem__, default=None)
-    if last is not None and last not in latest and _problems(known[last]):
-        latest.insert(0, last)
+    latest = [turn.session] if (turn := journal.turns.last()) else []
+    started = [str(e.data.get("session")) for e in journal.events.newest(["session_started"], 1)]
+    if not (candidates := [*latest, *started, *sorted(live)[:_SESSIONS]]):
+        return []
+    known = courses(journal, candidates)
+    latest = [*(id for id in started if id not in latest and _problems(known[id])), *latest]
     ids = sorted(live, key=lambda id: (id not in latest, id))[:_SESSIONS]
 
     def card(id: str) -> Json:
-        course = known.get(id) or Course()
+        course = known[id]
         turns = journal.turns.closing(id, _TURNS_A_SESSION)
         first = [each.at.timestamp() for each in journal.turns.page(id, 1, 0)]
         began = min(filter(None, [course.began, *first]), default=None)

@@ -1,6 +1,7 @@
 """How each call went, read from the log: when it began, and why it had less than full memory."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from voice_context._base.problems import Problem
@@ -13,14 +14,12 @@ WAS_PAUSED = (
     "injected."
 )
 
-_KINDS = ("session_started", "session_ended", "paused", "resumed", "problem", "not_injecting")
+_KINDS = ("session_started", "session_ended", "problem", "not_injecting")
 
 
 @dataclass
 class Course:
     began: float | None = None
-    last_began: tuple[float, int] | None = None
-    """The time and the number of its last start, since a call can connect again."""
     paused_at: float | None = None
     """When it first met a pause."""
     problems: list[Json] = field(default_factory=list)
@@ -38,12 +37,14 @@ class Course:
         return "The call was refused." if self.was_refused else self.not_injecting
 
 
-def courses(journal: Journal) -> dict[str, Course]:
-    found: dict[str, Course] = defaultdict(Course)
+def courses(journal: Journal, calls: Sequence[str]) -> dict[str, Course]:
+    """One for each of these, or without any for every call."""
+    log = [*journal.events.dated(_KINDS, calls), *journal.events.dated(["paused", "resumed"])]
+    found = defaultdict(Course, {id: Course() for id in calls})
     connections: dict[str, int] = defaultdict(int)  # Of the calls that have not ended.
     pauses: dict[str, float] = {}  # The first that each call has met since it connected.
     is_paused = False
-    for at, seq, kind, data in sorted(journal.events.dated(_KINDS)):
+    for at, _, kind, data in sorted(log):
         id = data.get("session")
         if kind in ("paused", "resumed"):
             if is_paused := kind == "paused":
@@ -51,7 +52,7 @@ def courses(journal: Journal) -> dict[str, Course]:
         elif not isinstance(id, str):
             continue
         elif kind == "session_started":
-            found[id].began, found[id].last_began = found[id].began or at, (at, seq)
+            found[id].began = found[id].began or at
             connections[id] += 1
             if is_paused:
                 found[id].paused_at = found[id].paused_at or at

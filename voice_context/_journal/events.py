@@ -103,17 +103,18 @@ class Events:
         return ((seq, kind, data) for _, seq, kind, data in self.dated(kinds))
 
     def dated(
-        self, kinds: Sequence[str], session: str | None = None, after: int = 0
+        self, kinds: Sequence[str], sessions: Sequence[str] = (), after: int = 0
     ) -> Iterator[Dated]:
         """The last that was stored comes first. That need not be the last that happened."""
         query = "SELECT at, seq, kind, data FROM events WHERE seq > ? AND kind IN ?"
         values: list[object] = [after, list(kinds)]
-        if session is not None:  # The two databases share no way to look into JSON.
-            query += " AND replace(data, ?, '') <> data"
-            values.append(f'"session":{dumps(session)}')
+        if sessions:  # The two databases share no way to look into JSON.
+            has_it = "replace(data, ?, '') <> data"
+            query += f" AND ({' OR '.join([has_it] * len(sessions))})"
+            values += [f'"session":{dumps(each)}' for each in sessions]
         for at, seq, kind, stored in self._tx.stream(f"{query} ORDER BY seq DESC", *values):
             data = orjson.loads(stored)
-            if session in (None, data.get("session")):
+            if not sessions or data.get("session") in sessions:
                 yield Dated(at, seq, kind, data)
 
     def call_summaries(self) -> list[Event]:

@@ -29,7 +29,11 @@ _TRANSCRIPTS = {
     "inputAudioTranscription": ("inputTranscription", "interimInputTranscription"),
     "outputAudioTranscription": ("outputTranscription",),
 }
+_UNTRANSCRIBED = (
+    "the call has no input transcription. Turn it on in the setup, or use --transcribe."
+)
 _MAY_TELL_OF_US = ("toolCall", "toolCallCancellation", "sessionResumptionUpdate")
+_GOES_ON = ("setupComplete", "serverContent", "toolCall")  # Nothing else acknowledges our frames.
 
 
 class GeminiLive(Machine):
@@ -53,9 +57,14 @@ class GeminiLive(Machine):
         self._prompted_at: float | None = None
         # The provider has input from us or the app, and has not begun to reply to it.
         self._owes_reply = False
-        self._is_streaming = False
+        self._is_streaming = self._has_sent_media = False
+        self._lacks_transcription = False
         self._lull = Lull(memory.now)  # Gemini ends a turn only once it will have been played.
         self._announcing: Injection | None = None  # Sent, and not yet taken up.
+
+    @property
+    def has_begun(self) -> bool:
+        return self._set_up
 
     # From the app.
 
@@ -73,6 +82,7 @@ class GeminiLive(Machine):
 
     def passes_in(self, frame: Frame) -> bool:
         self._sent += (is_media := is_media_input(frame))
+        self._has_sent_media |= is_media
         return is_media
 
     def from_app(self, frame: Frame) -> list[Effect]:
@@ -89,6 +99,7 @@ class GeminiLive(Machine):
         else:
             self._app_input(message)
             return [ToProvider(frame)]
+        self.receipts.sent(injection)
         return [ToProvider(as_edited(message, frame) if message else frame, injection)]
 
     def _setup(self, setup: Json) -> Injection | None:
@@ -108,6 +119,7 @@ class GeminiLive(Machine):
             if self.memory.transcribe and get(setup, setting) is None:
                 setup[messages.spelling(setup, setting)] = {}
                 self._hidden_fields.update(fields)
+        self._lacks_transcription = get(setup, "inputAudioTranscription") is None
         if handle := get(setup, "sessionResumption", "handle"):
             self.handle = self._resumes = str(handle)
             if not get(setup, "systemInstruction"):
@@ -205,6 +217,8 @@ class GeminiLive(Machine):
             self._is_streaming = False
         if (message := messages.skim(frame)) is None:
             return [ToApp(frame)]
+        if not message.keys().isdisjoint(_GOES_ON):
+            self.receipts.all_taken()
         if "setupComplete" in message:
             self._set_up = True
             self._lull.sound()
@@ -236,6 +250,9 @@ class GeminiLive(Machine):
             self._owes_reply &= self._turn_ends.is_hiding
         if "inputTranscription" in content or "interimInputTranscription" in content:
             self._prompted()
+            self._lacks_transcription = False  # A token's locked setup may have turned it on.
+        if content.get("turnComplete") and self._lacks_transcription and self._has_sent_media:
+            self.memory.report_once(Problem.NO_TRANSCRIPT, _UNTRANSCRIBED)
         interrupted = self._transcript.is_interrupted or content.get("interrupted")
         if content.get("turnComplete") or content.get("interactionStatus") == "IDLE":
             self._generating = content.get("interactionStatus") == "IN_PROGRESS"
@@ -297,6 +314,7 @@ class GeminiLive(Machine):
     def _send(self, message: Json, injection: Injection | None) -> list[Effect]:
         self._own_frames.append(self._sent)
         self._sent += 1
+        self.receipts.sent(injection)
         return [ToProvider(encode(message), injection)]
 
     @property

@@ -17,7 +17,7 @@ class Receipts:
     def sent(self, injection: Injection | None, *names: str) -> None:
         """Each of the `names` is that of a piece of it, as the provider's answer will give it."""
         if injection:
-            for name in names or [str(injection.id)]:
+            for name in names or [str(id(injection))]:
                 self._awaited[name] = injection, self._now()
 
     def taken(self, name: object) -> None:
@@ -37,4 +37,4 @@ class Receipts:
     def outstanding(self) -> list[Injection]:
         """Those that were sent just now, and of which the provider has given no sign."""
         since = self._now() - BLAME_SECONDS
-        return [*{each.id: each for each, at in self._awaited.values() if at > since}.values()]
+        return [*{id(each): each for each, at in self._awaited.values() if at > since}.values()]

@@ -84,11 +84,13 @@ class Routes:
         await asyncio.gather(*(connection.go_away() for connection in self._connections))
 
     async def _front_door(self, request: Request) -> Response:
-        page = self._page[_INDEX]
+        page, is_opened = self._page[_INDEX], "text/html" in request.headers.get("accept", "")
         try:
-            await self._access.to_read(request)
+            caller = await self._access.to_read(request)
+            if not is_opened:  # The page asks here, as a browser hides why a socket was refused.
+                self._refuse_if_full(caller)
         except TurnedAway as why:
-            if why.response.status_code == 401 and "text/html" in request.headers.get("accept", ""):
+            if why.response.status_code == 401 and is_opened:
                 return Response(page.body, 401, page.headers)  # It tells a person how to get in.
             return why.response
         return page
@@ -116,10 +118,14 @@ class Routes:
         except ClientDisconnect:
             return Response(status_code=400)
 
+    def _refuse_if_full(self, caller: Caller) -> None:
+        self._people.refuse_past_share(caller, "connections")
+        if len(self._connections) >= CONNECTIONS:
+            raise TurnedAway(503, f"{CONNECTIONS} clients are connected. Close one first.")
+
     async def _converse(self, socket: WebSocket, caller: Caller) -> None:
+        self._refuse_if_full(caller)
         with self._people.using(caller, "connections") as context:
-            if len(self._connections) >= CONNECTIONS:
-                raise TurnedAway(503, f"{CONNECTIONS} clients are connected. Close one first.")
             connection = Connection(socket, Client(context, caller, self._calls, self._relaying))
             self._connections.add(connection)
             expiry = asyncio.create_task(self._end_with_token(connection, caller.claims))

@@ -29,6 +29,6 @@ function card({ id }) {
   turns.tabIndex = 0;
   turns.ariaLabel = `Transcript of ${id}`;
   const whole = button("button.link.whole", () => open({ call: id }));
-  const heading = el("div", el("h3"), el("span.hint.clamp", id));
+  const heading = el("div", el("h3"), el("span.hint", id));
   return el("article.card.session", el("div.line", heading, el("span.status"), whole), el("div.lacks"), el("div.tail", turns));
 }

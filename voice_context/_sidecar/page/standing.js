@@ -12,7 +12,7 @@ const WITH_THE_NEW_ONE = "Then open this page at /?token= with the new token.";
 export function standing(status, reason) {
   const label = LABELS[status];
   if (status === "online") return { label };
-  if (status === "refused") return { label, notice: refusal(reason) };
+  if (status === "refused") return { label, notice: refusal(reason.replace(" Ask for a new one.", "")) };
   return { label, notice: [reason, RETRYING, status === "offline" && !claims && MOVED].filter(Boolean).join(" ") };
 }
 

@@ -15,7 +15,7 @@ from voice_context._live.provider_call import ProviderCall
 from voice_context._providers.machine import Machine, MemoryPort
 from voice_context._providers.registry import PROTOCOLS, PROVIDERS, Provider, machine_for
 from voice_context._sidecar.access import OUR_HEADERS, Access, Caller, TurnedAway
-from voice_context._sidecar.calls import Calls, Place, log_refusal, logging_refusal
+from voice_context._sidecar.calls import Calls, Place, logging_refusal
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.bridge import Bridge
 from voice_context._sidecar.relay.upstream import Upstream, passed_on, raw
@@ -121,7 +121,7 @@ class Relay:
             with self._people.using(caller, "requests"):
                 await self._upstreams[provider].forward(target, scope, receive, send)
             return None
-        with self._calls.awaited():
+        with self._calls.awaited(), self._calls.noting_refusal(caller, "relay"):
             await self._calls.line.wait()
         with self._calls.admitted(
             caller, "relay", caller.call, anonymous=caller.is_nobody
@@ -135,7 +135,7 @@ class Relay:
         upstream, path = self._upstreams[provider], target.partition("?")[0]
         socket = await upstream.open_socket(target, app.scope["headers"], app.scope["subprotocols"])
         if isinstance(socket, Response):
-            log_refusal(place.way, socket.status_code, "The provider did not take it.")
+            self._calls.refused_by_provider(place, socket.status_code)
             return socket
         async with socket:
             headers = raw(socket.response.headers.raw_items()) if socket.response else []
