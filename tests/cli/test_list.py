@@ -33,6 +33,16 @@ def test_items_are_paged_with_whole_totals(either):
     assert views.listing(either, "drafts", ended=True)["total"] == 28
     assert [entry["title"] for entry in views.listing(either, "notes")["entries"]] == ["Friday"]
     assert views.state(either, None)["totals"]["draft"] == 27
+    newest = [item["title"] for item in views.state(either, None)["items"]]
+    assert newest == ["Friday", "Letter 25", "Letter 26", "Letter 27"]
+
+
+def test_turns_are_listed_from_the_page_of_any_of_them(either):
+    either.add_turn("user", "In another call", "other")
+    turns = [either.add_turn("user", f"Line {n}", "long") for n in range(27)]
+    ids = (turns[24].id, turns[25].id, "forgotten")
+    pages = [views.listing(either, "turns", call="long", around=id)["page"] for id in ids]
+    assert pages == [1, 2, 1]
 
 
 def test_calls_and_what_each_was_told(either, clock):

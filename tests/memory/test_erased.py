@@ -18,7 +18,8 @@ from tests.helpers.place import Place
 from tests.helpers.relay import eventually
 from tests.helpers.sidecar import in_process
 from voice_context import LiveCall, StoreError, VoiceContext
-from voice_context._api.upkeep import correct_note, erase_person, health_of
+from voice_context._api.note_form import Seen, save_note
+from voice_context._api.upkeep import erase_person, health_of
 from voice_context._base.background import unhurried
 from voice_context._base.errors import StoreDown
 from voice_context._base.files import file_lock
@@ -196,7 +197,8 @@ def test_a_note_goes_with_its_earlier_wordings(place, how):
         if how != "correction":
             note = ctx.add_note("Lives in Porto", "home")
         if how != "topic":
-            assert correct_note(ctx, note.id, "Lives in Braga", None, "page").id == note.id
+            saved = save_note(ctx, "Lives in Braga", None, Seen(note.id, note.version))["saved"]
+            assert saved["id"] == note.id
         assert len(standing(ctx)) == 1
         ctx.forget(note.id)
         assert standing(ctx) == [] == ctx.search("lives")

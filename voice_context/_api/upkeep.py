@@ -8,13 +8,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from voice_context._api.call_views import last_delivery
 from voice_context._api.context import VoiceContext
 from voice_context._api.parts import parts_of
 from voice_context._api.session import Tools
 from voice_context._base.errors import StoreError
 from voice_context._base.person import PersonKey
 from voice_context._base.problems import Problem
-from voice_context._base.records import Injection, Item, Json, Window
+from voice_context._base.records import Injection, Json, Window
 from voice_context._base.settings import Settings
 from voice_context._base.times import utc_now
 from voice_context._db.sqlite import RESTORE as RESTORE
@@ -78,7 +79,7 @@ def health_of(directory: Path, settings: Settings) -> Health:
             index_problem=index_problem,
             window=memory.window(),
             last_write=last("draft", "action", "result", "note", "turn"),
-            last_delivery=last("tool_call", "injection"),
+            last_delivery=last_delivery(journal),
             problems=[(each.at, str(each.data.get("message", "Not named."))) for each in problems],
             records=records,
             last_anonymous=anonymous[0].at if anonymous else None,
@@ -114,11 +115,6 @@ def count_to_forget(
     context: VoiceContext, id: str | None, session: str | None, before: datetime | None
 ) -> int:
     return count_selected(parts_of(context).memory, Selection(id, session, before))
-
-
-def correct_note(context: VoiceContext, id: str, text: str, topic: str | None, source: str) -> Item:
-    writer = parts_of(context).writer
-    return writer.add_note(text, topic, writer.stamp(None, source, None), corrects=id)
 
 
 def calls_to_learn(context: VoiceContext) -> int:

@@ -1,7 +1,7 @@
 """What the page and the terminal show. It bypasses the tools, so looking leaves no trace."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import TypeVar
 
@@ -13,7 +13,6 @@ from voice_context._base.agent_status import AgentStatus, recent_statuses
 from voice_context._base.errors import InputError
 from voice_context._base.limits import QUERY_CHARS, STALE_SECONDS
 from voice_context._base.records import (
-    CHAT_PROXY,
     FIELDS,
     Hit,
     Item,
@@ -38,6 +37,7 @@ PAGE_SIZE = 25
 _PREVIEWED = 4
 _NEIGHBOURS = 2
 _LEAD_CHARS = 40
+_HIT_CHARS = EXCERPT_CHARS // 3
 _TYPES = {f"{type}s": type for type in FIELDS}
 
 
@@ -71,8 +71,8 @@ def state(context: VoiceContext, after: int | None) -> Json:
         "paused": window.paused,
         "problem": window.problem,
         "from_journal": window.from_journal,
-        "items": [_item(item) for item in (*window.items, *window.notes[-_PREVIEWED:])],
-        "also_pending": [_item(item) for item in window.waiting[1:]],
+        "items": [item_view(item) for item in (*window.items, *window.notes[-_PREVIEWED:])],
+        "also_pending": [item_view(item) for item in window.waiting[1:]],
         "agents": [],
         "totals": {},
         "sessions": [],
@@ -82,6 +82,9 @@ def state(context: VoiceContext, after: int | None) -> Json:
     if window.from_journal:
         with memory.store.snapshot() as journal:
             live, tops = memory.activity.live_sessions(journal), journal.summaries.tops()
+            reply["items"] = [
+                *map(item_view, _newest(journal, window, memory.settings.window_size))
+            ]
             reply["totals"] = journal.items.counts(ended=False) | {
                 "summary": len(tops),
                 "live": len(live),
@@ -93,6 +96,22 @@ def state(context: VoiceContext, after: int | None) -> Json:
             reply["summaries"] = [*map(_summary, tops[-_PREVIEWED:])]
             reply["timeline"] = call_views.timeline(journal, after)
     return reply
+
+
+def _newest(journal: Journal, window: Window, count: int) -> list[Item]:
+    """By time alone, where the window prefers what was recorded on purpose. Oldest first."""
+    ended = {(item.id, item.version) for item in window.ended}
+    newest = window.of("action") + journal.items.last_shown("note", _PREVIEWED)
+    for type in ("draft", "result"):
+        # A direct edit may so far be only in the state file.
+        edited = [item for item in window.of(type) if not journal.items.get(item.id, item.version)]
+        stored = [
+            item
+            for item in journal.items.last_shown(type, count)
+            if (item.id, item.version) not in ended and all(item.id != e.id for e in edited)
+        ]
+        newest += (stored + edited)[-count:]
+    return newest
 
 
 def paging(total: int, page: int) -> Json:
@@ -108,10 +127,14 @@ def listing(
     ended: bool = False,
     call: str | None = None,
     turn: str | None = None,
+    around: str | None = None,
+    keep: Collection[int] = (),
 ) -> Json:
     """One page of a list, with the total of all. A page past the end gives the last one.
 
     `told` can be narrowed to a `call`, or to what the call of a `turn` had been told by then.
+    The entries to `keep` stay when newer ones push them off the page.
+    For `turns`, the page is the one that holds the turn `around`, if that is given.
     """
     memory = parts_of(context).memory
     memory.store.catch_up()  # A draft may so far be only in the state file.
@@ -124,10 +147,14 @@ def listing(
     def cut(whole: list[T]) -> list[T]:
         return whole[start(len(whole)) :][:PAGE_SIZE]
 
+    def cut_but_keep(seqs: list[int]) -> list[int]:
+        later = seqs[start(len(seqs)) :]
+        return later[:PAGE_SIZE] + [seq for seq in later[PAGE_SIZE:] if seq in keep]
+
     with memory.store.snapshot() as journal:
         if type := _TYPES.get(name):
             offset = start(journal.items.counts(ended=ended).get(type, 0))
-            entries = [*map(_item, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
+            entries = [*map(item_view, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
         elif name == "calls":
             live = memory.activity.live_sessions(journal)
             summaries, problems = (
@@ -146,38 +173,50 @@ def listing(
         elif name == "turns":
             if call is None:
                 raise InputError("Turns are listed by call. Give one of the calls' ids.")
+            if around is not None:
+                page = journal.turns.count_before(around) // PAGE_SIZE + 1
             offset = start(journal.turns.count(call))
             entries = [each.to_json() for each in journal.turns.page(call, PAGE_SIZE, offset)]
             reply["problems"] = call_views.problems_by_call(journal).get(call, [])
             reply["summary"] = call_views.summaries_by_call(journal).get(call)
         else:
-            until = 1e12
-            if turn is not None:
-                if (said := journal.turns.get(turn)) is None:
-                    raise InputError("There is no turn with that id.")
-                call, until = said.session, said.at.timestamp()
-                if said.source == CHAT_PROXY:  # Its block is logged as the reply ends.
-                    later = [t.at for t in journal.turns.neighbours(said, 4)[1] if t.at > said.at]
-                    until = later[0].timestamp() - 0.001 if later else 1e12
-            seqs, reply["tokens"] = call_views.told(journal, call, until)
-            entries = [*map(call_views.entry, journal.events.these(cut(seqs)))]
+            reply |= call_views.told_list(journal, cut_but_keep, call, turn)
+            entries = reply["entries"]
     return reply | {"entries": entries}
 
 
 def find(context: VoiceContext, phrase: str, limit: int = 12) -> Json:
     """The item that the phrase refers to, and the places where its words occur.
 
+    Only those are hits. The turns beside a hit, and a summary, come apart from them as context.
+
     Like a live call, this never waits for the embedding model: the page's updates queue behind it.
     """
     recall = parts_of(context).recall
     match = recall.resolve(phrase, wait_for_model=False)
-    hits = recall.search(phrase, limit + 1, wait_for_model=False)
+    hits = recall.search(phrase, limit + 1, with_context=False, wait_for_model=False)
     summary = recall.search(phrase, 1, type="summary", wait_for_model=False) if hits else []
     sought = {stem(word) for word in words(phrase[:QUERY_CHARS]) if word not in STOP_WORDS}
+    shown, found = hits[:limit], {hit.id for hit in hits}
+    with recall.memory.store.snapshot() as journal:
+        beside = {
+            id: journal.turns.neighbours(said, 1)
+            for id, said in journal.turns.these([hit.id for hit in shown]).items()
+        }
+
+    def context_of(hit: Hit) -> list[Json]:
+        before, after = beside.get(hit.id, ([], []))
+        return [
+            turn.to_json() | {"text": shorten(turn.text, _HIT_CHARS), "is_before": turn in before}
+            for turn in before + after
+            if turn.id not in found
+        ]
+
     return {
         "status": match.status,
-        "items": [_item(entry.item) for entry in match.entries],
-        "hits": [_hit(hit, sought) for hit in hits[:limit] + summary],
+        "items": [item_view(entry.item) for entry in match.entries],
+        "hits": [_hit(hit, sought) | {"context": context_of(hit)} for hit in shown],
+        "summaries": [_hit(hit, sought) for hit in summary],
         "more": len(hits) > limit,
     }
 
@@ -199,7 +238,11 @@ def record(context: VoiceContext, id: str, version: int | None) -> Json:
             case Item() as item:
                 versions = [(each.version, iso(each.at)) for each in journal.items.versions(id, -1)]
                 text = journal.items.text(id, item.version)
-                return _item(item) | {"text": text, "versions": versions} | _evidence(journal, item)
+                return (
+                    item_view(item)
+                    | {"text": text, "versions": versions}
+                    | _evidence(journal, item)
+                )
     raise InputError("That record is no longer there.")
 
 
@@ -231,13 +274,13 @@ def _hit(hit: Hit, sought: set[str]) -> Json:
     marks = [word for word in held if not sought.isdisjoint(map(stem, words(word)))]
     first = re.search(rf"\b{marks[0]}\b", hit.text) if marks else None
     start = hit.text.rfind(" ", 0, max(first.start() - _LEAD_CHARS, 0)) + 1 if first else 0
-    text = "…" * bool(start) + shorten(hit.text[start:], EXCERPT_CHARS // 3)
+    text = "…" * bool(start) + shorten(hit.text[start:], _HIT_CHARS)
     return hit.to_json() | {"text": text, "marks": marks}
 
 
-def _item(item: Item) -> Json:
+def item_view(item: Item) -> Json:
     # The fields stay apart, since a direct edit can give an item keys of any name.
-    names = ("id", "type", "status", "title", "fields", "source", "version")
+    names = ("id", "type", "status", "title", "fields", "source", "version", "is_approval")
     return {name: getattr(item, name) for name in names} | {"ts": iso(item.at)}
 
 

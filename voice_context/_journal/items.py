@@ -83,8 +83,11 @@ class Items:
 
     def _as_of_today(self, item: Item) -> Item:
         """Expiry is never stored, so a clock that was wrong for a while loses nothing."""
-        is_past = item.status == "active" and item.until and str(item.until) < self._today
-        return replace(item, status="expired") if is_past else item
+        has_expired = item.status == "active" and self.is_past(item)
+        return replace(item, status="expired") if has_expired else item
+
+    def is_past(self, item: Item) -> bool:
+        return item.until is not None and str(item.until) < self._today
 
     def get(self, id: str, version: int | None = None) -> Item | None:
         condition = "id = ? AND version <= ? ORDER BY version DESC LIMIT 1"
@@ -99,6 +102,11 @@ class Items:
         best = f"SELECT row FROM items WHERE shown AND type = ? AND {CURRENT} {_BEST_FIRST} LIMIT ?"
         count = 1 if type == "action" else size
         return self._where(f"row IN ({best}) ORDER BY placed, row", type, self._today, count)
+
+    def last_shown(self, type: ItemType, count: int) -> list[Item]:
+        """Whatever their rank, oldest first."""
+        condition = f"latest AND shown AND type = ? AND {CURRENT} ORDER BY placed DESC, row DESC"
+        return self._where(f"{condition} LIMIT ?", type, self._today, count)[::-1]
 
     def active_actions(self) -> list[Item]:
         """The most pressing first: approvals, then those recorded on purpose, then the newest."""
@@ -128,13 +136,19 @@ class Items:
     def replaced_by(self, note: Item) -> list[Item]:
         """The note whose place this one took, the one whose place that took, and so on."""
         first = self.versions(note.id, -1)[0]
+        identity = identity_of("note", first.fields)
         condition = (
             "type = 'note' AND identity = ? AND latest AND (at, row) < "
             "(SELECT at, row FROM items WHERE id = ? AND version = ?) ORDER BY at DESC, row DESC"
         )
-        earlier = self._where(condition, identity_of("note", first.fields), first.id, first.version)
-        within_reach = (each for each in earlier if each.authority <= first.authority)
-        return list(takewhile(lambda each: each.status == "superseded", within_reach))
+
+        def before(version: Item) -> list[Item]:
+            earlier = self._where(condition, identity, version.id, version.version)
+            within_reach = (each for each in earlier if each.authority <= version.authority)
+            return list(takewhile(lambda each: each.status == "superseded", within_reach))
+
+        # One that was brought back took the place of what had replaced it.
+        return (identity_of("note", note.fields) == identity and before(note)) or before(first)
 
     def learned(self, count: int = _ALL - 1, *, only_ended: bool = False) -> list[Item]:
         """Every version that the background model wrote, newest first."""

@@ -168,6 +168,14 @@ class Turns:
     def page(self, session: str, limit: int, offset: int) -> list[Turn]:
         return self._where("session = ? ORDER BY at, row LIMIT ? OFFSET ?", session, limit, offset)
 
+    def count_before(self, id: str) -> int:
+        """In its conversation. 0 if there is no such turn."""
+        query = (
+            "SELECT count(*) FROM turns WHERE session = (SELECT session FROM turns WHERE id = ?) "
+            "AND (at, row) < (SELECT at, row FROM turns WHERE id = ?)"
+        )
+        return int(self._tx.rows(query, id, id)[0][0])
+
     def recent(self, since: datetime, count: int) -> list[Turn]:
         """The last turns of every conversation, live ones too, in spoken order."""
         condition = f"row > ? AND {IS_TALK} ORDER BY row DESC LIMIT ?"

@@ -19,6 +19,7 @@ from voice_context._base.times import from_epoch, iso
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest, new_id
 from voice_context._language.speech import spoken
+from voice_context._memory.corrections import Seen
 from voice_context._memory.draft_files import draft_at, read_draft, remember_file
 from voice_context._memory.gate import Gate
 from voice_context._memory.learned import bar_from_learning
@@ -192,9 +193,9 @@ class Writer:
         call: str | None = None,
         pinned: object = False,
         until: object = None,
-        corrects: str | None = None,
+        seen: Seen | None = None,
     ) -> Item:
-        """One that `corrects` a note, by its id, is that note's next version."""
+        """A person's edit says what they have `seen`, and may be a note's next version."""
         if not isinstance(pinned, bool):
             raise InputError(f"pinned must be true or false, not {pinned!r:.80}.")
         given = {
@@ -209,10 +210,9 @@ class Writer:
         }
 
         def write(journal: Journal, at: datetime) -> Item:
-            earlier = journal.items.get(corrects) if corrects else None
-            if corrects and not (earlier and (earlier.type, earlier.status) == ("note", "active")):
-                raise InputError("That note has been closed, replaced or forgotten meanwhile.")
-            note = self.item("note", given, at, stamp, earlier)
+            note = self.item("note", given, at, stamp, seen.earlier(journal) if seen else None)
+            if seen:
+                seen.refuse_other_rivals(journal, note)
             return in_place_of(journal, note, is_dated=stamp.at is not None)
 
         return _told_of_masks(self.once("add_note", stamp, write), [text, topic], given.values())

@@ -110,6 +110,7 @@ class Recall:
         asking: str | None = None,
         last_call: bool = False,
         recap: bool = False,
+        with_context: bool = True,
         wait_for_model: bool,
     ) -> list[Hit]:
         if isinstance(limit, bool) or not isinstance(limit, int) or not 0 <= limit <= limits.HITS:
@@ -134,6 +135,7 @@ class Recall:
             asking=asking,
             last_call=last_call,
             recap=recap,
+            with_context=with_context,
             wait_for_model=wait_for_model,
         )
 

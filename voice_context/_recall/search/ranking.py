@@ -48,10 +48,12 @@ def rank(
     limit: int,
     *,
     is_hurried: bool = False,
+    with_context: bool = True,
 ) -> list[Ranked]:
     """Best first, and one document for each record.
 
     In a hurry fewer are scored, and later versions and corrections are left to the caller.
+    Context is a turn that has nothing for it but the turns around it.
     """
     wanted = limit if is_hurried else max(_SEEDS, limit)
     rarest = max(evidence.terms, key=lambda term: term.weight, default=None)
@@ -85,6 +87,8 @@ def rank(
             scores[key] += _REPLY * own.get(key - 1, 0)
         scores[key] *= _fit(document, question) * (_BY_SPEAKER if document.speaker in named else 1)
     order = sorted(documents, key=lambda key: (scores[key], documents[key].at, key), reverse=True)
+    if not with_context:
+        order = [key for key in order if key in own or any(key in t.keys for t in evidence.terms)]
     # The first hit is never only a neighbour: it may be the only one that is read.
     first = [key for key in order if key in own][:1]
     ranked: dict[str, Document] = {}

@@ -51,9 +51,13 @@ class Searcher:
         asking: str | None = None,
         last_call: bool = False,
         recap: bool = False,
+        with_context: bool = True,
         wait_for_model: bool,
     ) -> list[Hit]:
-        """`asking` is the session that asks. With `recap`, no topic means the most telling."""
+        """`asking` is the session that asks. With `recap`, no topic means the most telling.
+
+        Context is what is found only through a hit: the turns around it, and an item remarked on.
+        """
         question = parse_question(query, self._memory.now(), keywords)
         if last_call or (question.asks_last_call and filters.session is None):
             with self._memory.store.snapshot() as journal:
@@ -71,7 +75,7 @@ class Searcher:
             return hits.with_status(found, self._memory.window())
         if not question.weights and filters == Filters():
             return []
-        return self._best(question, limit, filters, wait_for_model)
+        return self._best(question, limit, filters, with_context, wait_for_model)
 
     def cosines(
         self, question: Question, filters: Filters, wait_for_model: bool
@@ -91,6 +95,7 @@ class Searcher:
         *,
         skipped: Set[int] = frozenset(),
         is_hurried: bool = False,
+        with_context: bool = True,
     ) -> tuple[list[Ranked], Evidence]:
         """Turns, notes and other items together, best first. A turn that waits `is_hurried`."""
         index = journal.search
@@ -107,24 +112,32 @@ class Searcher:
             index, question, filters, limit, forms_of, skipped=skipped, is_hurried=is_hurried
         )
         cosines = {key: cosine for key, cosine in cosines.items() if key not in skipped}
-        return rank(
-            index, question, evidence, cosines, filters, limit, is_hurried=is_hurried
-        ), evidence
+        how = {"is_hurried": is_hurried, "with_context": with_context}
+        return rank(index, question, evidence, cosines, filters, limit, **how), evidence
 
     def _best(
-        self, question: Question, limit: int, filters: Filters, wait_for_model: bool
+        self,
+        question: Question,
+        limit: int,
+        filters: Filters,
+        with_context: bool,
+        wait_for_model: bool,
     ) -> list[Hit]:
         cosines = self.cosines(question, filters, wait_for_model)
         window, sought = self._memory.window(), set(question.weights)
         with self._memory.store.snapshot() as journal:
             documents = []
             if question.weights:
-                ranked, evidence = self.ranked(journal, question, cosines, filters, limit)
+                ranked, evidence = self.ranked(
+                    journal, question, cosines, filters, limit, with_context=with_context
+                )
                 documents = [each.document for each in ranked]
                 sought |= evidence.respelt
             if not documents and not question.spans and not question.topic:
                 documents = _newest(journal.search, filters, limit)  # "What did I just say?"
-            found = hits.with_remarked(journal, hits.hits_of(journal, documents, sought), filters)
+            found = hits.hits_of(journal, documents, sought)
+            if with_context:
+                found = hits.with_remarked(journal, found, filters)
             shown = filter(filters.admit, window.items)
             unadopted = [item for item in shown if not journal.items.get(item.id, item.version)]
         return hits.with_unadopted(hits.with_status(found, window), unadopted, question)[:limit]

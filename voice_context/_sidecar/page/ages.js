@@ -3,8 +3,11 @@
 import { count, el, setText } from "./dom.js";
 
 const UNITS = [["year", 31536000], ["month", 2592000], ["day", 86400], ["hour", 3600], ["min", 60]];
+const TIME = new Intl.DateTimeFormat([], { timeStyle: "medium" });
+const DAY_AND_TIME = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
 
 let skew = 0;
+let today = new Date().toDateString();
 let staleSeconds = Infinity;
 
 export function setClock(state) {
@@ -30,10 +33,17 @@ export function staleMark(ts) {
 
 export const dayAndTime = (ts) => new Date(ts).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
-/** With the day, unless that is today. */
-export function clockTime(ts) {
-  const date = new Date(ts);
-  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString([], { timeStyle: "medium" }) : dayAndTime(ts);
+/** To the second, and with the day whenever that is not today. */
+export function clock(ts) {
+  const node = el("time.clock");
+  node.dateTime = ts;
+  showClock(node);
+  return node;
+}
+
+function showClock(node) {
+  const date = new Date(node.dateTime);
+  setText(node, (date.toDateString() === today ? TIME : DAY_AND_TIME).format(date));
 }
 
 function update(node) {
@@ -54,6 +64,10 @@ function inWords(seconds) {
 
 function tick() {
   document.querySelectorAll(".age, .stale").forEach(update);
+  const day = new Date(Date.now() + skew * 1000).toDateString();
+  if (day === today) return;
+  today = day;
+  document.querySelectorAll(".clock").forEach(showClock);
 }
 
 setInterval(tick, 1000);

@@ -2,6 +2,7 @@
 
 import { $, button, count } from "./dom.js";
 import { call } from "./link.js";
+import { editNote } from "./notes.js";
 import { flash } from "./notices.js";
 
 const FOR_GOOD = "Summaries of it and quotations in the log go too. This cannot be undone. A model in a live call keeps what it has already heard.";
@@ -12,7 +13,6 @@ const ERASED = {
 const source = "page";
 
 let mayWrite = false;
-let edited = null;
 
 export function allowChanges(allowed) {
   mayWrite = allowed;
@@ -24,23 +24,26 @@ export const once = (act) => (click) => click.detail < 2 && act().catch((error) 
 
 const control = (kind, label, act) => mayWrite && button(`button.writes${kind}`, once(act), label);
 
-export function actionButtons({ id }) {
+export function actionButtons({ id, is_approval: isApproval }) {
   const end = (outcome) => async () => {
     if (!(await call("clear_pending", { outcome, id, source }))) flash("That action was no longer pending, so nothing changed.");
+    else if (isApproval) flash("The reminder is dismissed. That told the agent nothing: if it still waits, answer in its terminal.", "done");
   };
+  if (isApproval) return [control("", "Dismiss reminder", end("cancelled"))];
   return [control(".primary", "Mark done", end("done")), control("", "Cancel it", end("cancelled"))];
 }
 
+/** `afterwards` leaves the item, once it is saved or forgotten. */
 export function itemButtons(item, afterwards) {
   const { id, type, title } = item;
   const isOpen = item.status === "active";
   const close = async () => {
-    const effect = "It will no longer count as current. Search still finds it.";
+    const effect = `It will no longer count as current. Search still finds it${type === "note" ? ", and you can bring it back" : ""}.`;
     if (await confirmed(`Close this ${type}?`, title, effect, `Close ${type}`)) await call("close_draft", { name: id, source });
   };
   return [
     ...(isOpen && type === "action" ? actionButtons(item) : []),
-    isOpen && type === "note" && control("", "Correct", async () => editNote(item, afterwards)),
+    type === "note" && control("", isOpen ? "Correct" : "Bring back", async () => editNote(item, afterwards)),
     isOpen && type !== "action" && control("", `Close ${type}`, close),
     forgetButton(type, title, ERASED[type] ?? "It is erased.", { id }, afterwards),
   ];
@@ -76,31 +79,5 @@ function confirmed(question, what, effect, verb, isDanger = false) {
   }, { once: true }));
 }
 
-function editNote(note, afterwards) {
-  edited = note && { id: note.id, afterwards };
-  $("note-title").textContent = note ? "Correct this note" : "Add a note";
-  $("note-text").value = note?.fields.text ?? "";
-  $("note-topic").value = note?.fields.topic ?? "";
-  $("note-error").textContent = "";
-  $("note").showModal();
-}
-
-async function saveNote() {
-  const given = { text: $("note-text").value, topic: $("note-topic").value.trim() || null, source };
-  const note = await (edited ? call("_page.correct", { ...given, id: edited.id }) : call("add_note", given));
-  $("note").close();
-  edited?.afterwards();
-  flash(note.masked ? "Saved, with what looked like a secret masked." : "The note is saved.", "done");
-}
-
-$("note-form").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  $("note-save").disabled = true;
-  await saveNote().catch((error) => ($("note-error").textContent = error.message));
-  $("note-save").disabled = false;
-});
-$("note-cancel").addEventListener("click", () => $("note").close());
-$("note").addEventListener("close", () => $("note").open || $("note-form").reset());
 $("confirm").addEventListener("click", (click) => click.detail > 1 && click.preventDefault());
-document.querySelectorAll(".add-note").forEach((node) => node.addEventListener("click", () => editNote(null)));
-addEventListener("popstate", () => ["confirm", "note"].forEach((id) => $(id).close()));
+addEventListener("popstate", () => $("confirm").close());

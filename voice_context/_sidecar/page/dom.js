@@ -1,5 +1,7 @@
 // Building and updating elements. A string only ever becomes a text node.
 
+import { unfoldAgain } from "./reading.js";
+
 export const $ = (id) => document.getElementById(id);
 
 /** `el("p.hint", "text", child)`. Children that are null, false or "" are left out. */
@@ -46,22 +48,28 @@ const drawn = new WeakMap();
  */
 export function sync(parent, entries, build) {
   const focused = [...parent.children].find((node) => node.contains(document.activeElement));
-  const key = document.activeElement?.dataset.key;
-  const old = new Map([...parent.children].map((node) => [drawn.get(node).json, node]));
+  const active = document.activeElement;
+  const built = [];
+  const old = new Map([...parent.children].map((node) => [drawn.get(node), node]));
   const nodes = entries.map((entry) => {
     const json = JSON.stringify(entry);
     const node = old.get(json) ?? build(entry);
+    if (!old.has(json)) built.push(node);
     old.delete(json);
-    drawn.set(node, { json, id: entry.id });
+    drawn.set(node, json);
+    if (entry.seq ?? entry.id) node.dataset.id = entry.seq ?? entry.id;
     return node;
   });
   for (const node of old.values()) node.remove();
   nodes.forEach((node, index) => {
     if (parent.children[index] !== node) parent.insertBefore(node, parent.children[index] ?? null);
   });
+  built.forEach(unfoldAgain);
   if (focused && !parent.contains(document.activeElement)) {
     // Only to the same record: a key meant for one action must not end the next.
-    const heir = nodes.find((node) => drawn.get(node).id === drawn.get(focused).id);
-    (heir?.querySelector(key ? `[data-key="${key}"]` : "button") ?? parent).focus({ preventScroll: true });
+    const heir = nodes.find((node) => node.dataset.id === focused.dataset.id);
+    const control = heir?.querySelector(active.dataset.key ? `[data-key="${active.dataset.key}"]` : "button, summary");
+    if (control?.matches("input") && active.value !== active.defaultValue) control.value = active.value;
+    (control ?? parent).focus({ preventScroll: true });
   }
 }

@@ -1,11 +1,11 @@
 // One box for two questions: which item does this phrase mean, and where do its words occur?
 
-import { age, dayAndTime } from "./ages.js";
-import { $, el, highlight, setText, sync } from "./dom.js";
+import { age, clock } from "./ages.js";
+import { $, count, el, highlight, setText, sync } from "./dom.js";
 import { call, isOnline } from "./link.js";
 import { flash } from "./notices.js";
-import { openHit } from "./reader.js";
-import { dotted, itemRow, roleName, row, statusTag, typeName } from "./records.js";
+import { keepSearch, onMove, place } from "./place.js";
+import { dotted, itemRow, openItem, roleName, row, speakerOf, statusTag, typeName } from "./records.js";
 
 const TYPING_MS = 200;
 const HITS = 12;
@@ -15,16 +15,20 @@ const VERDICTS = {
   ambiguous: "Ambiguous: the model is given these to choose from.",
   none: "No match: anything below is only a guess.",
 };
-const NOTHING = { items: [], hits: [] };
+const NOTHING = { items: [], hits: [], summaries: [] };
 const ROLES = ["user", "assistant"];
 
 const box = $("phrase");
 let timer = null;
 let answered = "";
-let limit = HITS;
+let limit = place().search?.limit ?? HITS;
+box.value = place().search?.phrase ?? "";
+
+const keep = () => keepSearch(box.value ? { phrase: box.value, limit } : undefined);
 
 export async function find() {
   clearTimeout(timer);
+  keep();
   const phrase = box.value.trim();
   try {
     const found = phrase ? await call("_page.find", { phrase, limit }) : NOTHING;
@@ -38,20 +42,33 @@ export async function find() {
 function show(phrase, found) {
   answered = phrase;
   $("found").hidden = found === NOTHING;
-  setText($("verdict"), VERDICTS[found.status] ?? "");
+  setText($("verdict"), found.items.length ? VERDICTS[found.status] : "No item.");
   $("matches").classList.toggle("match", found.status === "match");
   sync($("matches"), found.items, (item) => itemRow(item, { typed: true }));
-  sync($("hits"), found.hits, (hit) => row(
-    () => openHit(hit),
-    el("span.line", el("b", ROLES.includes(hit.speaker) ? roleName(hit.speaker) : hit.speaker ?? typeName(hit)), statusTag(hit), age(hit.ts)),
-    el("span.excerpt", ...highlight(hit.text, hit.marks)),
-    el("span.hint.clamp", dotted(dayAndTime(hit.ts), hit.session, hit.interrupted && "interrupted")),
-  ));
-  setText($("hit-count"), found.hits.length ? `· ${found.more ? "the best " : ""}${found.hits.length}` : "");
+  sync($("hits"), found.hits, hitRow);
+  sync($("in-summaries"), found.summaries, hitRow);
+  setText($("hit-count"), found.hits.length ? `· ${found.more ? "the best " : ""}${count(found.hits.length, "hit")}` : "");
   $("more-hits").hidden = !found.more;
   $("more-hits").disabled = limit === MOST_HITS;
   setText($("more-hits"), limit === MOST_HITS ? `The best ${limit}. Add a word to narrow them` : "Show more");
 }
+
+function hitRow(hit) {
+  const isNear = !hit.marks.length && hit.type !== "summary";
+  const details = dotted(hit.session, hit.interrupted && "interrupted", isNear && "found by sound, meaning, speaker or date");
+  return row(
+    () => openItem(hit),
+    el("span.line", el("b", ROLES.includes(hit.speaker) ? roleName(hit.speaker) : hit.speaker ?? typeName(hit)), hit.type === "summary" && contextTag(), statusTag(hit), age(hit.ts)),
+    el("span.excerpt", ...highlight(hit.text, hit.marks)),
+    el("span.hint.clamp", clock(hit.ts), details && ` · ${details}`),
+    ...(hit.context ?? []).map((turn) =>
+      el("span.line.beside", contextTag(turn.is_before ? "before" : "after"), el("span.hint.clamp", `${speakerOf(turn)}: ${turn.text}`))),
+  );
+}
+
+const contextTag = (side) => el("span.tag", side ? `context, ${side}` : "context");
+
+onMove(keep);
 
 box.addEventListener("input", () => {
   limit = HITS;

@@ -4,7 +4,7 @@ import { age, staleMark } from "./ages.js";
 import { actionButtons } from "./changes.js";
 import { $, asText, button, el, setText, sync } from "./dom.js";
 import { open } from "./place.js";
-import { agentRow, dotted, itemRow, summaryRow, titleOf } from "./records.js";
+import { agentRow, dotted, itemRow, kindOf, onlyInTerminal, summaryRow, titleOf } from "./records.js";
 
 const LONG_ACTION_CHARS = 120;
 const AGENTS_SHOWN = 4;
@@ -27,13 +27,13 @@ function preview(name, entries, total, build) {
 }
 
 function actionCard(action) {
-  const [kind, where, project] = ["kind", "where", "project"].map((name) => asText(action.fields[name]));
+  const [where, project] = ["where", "project"].map((name) => asText(action.fields[name]));
   // Never clamped: it is read in full before it is acted on. A long one is set smaller instead.
   return el(
     titleOf(action).length > LONG_ACTION_CHARS ? "article.card.action.long" : "article.card.action",
-    el("div.line", el("span.kind", dotted(kind || "action", project)), staleMark(action.ts), age(action.ts)),
+    el("div.line", el("span.kind", dotted(kindOf(action), project)), staleMark(action.ts), age(action.ts)),
     el("h3", titleOf(action)),
-    where && el("p.hint", `Where: ${where}`),
+    onlyInTerminal(action) || (where && el("p.hint", `Where: ${where}`)),
     el("div.buttons", ...actionButtons(action), button("button.link", () => open({ id: action.id }), "Details")),
   );
 }

@@ -1,21 +1,38 @@
 // Where the person is: a list or the board, and what is open above it. Back and Forward move
 // through these. It is kept in the history's state, so that no name ends up in an address.
 
+import { isOnline } from "./link.js";
+import { flash } from "./notices.js";
 import { person } from "./token.js";
+
+export const CANNOT_OPEN = "That cannot be opened until the page is connected again.";
 
 const listeners = [];
 let leaving = null;
 
-/** `{ person, people, list, open, depth }`. `depth` counts the steps taken since the dialog opened. */
+/** `{ person, people, list, open, depth, search }`. `depth` counts the steps taken since the dialog opened. */
 export const place = () => history.state ?? {};
+/** The listener is given the place, and whether Back or Forward led there. */
 export const onMove = (listener) => listeners.push(listener);
 
 export const showList = (list) => go(() => ({ list }));
-export const open = (what) => go(({ list, depth = 0 }) => ({ list, open: what, depth: depth + 1 }));
+export const open = (what) => canFetch() && go(({ list, depth = 0 }) => ({ list, open: what, depth: depth + 1 }));
+
+/** Else it would open by surprise, whenever the connection returns. */
+function canFetch() {
+  if (!isOnline()) flash(CANNOT_OPEN);
+  return isOnline();
+}
+
+/** For a reload. The search stays as it is through every move. */
+export function keepSearch(search) {
+  if (leaving) return; // A change to the history now could cancel that step.
+  if (JSON.stringify(search) !== JSON.stringify(place().search)) history.replaceState({ ...place(), search }, "");
+}
 
 /** Turning a page is not a step of its own. `part` is "people", "list" or "open". */
 export function amend(part, changes) {
-  history.replaceState({ ...place(), [part]: { ...place()[part], ...changes } }, "");
+  if (part === "people" || canFetch()) history.replaceState({ ...place(), [part]: { ...place()[part], ...changes } }, "");
   moved();
 }
 
@@ -30,7 +47,7 @@ async function go(next) {
   await leaving;
   const target = next(place());
   const [there, here] = [target, place()].map(({ list, open }) => JSON.stringify([list, open]));
-  if (there !== here) history.pushState({ ...target, person }, "");
+  if (there !== here) history.pushState({ ...target, person, search: place().search }, "");
   moved();
 }
 
@@ -40,8 +57,8 @@ export function showPerson(name) {
   moved();
 }
 
-export function moved() {
-  if (place().person === person) listeners.forEach((listener) => listener(place()));
+export function moved(isReturn = false) {
+  if (place().person === person) listeners.forEach((listener) => listener(place(), isReturn));
   else loadAfresh();
 }
 
@@ -54,5 +71,5 @@ function loadAfresh() {
 
 addEventListener("popstate", () => {
   leaving = null;
-  moved();
+  moved(true);
 });

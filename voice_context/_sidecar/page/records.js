@@ -1,6 +1,6 @@
 // How an item, a turn, a summary, a call and an agent look, wherever they appear.
 
-import { age, clockTime, dayAndTime, staleMark } from "./ages.js";
+import { age, clock, dayAndTime, staleMark } from "./ages.js";
 import { asText, button, count, el } from "./dom.js";
 import { open } from "./place.js";
 import { whose } from "./whose.js";
@@ -8,7 +8,7 @@ import { whose } from "./whose.js";
 const TYPES = { draft: "Draft", action: "Action", result: "Result", note: "Note", summary: "Summary" };
 const DETAILS = { draft: ["summary", "path"], action: ["where"], result: ["task_id"], note: ["topic"] };
 export const PROBLEMS_A_ROW = 3;
-const AGENTS = new Map([["claude", "Claude Code"], ["codex", "Codex"], ["gemini", "Gemini CLI"]]);
+const AGENTS = new Map([["claude", "Claude Code"], ["codex", "Codex"], ["gemini", "Gemini CLI"], ["hermes", "Hermes Agent"]]);
 
 export const typeName = (record) => TYPES[record.type] ?? "Turn";
 export const titleOf = (item) => item.title || `Untitled ${item.type}`;
@@ -16,14 +16,30 @@ export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 export const agentName = ({ agent, project }) => dotted(AGENTS.get(agent) ?? agent, project);
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 export const roleName = (role) => (role === "user" ? (whose.is_operator ? "Caller" : "You") : "Assistant");
-const speakerOf = (turn) => turn.speaker || roleName(turn.role);
+export const speakerOf = (turn) => turn.speaker || roleName(turn.role);
+
+/** A hook records an agent's question as an approval, and begins it with this word. */
+const isQuestion = (action) => action.is_approval && action.title.startsWith("Answer");
+
+/** An action's heading. The default kind says nothing. */
+export function kindOf(action) {
+  const kind = asText(action.fields.kind);
+  return isQuestion(action) ? "question" : kind && kind !== "other" ? kind : "to do";
+}
+
+/** For what a coding agent is waiting for. */
+export function onlyInTerminal(action) {
+  if (!action.is_approval || action.status !== "active") return null;
+  const [what, agent] = [isQuestion(action) ? "Answer" : "Approve or refuse", asText(action.fields.where) || "the agent"];
+  return el("p.terminal", `${what} it in ${agent}'s terminal. This page cannot.`);
+}
 
 export function statusTag({ type, status }) {
   return status && status !== "active" && type !== "result" && el("span.tag", status);
 }
 
 /** Without its version, unless that is an old one, so that the dialog follows the next. */
-export const openItem = ({ id, status, version }) => open({ id, version: status === "superseded" ? version : undefined });
+export const openItem = ({ id, status, version, marks }) => open({ id, version: status === "superseded" ? version : undefined, marks });
 
 /** A row that opens its record. */
 export function row(onOpen, ...children) {
@@ -74,9 +90,10 @@ export function agentRow({ agent, project, state, question, options, reason, req
   return el(
     "li.agent",
     el("div.line", el("b", agentName({ agent, project })), age(ts)),
-    el("p", el(`span.tag${tone}`, state), " ", question ?? (reason && sentence(reason))),
-    question && reason && el("p.failing", sentence(reason)),
+    el("p", el(`span.tag${tone}`, state), " ", question),
+    reason && el("p.failing", sentence(reason)),
     options && el("p.hint", `Options: ${options.join(" / ")}`),
+    tone === ".waiting" && el("p.hint", "It takes the answer only in its own terminal."),
     request && el("p.hint", `Asked to: ${request}`),
   );
 }
@@ -87,7 +104,7 @@ export function problemList(problems) {
 
 export function turnBubble(turn) {
   const show = () => open({ id: turn.id });
-  const time = button("button.link.when", show, clockTime(turn.ts));
+  const time = button("button.link.when", show, clock(turn.ts));
   time.title = "Open this turn, with what the model had been told by then";
   const text = el("p", turn.text);
   text.addEventListener("click", () => getSelection().isCollapsed && show());

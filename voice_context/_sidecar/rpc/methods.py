@@ -15,13 +15,13 @@ from pydantic import Field
 from voice_context._api import views
 from voice_context._api.call import Call, secret_call_id
 from voice_context._api.context import VoiceContext
+from voice_context._api.note_form import Seen, save_note
 from voice_context._api.operations import OPERATIONS, REQUESTS, Grant, Order, checked_arguments
 from voice_context._api.parts import parts_of
 from voice_context._api.people import Census, anonymous_problems, is_a_stranger
 from voice_context._api.session import Session, Tools
 from voice_context._api.upkeep import (
     briefing_for,
-    correct_note,
     erase_person,
     export_lines,
     identify_call,
@@ -31,7 +31,7 @@ from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.names import person_option, spelt_out
 from voice_context._base.person import PersonKey
-from voice_context._base.records import Item, Json, ListName, Role, Turn
+from voice_context._base.records import Json, ListName, Role, Turn
 from voice_context._base.settings import ToolName
 from voice_context._base.text import checked_label
 from voice_context._providers.registry import Api
@@ -140,6 +140,9 @@ class Client:
             may_be_over = method.order == "writes" and not is_anonymous
             subject = self._call(params.pop("session", None), may_be_over=may_be_over)
         given = checked_arguments(method.function, params)
+        if isinstance(subject, Call) and request.method == "confirm_injection":
+            now = parts_of(self.context).clock()  # It may yet wait behind a slow read.
+            return method.order, partial(subject.injection_sent, given["id"], now)
         work = partial(getattr(subject, method.function.__name__), **given)
         return method.order, work() if method.is_in_two_steps else work
 
@@ -300,9 +303,17 @@ class Client:
 
     # The page's own. It changes everything else through the public operations.
 
-    @_method("_page.correct", grant="write", order="writes")
-    def page_correct(self, id: str, text: str, topic: str | None, source: str) -> Item:
-        return correct_note(self.context, id, text, topic, source)
+    @_method("_page.save_note", grant="write", order="writes")
+    def page_save_note(
+        self,
+        text: str,
+        topic: str | None = None,
+        id: str | None = None,
+        version: Number = None,
+        has_ended: bool = False,
+        rivals: list[str] | None = None,
+    ) -> Json:
+        return save_note(self.context, text, topic, Seen(id, version, has_ended, rivals or ()))
 
     @_method("_page.whose")
     def page_whose(self) -> Json:
@@ -364,5 +375,16 @@ class Client:
         ended: bool = False,
         call: str | None = None,
         turn: str | None = None,
+        around: str | None = None,
+        keep: list[int] | None = None,
     ) -> Json:
-        return views.listing(self.context, name, page, ended=ended, call=call, turn=turn)
+        return views.listing(
+            self.context,
+            name,
+            page,
+            ended=ended,
+            call=call,
+            turn=turn,
+            around=around,
+            keep=keep or (),
+        )
