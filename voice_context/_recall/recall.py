@@ -89,13 +89,9 @@ class Recall:
         )
         return Bearing(match, finds, strength)
 
-    def resolve(
-        self, phrase: object, keywords: object = "", *, day: Day | None = None, wait_for_model: bool
-    ) -> "Match":
+    def resolve(self, phrase: object, keywords: object = "", *, wait_for_model: bool) -> "Match":
         about, guessed = self._words("about", phrase), self._words("keywords", keywords)
-        return self._resolver.resolve(
-            day or self.day(), about, guessed, wait_for_model=wait_for_model
-        )
+        return self._resolver.resolve(self.day(), about, guessed, wait_for_model=wait_for_model)
 
     def search(
         self,
