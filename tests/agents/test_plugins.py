@@ -5,11 +5,13 @@ import runpy
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
+from tests.helpers.files import everything_on_disk
 from voice_context import VoiceContext
 from voice_context._cli.app import app
 
@@ -120,6 +122,30 @@ def test_hermes_remembers_once_and_loses_nothing(project, hermes):
     assert len(engine.compress(messages)) < len(messages) / 2
     assert [hit.text for hit in project.search("walrus", type="turn")].count(said[0]) == 1
     assert "called Al" in provider.handle_tool_call("search_history", {"query": "otter"})
+
+
+def hermes_turn(hermes, prompt, meanwhile=lambda: None):
+    hooks, provider = hermes.Hooks(), hermes.Provider()
+    provider.initialize("s", platform="cli")
+    hooks.pre_llm_call("s", "t", prompt, platform="cli")
+    provider.prefetch(prompt)
+    meanwhile()
+    provider.sync_turn(prompt, "Noted.")
+    hermes.in_order.shutdown()
+
+
+def test_hermes_hooks_and_provider_keep_a_prompt_once(project, hermes):
+    hermes_turn(hermes, prompt := "The walrus is called Bo.")
+    (hit,) = [hit for hit in project.search("walrus", type="turn") if hit.text == prompt]
+    assert project.recent_context()["agents"][0]["request"] == prompt
+    project.forget(hit.id)
+    assert b"walrus" not in everything_on_disk(Path("state"))
+
+
+def test_hermes_keeps_no_prompt_from_a_pause_that_ends_before_the_reply(project, hermes):
+    project.pause()
+    hermes_turn(hermes, "The walrus is called Bo.", meanwhile=project.resume)
+    assert b"walrus" not in everything_on_disk(Path("state"))
 
 
 @pytest.mark.parametrize("who", [{"agent_context": "cron"}, {"user_id": "stranger"}])

@@ -2,12 +2,17 @@
 
 import json
 import sys
+from contextlib import closing
 from typing import Any
 
+from voice_context._agents.hook.run import tag
+from voice_context._api.coding_agent import AgentMemory
 from voice_context._api.context import VoiceContext
 from voice_context._api.upkeep import leave_reads_unrecorded, reading_tools
+from voice_context._base.agent_status import HERMES
 from voice_context._base.frame import framed, quoted, without_frames
 from voice_context._base.records import Json, title_of
+from voice_context._base.times import from_epoch
 
 
 def answer(directory: str, operation: str, given: Json) -> Json:
@@ -26,14 +31,25 @@ def answer(directory: str, operation: str, given: Json) -> Json:
             case "prefetch":
                 return {"text": _meant(ctx, given["query"])}
             case "record":
-                for role, text in given["said"].items():
-                    if said := without_frames(text or "").strip():
-                        ctx.add_turn(role, said, session=given["session"], source="hermes")
+                with closing(AgentMemory(directory, None, HERMES)) as memory:
+                    _record(ctx, memory, given)
                 return {}
             case "compress":
                 with ctx.session(given["session"], owner=given["owner"]) as session:
                     return {"messages": session.begin_turn().after_overflow(given["messages"])}
     raise ValueError(f"There is no operation {operation!r}. Run `voice-context init --hermes`.")
+
+
+def _record(ctx: VoiceContext, memory: AgentMemory, given: Json) -> None:
+    """An exchange, once it has ended. The hooks may have kept its prompt already."""
+    prompted = given.get("prompted") or {"session": given["session"]}
+    if "at" in prompted and memory.typed.was_shut_since(from_epoch(prompted["at"])):
+        return
+    for role, text in given["said"].items():
+        if said := without_frames(text or "").strip():
+            turn = ctx.add_turn(role, said, session=given["session"], source=HERMES)
+            if turn and role == "user":
+                memory.typed.give_way_to(turn, tag(HERMES, prompted["session"]))
 
 
 def _meant(ctx: VoiceContext, words: str) -> str:

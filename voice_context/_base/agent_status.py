@@ -16,6 +16,8 @@ AgentState = Literal[
 ]
 
 KILLED, INTERRUPTED = "its process has ended", "it was interrupted"
+HERMES = "hermes"
+"""Also the source of its exchanges, which its memory provider stores as talk."""
 
 _SILENT = timedelta(minutes=30)  # A working agent's hooks show a sign of life far more often.
 _LISTED = timedelta(hours=12)

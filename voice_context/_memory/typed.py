@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 
-from voice_context._base.agent_status import typed_session
+from voice_context._base.agent_status import HERMES, typed_session
 from voice_context._base.frame import without_frames
 from voice_context._base.records import Turn
 from voice_context._base.text import shorten, storable
@@ -15,6 +16,7 @@ from voice_context._memory.gate import Gate, NotRecorded
 from voice_context._memory.memory import Memory
 
 _KEPT_CHARS = 4_000  # The rest of a longer prompt is mostly something pasted.
+_LOOKED_AT = 20  # Answers to its questions can follow a prompt.
 
 
 class Typed:
@@ -44,6 +46,18 @@ class Typed:
                 return journal.turns.add(turn)
         return None
 
+    def was_shut_since(self, moment: datetime) -> bool:
+        """For a prompt that is handed in only with its reply, when a pause may be over."""
+        with self._memory.store.snapshot() as journal:
+            return Gate(self._memory).was_shut_since(journal, moment)
+
+    def give_way_to(self, talk: Turn, id: str) -> None:
+        """A prompt of this session has now been stored as talk too."""
+        start = talk.text[: _KEPT_CHARS // 2]
+        with self._memory.store.transaction() as journal:
+            typed = journal.turns.closing(typed_session(self._agent, id), _LOOKED_AT)
+            journal.retract([turn for turn in typed if turn.text[: _KEPT_CHARS // 2] == start])
+
     def take_back(self, turn_id: str) -> None:
         """It has turned out to ask for excluded work."""
         with self._memory.store.publishing() as journal:
@@ -54,7 +68,9 @@ class Typed:
 
 def drop_requests(journal: Journal, going: list[Turn]) -> None:
     """A status and its log entries repeat the start of a prompt, so that goes with it."""
-    if not (texts := [" ".join(turn.text.split()) for turn in going if turn.source == TYPED]):
+    if not (
+        texts := [" ".join(turn.text.split()) for turn in going if turn.source in (TYPED, HERMES)]
+    ):
         return
 
     @cache

@@ -9,6 +9,7 @@ import logging
 import os
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -137,6 +138,7 @@ class Hooks:
 class Provider(MemoryProvider):
     name = NAME
     session, is_own, schemas = "", True, None
+    prompted = None  # When the turn began, and what its session was called then.
 
     def is_available(self):
         return os.path.exists(SETUP["python"])
@@ -158,12 +160,14 @@ class Provider(MemoryProvider):
         return json.dumps(reply or {"error": "Memory is not available. Go on without it."})
 
     def prefetch(self, query, **_):
+        self.prompted = {"at": time.time(), "session": self.session}
         return ask("prefetch", query=query).get("text", "") if self.is_own else ""
 
     def sync_turn(self, user_content, assistant_content, *, session_id="", **_):
         if self.is_own:
             said = {"user": user_content, "assistant": assistant_content}
-            in_order.submit(ask, "record", session=session_id or self.session, said=said)
+            session, prompted, self.prompted = session_id or self.session, self.prompted, None
+            in_order.submit(ask, "record", session=session, said=said, prompted=prompted)
 
 
 class Engine(ContextEngine):
