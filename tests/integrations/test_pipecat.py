@@ -350,7 +350,7 @@ async def test_an_idle_call_gets_no_block_until_the_user_speaks(ctx, clock):
 
 
 async def test_the_turn_goes_on_when_the_sidecar_is_gone(ctx, monkeypatch):
-    monkeypatch.setattr("voice_context._live.writes._KEEP_SECONDS", 0)
+    monkeypatch.setattr("voice_context._api.writes._KEEP_SECONDS", 0)
     monkeypatch.setattr(
         "voice_context._live.call._SLOW_SECONDS", 0.1
     )  # The wait for the last turns.

@@ -223,7 +223,7 @@ async def test_the_request_goes_through_when_memory_fails(url, monkeypatch, capl
 
 async def test_the_request_goes_through_with_a_damaged_journal(ctx, state, url, monkeypatch):
     # Or the turn would be tried again, and logged, for ten minutes of other tests.
-    monkeypatch.setattr("voice_context._live.writes._KEEP_SECONDS", 0)
+    monkeypatch.setattr("voice_context._api.writes._KEEP_SECONDS", 0)
     ctx._memory.close()
     (state / "journal.sqlite3").write_bytes(b"not a database" * 1000)
     assert words_of(await post(url, [user(DOG)])) == "Reply 1."

@@ -1,5 +1,6 @@
 """A call, here or on a sidecar, as a program without an event loop sees it."""
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -7,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from voice_context._api.call import Call
+from voice_context._api.writes import Write, Writes, may_mend
 from voice_context._base.background import Workers
 from voice_context._base.errors import InputError
 from voice_context._base.problems import Problem
@@ -98,7 +100,9 @@ class Session:
 
     def __init__(self, call: Call) -> None:
         self._call, self.id, self.owner = call, call.id, call.owner
-        self.tools, self.injector = Tools(call.tools, call.workers, call), Injector(call)
+        # Its own lane, since the call's waits with a write that is tried again.
+        self.tools, self.injector = Tools(call.tools, call.workers, self), Injector(call)
+        self._writes = Writes(call)
 
     def __enter__(self) -> Self:
         return self
@@ -124,10 +128,10 @@ class Session:
         source: str | None = None,
         key: str | None = None,
     ) -> Turn | None:
-        """Record something said in this conversation; None if nothing was recorded.
+        """Record something said in this conversation; None if nothing was recorded yet.
 
         A fault in the store, or a role that is neither, is reported and not raised: it must not
-        end the call.
+        end the call. The turn then waits for the store, in order, for up to ten minutes.
         """
         if not self.owner:
             return None
@@ -135,15 +139,24 @@ class Session:
             cause = f"its role is {role!r:.80}, not 'user' or 'assistant'."
             self._call.report(Problem.NOT_RECORDED.code, cause)
             return None
+        if key is None and self._call.may_lose_replies:
+            key = os.urandom(16).hex()
+        given: Json = {"role": role, "text": text, "speaker": speaker, "interrupted": interrupted}
+        given |= {"at": self._call.now() if at is None else at, "source": source, "key": key}
         try:
             if role == "user":
                 self._call.hear(text)
-            return self._call.store_turn(role, text, speaker, interrupted, at, source, key)
+            if not self._writes.waiting:
+                return self._call.store_turn(**given)
         except InputError:
             raise
         except Exception as error:
-            self._call.report(Problem.NOT_RECORDED.code, str(error) or type(error).__name__)
-            return None
+            if not may_mend(error):
+                self._call.report(Problem.NOT_RECORDED.code, str(error) or type(error).__name__)
+                return None
+            self._call.report(Problem.RECORD_WAITING.code, str(error))
+        self._writes.add(Write("store_turn", given.copy))
+        return None
 
     async def add_turn_async(
         self,
@@ -161,5 +174,5 @@ class Session:
 
         stamp: Json = {"interrupted": interrupted, "at": at, "source": source, "key": key}
         add = partial(self.add_turn, role, text, speaker, **stamp)
-        adding = self._call.workers.writes.submit(add, self._call)
+        adding = self._call.workers.writes.submit(add, self)
         return await asyncio.shield(asyncio.wrap_future(adding))
