@@ -1,5 +1,6 @@
 """What must not pass from one caller to another: a withheld number's memory, and a handle."""
 
+import threading
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -26,6 +27,9 @@ async def test_a_withheld_number_in_the_url_names_nobody(folder, model, provider
     token = f"{folder.for_anyone('relay')}/for/{quote(number)}"
     async with folder.sidecar(chat=model.url, openai=provider.url, inject=True) as sidecar:
         await Conversation(chat_url(sidecar, token)).say("Who is my dog?")
+        assert "Biscuit" not in model.told
+        url = chat_url(sidecar, folder.for_anyone("relay"))
+        await Conversation(url, headers={"X-OpenWebUI-User-Id": number}).say("Who is my dog?")
         assert "Biscuit" not in model.told
         async with calling(sidecar, provider, token) as app:
             assert "Biscuit" not in await answer_to(app, "Who is my dog?")
@@ -95,3 +99,13 @@ async def test_a_handle_from_an_outage_is_known_to_other_sidecars_afterwards(pho
     phone.as_another_sidecar()
     assert not await phone.resumes("bob", handle)
     assert await phone.resumes("alice", handle)
+
+
+async def test_nor_does_a_handle_pass_while_the_store_is_silent(phone, monkeypatch):
+    handle, answered = await phone.handle_of("alice"), threading.Event()
+    monkeypatch.setattr("voice_context._live.provider_call._CHECK_SECONDS", 0.5)
+    monkeypatch.setattr(handles._waiting, "flush", answered.wait)
+    try:
+        assert not await phone.resumes("bob", handle)
+    finally:
+        answered.set()

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from functools import partial
 
+from voice_context._api.writes import Writes
 from voice_context._base.frame import is_an_apps_prompt
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json
 from voice_context._live.call import LiveCall
-from voice_context._live.writes import Writes
 from voice_context._providers.lull import Lull
 from voice_context._providers.machine import MemoryPort
 from voice_context._providers.openai_live_thinking import Thinking
@@ -80,9 +80,9 @@ class ProviderCall(LiveCall):
         self._call.keep_handle(handle)
 
     async def may_resume(self, handle: str) -> bool:
-        """Yes if the store cannot say, since nearly every handle is the caller's own."""
+        """No if the store does not say in time: it is safer for a call to start afresh."""
         check = self._workers.run(partial(self._call.may_resume, handle))
-        return await self._within(_CHECK_SECONDS, check) is not False
+        return await self._within(_CHECK_SECONDS, check) is True
 
     def tell_ahead(self) -> None:
         """For a model that takes nothing while the person speaks."""

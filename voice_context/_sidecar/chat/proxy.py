@@ -19,7 +19,14 @@ from voice_context._base.limits import RELAY_FRAME_BYTES
 from voice_context._base.problems import Problem
 from voice_context._base.records import Injection
 from voice_context._providers.registry import OPENAI
-from voice_context._sidecar.access import Access, Caller, TurnedAway, Unready, content_of
+from voice_context._sidecar.access import (
+    Access,
+    Caller,
+    TurnedAway,
+    Unready,
+    content_of,
+    is_withheld,
+)
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.chat.calls import ChatCalls, Open
 from voice_context._sidecar.chat.platforms import PLATFORMS
@@ -214,6 +221,7 @@ async def _unless_abandoned(work: Coroutine[None, None, None], receive: Receive)
 def _as_the_platform_names(caller: Caller, request: Request) -> Caller:
     """Only a backend's token may name people."""
     for header in filter(None, (each.person_header for each in PLATFORMS)):
-        if caller.has_no_memory and is_name(person := request.headers.get(header)):
+        person = request.headers.get(header, "")
+        if caller.has_no_memory and is_name(person) and not is_withheld(person.encode("latin-1")):
             return replace(caller, person=person, is_nobody=False)
     return caller
