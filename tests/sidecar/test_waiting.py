@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import sys
+import threading
 import time
 from contextlib import ExitStack, asynccontextmanager
 
@@ -24,6 +25,7 @@ from voice_context._api.parts import parts_of
 from voice_context._api.upkeep import erase_person, identify_call
 from voice_context._base.person import PersonKey
 from voice_context._base.times import utc_now
+from voice_context._engines.transcript import Transcript
 from voice_context._live.provider_call import ProviderCall
 from voice_context._memory.store import Store
 from voice_context._memory.waiting import drop_waiting
@@ -85,6 +87,12 @@ async def stop_during_an_outage(line, provider):
         async with line.sidecar(openai=provider.url) as sidecar:
             await talk(sidecar, provider, line.token("alice", "relay"), call="first")
     assert "Vaillant" in on_disk(line)
+
+
+async def until_back(line):
+    """An outage is remembered for a moment after the last attempt to connect has failed."""
+    with line.context("alice") as alice:
+        await eventually(lambda: not alice._memory.store.window().problem)
 
 
 @asynccontextmanager
@@ -183,7 +191,7 @@ async def test_an_ended_call_is_let_go_and_stored_when_the_database_is_back(
     line, provider, monkeypatch
 ):
     monkeypatch.setattr("voice_context._sidecar.keeper._RELEASE_SECONDS", 0.1)
-    monkeypatch.setattr("voice_context._live.writes._KEEP_SECONDS", 0)
+    monkeypatch.setattr("voice_context._api.writes._KEEP_SECONDS", 0)
     async with line.sidecar(openai=provider.url) as sidecar:
         with line.down():
             await talk(sidecar, provider, line.token("alice", "relay"))
@@ -227,6 +235,85 @@ async def test_nothing_goes_to_disk_of_someone_who_is_known_to_have_paused(line,
             assert b"Vaillant" not in everything_on_disk(line.directory)
 
 
+async def test_nor_in_a_call_that_begins_during_the_outage(line, provider, monkeypatch):
+    monkeypatch.setattr("voice_context._sidecar.people.IDLE", 0)
+    async with line.sidecar(openai=provider.url) as sidecar:
+        async with rpc(sidecar, line.token("alice", "write")) as client:
+            await client.call("pause")
+        with line.down():
+            await talk(sidecar, provider, line.token("alice", "relay"), TALK[:1])
+            await talk(sidecar, provider, line.token("bob", "relay"), TALK[2:3])
+            await eventually(lambda: "rattles" in on_disk(line))
+            assert b"Vaillant" not in everything_on_disk(line.directory)
+
+
+async def test_talk_after_an_unseen_resume_waits_in_memory(line, provider, postgres, monkeypatch):
+    monkeypatch.setattr("voice_context._sidecar.keeper._RELEASE_SECONDS", 0)
+    async with line.sidecar(openai=provider.url) as sidecar:
+        async with rpc(sidecar, line.token("alice", "write")) as client:
+            await client.call("pause")
+        # As another machine would.
+        postgres.as_admin("UPDATE voice_context.state SET paused = FALSE", line.database)
+        postgres.as_admin("DELETE FROM voice_context.withheld", line.database)
+        with line.down():
+            await talk(sidecar, provider, line.token("alice", "relay"))
+            await talk(sidecar, provider, line.token("bob", "relay"), ["Good morning"])
+            await eventually(lambda: "Good morning" in on_disk(line))
+        await until_metric(sidecar, "turns_waiting", lambda count: count == 0)
+        await eventually(lambda: not files(line), PATIENCE_SECONDS)
+    assert line.turns("alice") == TALK
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+async def test_a_forgotten_turn_leaves_the_messages_before_a_waiting_one(
+    line, model, is_live, monkeypatch
+):
+    model.replies += ["Which make?", "Since when?", "I will send someone.", "Goodbye."]
+    outage, store_request = threading.Event(), Transcript.store_request
+
+    def fail_in_the_sidecar(*given, **named):
+        if outage.is_set():
+            raise StoreError("It is out of reach.")
+        store_request(*given, **named)
+
+    def forget():
+        with line.context("alice") as alice:
+            alice.forget(alice.search("Vaillant", type="turn")[0].id)
+
+    monkeypatch.setattr(Transcript, "store_request", fail_in_the_sidecar)
+    async with line.sidecar(chat=model.url) as sidecar:
+        chat = Conversation(chat_url(sidecar, line.token("alice", "relay")))
+        await chat.say("My boiler is broken")
+        await chat.say("It is a Vaillant")
+        await eventually(lambda: len(line.turns("alice")) == 4)
+        outage.set()
+        await chat.say("Since Monday")
+        await eventually(lambda: "Vaillant" in on_disk(line))
+        if is_live:
+            await asyncio.to_thread(forget)
+        await chat.say("Thank you")
+    if not is_live:
+        forget()
+    assert "Thank you" in on_disk(line) and "Vaillant" not in on_disk(line)
+    outage.clear()
+    await restart(line)
+    assert line.turns("alice") == [text for text in chat.talk if "Vaillant" not in text]
+
+
+async def test_the_first_part_of_a_card_number_does_not_stay_on_disk(line, provider):
+    with line.down():
+        async with (
+            line.sidecar(openai=provider.url) as sidecar,
+            calling(sidecar, provider, line.token("alice", "relay")) as app,
+        ):
+            await answer_to(app, "4539 1488")
+            await eventually(lambda: "4539 1488" in on_disk(line))
+            await answer_to(app, "0343 6467")
+    assert "4539 1488" not in on_disk(line)
+    await restart(line)
+    assert line.turns("alice") == ["[masked]", "Okay."] * 2
+
+
 async def test_a_resume_is_noticed_before_the_next_turn(line, provider, kept):
     with line.context("alice") as alice, ExitStack() as outage:
         alice.pause()
@@ -237,7 +324,7 @@ async def test_a_resume_is_noticed_before_the_next_turn(line, provider, kept):
             await answer_to(app, "Off the record")
             await until_metric(sidecar, "turns_waiting", lambda count: count == 0)
             alice.resume()
-            await eventually(lambda: all(each.call.origin() for each in kept))
+            await eventually(lambda: not any(each.call.origin().seems_paused for each in kept))
             outage.enter_context(line.down())
             await answer_to(app, TALK[0])
     await restart(line)
@@ -284,7 +371,7 @@ async def test_a_chat_call_that_went_on_elsewhere_is_stored_once(line, model, tm
             chat = Conversation(chat_url(sidecar, token := line.token("alice", "relay")))
             await chat.say("My boiler is broken")
             await chat.say("It is a Vaillant")
-    await asyncio.sleep(0.1)  # Until then, the outage is remembered.
+    await until_back(line)
     async with line.sidecar(tmp_path / "other", chat=model.url) as sidecar:
         chat.base_url = chat_url(sidecar, token)
         await chat.say("Since Monday")
@@ -324,7 +411,7 @@ async def test_identifying_a_call_leaves_its_waiting_turns_for_the_person(line, 
             await until_metric(sidecar, "turns_waiting", lambda count: count == 0)
             outage.enter_context(line.down())
             await answer_to(app, TALK[2])
-    await asyncio.sleep(0.1)  # Until then, the outage is remembered.
+    await until_back(line)
     with line.context("alice") as alice:
         identify_call(alice, "c1", with_zone=False)
     await restart(line)
@@ -347,7 +434,7 @@ async def test_after_a_week_they_are_not_stored_and_that_is_a_failure(line, prov
     file.write_text(json.dumps(content))
     with pytest.raises(StoreError, match="neither stored nor kept: 4"):
         await restart(line)
-    await asyncio.sleep(0.1)  # Until then, the outage is remembered.
+    await until_back(line)
     assert line.turns("alice") == []
 
 

@@ -1,9 +1,10 @@
 """Talk that waits on disk: how it is made fit to be kept there, and how it is stored at last."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from datetime import datetime
+from functools import reduce
 
 from voice_context._api.call import Call
 from voice_context._api.operations import REQUESTS, Request, checked_arguments
@@ -11,24 +12,32 @@ from voice_context._api.parts import Parts
 from voice_context._base import limits
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import Hopeless, InputError, StoreError
+from voice_context._base.masking.card_parts import without_parts
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 from voice_context._base.text import storable
 from voice_context._journal.turns import WITHHELD_SECONDS
 from voice_context._memory.identifying import past_heirs
 from voice_context._memory.waiting import Waiting as Waiting
+from voice_context._memory.waiting import history_marks as history_marks
+from voice_context._memory.waiting import history_without as history_without
 from voice_context._memory.waiting import read_waiting as read_waiting
 from voice_context._memory.waiting import waiting_files as waiting_files
 
 _Talk = Sequence[tuple[str, str]]
 
 
-def for_the_disk(given: Json, before: _Talk, known: int, cleaner: Cleaner) -> Json:
-    """A write's arguments as JSON, without the secrets that the journal would not keep either."""
+def for_the_disk(given: Json, before: _Talk, known: int, cleaner: Cleaner, cards: set[str]) -> Json:
+    """A write's arguments as JSON, without the secrets that the journal would not keep either.
+
+    The `cards` that it shows are added to that set, for `without_cards`.
+    """
     talk: list[tuple[str, str]] = []
 
     def turn(role: str, text: str) -> str:
         text = storable(text[: limits.TURN_CHARS + 1])
+        if card := cleaner.card_shown_by(role, text, lambda: talk[-limits.TURNS_OF_A_CARD :]):
+            cards.add(card)
         talk.append((role, cleaner.turn(role, text, lambda: talk[-limits.TURNS_IN_VIEW :])))
         return talk[-1][1]
 
@@ -44,6 +53,18 @@ def for_the_disk(given: Json, before: _Talk, known: int, cleaner: Cleaner) -> Js
     if "reply" in given:
         given["reply"] = turn("assistant", given["reply"])
     return given
+
+
+def without_cards(given: Json, cards: Collection[str]) -> Json:
+    """A later write can show that this one has part of a card's number."""
+
+    def masked(text: str) -> str:
+        return reduce(without_parts, cards, text)
+
+    changed: Json = {name: masked(given[name]) for name in given.keys() & {"text", "reply"}}
+    for name in given.keys() & {"talk", "messages"}:
+        changed[name] = [each | {"content": masked(each["content"])} for each in given[name]]
+    return given | changed
 
 
 def store_waiting(beside: Parts, waiting: Waiting) -> None:

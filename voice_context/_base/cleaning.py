@@ -39,6 +39,16 @@ class Cleaner:
 
         return mask_turn(role, text, before)
 
+    def card_shown_by(
+        self, role: str, text: str, before: Callable[[], Sequence[tuple[str, str]]]
+    ) -> str | None:
+        """The digits of a card of which the turns `before` this one may hold parts."""
+        if not self.mask_secrets:
+            return None
+        from voice_context._base.masking.card_parts import card_shown_by
+
+        return card_shown_by(role, text, before)
+
     def cleaned(self, checked_text: str) -> str:
         return self.masked(without_frames(checked_text)).strip()
 

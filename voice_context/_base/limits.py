@@ -20,6 +20,7 @@ TOO_MANY_VALUES = f"A message holds at most {FRAME_VALUES:,} values and keys. Se
 RELAY_FRAME_BYTES = 32 * 1024 * 1024  # above what either provider takes
 
 TURNS_IN_VIEW = 4  # before one that is being masked
+TURNS_OF_A_CARD = 8  # Its number in four parts, each with a reply.
 CLOCK_SKEW_SECONDS = 300
 STALE_SECONDS = 6 * 3600
 LOCK_SECONDS = 10

@@ -68,6 +68,16 @@ def _describe(part: object) -> str:
     return "(not kept)" if inline else text
 
 
+def cards_in(memory: Memory, pieces: Sequence[Piece], start: int) -> Iterator[tuple[int, str]]:
+    """The digits of each card that a piece from `start` on shows, with that piece's place."""
+    for n in range(start, len(pieces)):
+        if pieces[n].speaker is None:
+            lead = pieces[max(n - limits.TURNS_OF_A_CARD, 0) : n]
+            before = [(each.role, each.text) for each in lead if each.speaker is None]
+            if card := memory.cleaner.card_shown_by(pieces[n].role, pieces[n].text, before.copy):
+                yield n, card
+
+
 def turns_of(memory: Memory, session: str, pieces: Sequence[Piece], start: int = 0) -> list[Turn]:
     return [turn for turns in turns_of_each(memory, session, pieces, start) for turn in turns]
 

@@ -12,19 +12,23 @@ from datetime import datetime, timedelta
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+from voice_context._base import limits
 from voice_context._base.records import CHAT_PROXY, MESSAGE_LIST, Turn
 from voice_context._engines import alignment
 from voice_context._engines.alignment import TAIL
 from voice_context._engines.pieces import (
     Piece,
+    cards_in,
     fingerprint_of,
     is_a_reply,
     is_the_persons,
     turns_of,
     turns_of_each,
 )
+from voice_context._journal.events import Dated
 from voice_context._journal.journal import Journal
 from voice_context._journal.turns import FINGERPRINTS_KEPT, Heard
+from voice_context._memory.derived import mask_card_parts
 from voice_context._memory.gate import Gate
 
 _UNPAIRED_TURNS = 1_000
@@ -98,7 +102,14 @@ class Reader:
             gone, dated = self._changes(journal, look, self._corrected(look, place))
             journal.retract(gone)
             written = self._write(journal, dated, from_host)
+            cards = [*cards_in(self._memory, look.talk, place.seen)]
+            for n, card in cards:
+                since = len(look.talk) - n + limits.TURNS_OF_A_CARD
+                turns = journal.turns.closing(self._session, since)
+                mask_card_parts(self._memory, journal, turns, card)
             heard = journal.turns.heard_in(self._session, TAIL)
+        if cards:
+            self._memory.activity.later(self._memory.tidy)
         self._last, self._heard, self.from_host = look, {h.id for h in heard}, from_host
         self._seen = self._seen if len(self._seen) < FINGERPRINTS_KEPT else set()
         self._seen.update(map(hash, look.talk))
@@ -158,7 +169,8 @@ class Reader:
         self, journal: Journal, look: Look, place: _Place
     ) -> tuple[list[Turn], list[tuple[Turn, Moment]]]:
         """The turns to take back, and the new ones with when each was said."""
-        now, new = look.when, self._unknown(journal, look, place.seen)
+        now = look.when
+        carried, new = self._unknown(journal, look, place.seen)
         request = [new.pop()] if new and is_the_persons(new[-1]) else []
         dated = []
         if old := [each.turn for each in place.gone if each.turn]:
@@ -168,6 +180,8 @@ class Reader:
         inserted = [turn for n in place.inserted for turn in self.turns(look.pieces[: n + 1], n)]
         if undated := inserted + new[len(dated) :]:
             is_private = now.is_private or self._was_private(journal, look, place)
+            if not (is_private or place.seen) and (carried or any(map(is_the_persons, undated))):
+                is_private = self._was_private_earlier(journal, carried, now)
             dated += [(turn, now._replace(is_private=is_private)) for turn in undated]
         reply = [
             replace(t, interrupted=look.is_cut) for t in self.turns(look.talk, len(look.pieces))
@@ -175,11 +189,12 @@ class Reader:
         dated += [(turn, now) for turn in request + reply]
         return old, [(replace(turn, source=look.source), when) for turn, when in dated]
 
-    def _unknown(self, journal: Journal, look: Look, seen: int) -> list[Turn]:
-        """Its turns from `seen` on, but for any carried over from other talk, or forgotten."""
+    def _unknown(self, journal: Journal, look: Look, seen: int) -> tuple[list[Turn], list[Turn]]:
+        """Its turns from `seen` on: those carried over from other talk, and the rest unless they
+        were forgotten."""
         turns = self.turns(look.pieces, seen)
         if len(turns) <= (2 if seen else 1):
-            return turns
+            return [], turns
         spoken = [n for n, turn in enumerate(turns) if turn.speaker is None]
         marks = [*map(fingerprint_of, turns)]
         talks = journal.turns.spoken_fingerprints(but_for=self._session if seen else None)
@@ -191,7 +206,7 @@ class Reader:
         older = marks[:-1] if len(turns) <= alignment.OPENING_TURNS else marks
         forgotten = {each for each, (row, _) in journal.turns.last_with(older).items() if not row}
         forgotten -= added
-        return [turns[n] for n in range(end, len(turns)) if marks[n] not in forgotten]
+        return turns[:end], [turns[n] for n in range(end, len(turns)) if marks[n] not in forgotten]
 
     def _was_private(self, journal: Journal, look: Look, place: _Place) -> bool:
         """Whether talk that first shows in this list may be from a pause, or have been erased."""
@@ -210,6 +225,22 @@ class Reader:
             return False
         return self._gate.was_shut_since(journal, since)
 
+    def _was_private_earlier(self, journal: Journal, carried: list[Turn], now: Moment) -> bool:
+        """The same for a history from before this session, which follows the `carried` turns."""
+        if not journal.events.last_break("resumed"):
+            return False
+        # It is read in the background, so there may have been a pause since.
+        breaks = [
+            each for each in journal.events.dated(["paused", "resumed"]) if each[1] <= now.seq
+        ]
+        for turn in reversed(carried):
+            mark = fingerprint_of(turn)
+            _, session = journal.turns.last_with([mark]).get(mark, (0, None))
+            stored = journal.turns.closing(session, TAIL) if session else []
+            if times := [each.at for each in stored if fingerprint_of(each) == mark]:
+                return any(at >= times[-1].timestamp() for at, *_ in breaks)
+        return _has_had_a_paused_call(journal, breaks)
+
     def _write(
         self, journal: Journal, dated: list[tuple[Turn, Moment]], from_host: _Unpaired
     ) -> list[Turn]:
@@ -227,6 +258,24 @@ class Reader:
                 else:
                     journal.turns.add(turn, spoken=turn.speaker is None)
         return written
+
+
+def _has_had_a_paused_call(journal: Journal, breaks: list[Dated]) -> bool:
+    """One that left no talk by which its list could be known again."""
+    silent = {call.id for call in journal.turns.calls() if not call.turns}
+    log = [*breaks, *journal.events.dated(["session_started", "session_ended"])]
+    is_paused, opened = False, dict[object, float]()
+    for at, _, kind, data in sorted(log, key=lambda entry: entry[:2]):
+        if kind == "session_ended":
+            opened.pop(data.get("session"), None)
+        elif kind != "session_started":
+            is_paused = kind == "paused"
+        elif data.get("session") in silent:
+            opened[data["session"]] = at
+        # A process that was killed logs no end.
+        if is_paused and any(at - began < _LONG_CALL.total_seconds() for began in opened.values()):
+            return True
+    return False
 
 
 def _is_behind(look: Look, place: _Place) -> bool:

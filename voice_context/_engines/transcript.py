@@ -98,7 +98,7 @@ class Transcript:
             gone.update(map(fingerprint_of, self._reader.turns(look.pieces)))
         return gone, {each for each, (_, session) in last.items() if session == self._session}
 
-    def add_turn(self, given: Turn, key: bytes | None) -> Turn | None:
+    def add_turn(self, given: Turn, key: bytes | None, card: str | None = None) -> Turn | None:
         """The host's own record of a turn, unless its list has brought that turn already."""
         store, writer = self._memory.store, Writer(self._memory, self._gate)
         said = fingerprint_of(given)
@@ -113,7 +113,7 @@ class Transcript:
                     return turn
             turn = None
             with suppress(NotRecorded):
-                turn = writer.add_turn(given, key)
+                turn = writer.add_turn(given, key, card)
             if not is_repeat:  # Also if it was kept out, or the list would bring it in.
                 self._reader.from_host.append((said, turn))
             return turn

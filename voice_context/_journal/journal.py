@@ -155,6 +155,14 @@ class Journal:
             self.search.keep_counting()
             self.delete(turns, [])
 
+    def reword(self, turns: list[Turn]) -> None:
+        """Each keeps its id, its key and its fingerprint, so no retry or list brings it again."""
+        self.search.keep_counting()
+        self.search.remove([turn.id for turn in turns])
+        for turn in turns:
+            self._tx.run("UPDATE turns SET text = ? WHERE id = ?", turn.text, turn.id)
+            self.search.add_turn(turn)
+
     def drop_unused_passages(self) -> None:
         self._tx.run(
             "DELETE FROM passages WHERE digest NOT IN (SELECT passage FROM items WHERE passage "

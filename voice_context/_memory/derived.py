@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ from voice_context._memory.memory import Memory
 from voice_context._memory.quoting import Blanker
 from voice_context._memory.store import Store
 from voice_context._memory.typed import drop_requests
+from voice_context._memory.waiting import drop_from_histories
 
 _ASKED_BEFORE_SECONDS = 600  # Words can be in the log before the turn that has them is stored.
 _ENTRIES_A_STEP, _ROWS_A_STEP = 50, 500
@@ -58,12 +60,31 @@ def delete_with_derived(memory: Memory, choose: Choose, before: datetime | None 
     doomed = _delete(store, choose)
     if store.mirror:
         store.mirror.remove_copies(doomed.items, before)
+    # An anonymous call is emptied as it is identified, and what still waits must follow it.
+    if not memory.person.is_anonymous:
+        drop_from_histories(memory.root, memory.person, doomed.turns)
     # What the removed summaries covered besides is summarised anew.
     if doomed.turns or doomed.entries:
         with store.snapshot() as journal:
             if journal.turns.last():
                 memory.talk_changed(sys.maxsize)
     return doomed.ids
+
+
+def mask_card_parts(memory: Memory, journal: Journal, turns: list[Turn], card: str) -> None:
+    """In those of these turns that prove to hold parts of that card's number."""
+    from voice_context._base.masking.card_parts import without_parts
+
+    masked = {turn: without_parts(turn.text, card) for turn in turns}
+    if not (old := [turn for turn, text in masked.items() if text != turn.text]):
+        return
+    blanker = _blanker(journal, doomed := Doomed(old, []))
+    _blank(journal, blanker, _quoting(journal, blanker, doomed, memory.clock()))
+    journal.summaries.delete(journal.summaries.above(old))
+    journal.reword([replace(turn, text=masked[turn]) for turn in old])
+    journal.drop_unused_passages()
+    journal.state.start_generation()
+    journal.state.erasures += 1  # So that `scrub` clears the file.
 
 
 def with_learned(journal: Journal, doomed: Doomed) -> Doomed:

@@ -48,7 +48,7 @@ class Gate:
         self.memory, self.session, self.is_owners = memory, session, owner
         self.logged_as = logged_as or session
         self._continues, self._is_erased = continues, False
-        self._opened_at, self._seems_paused = opened_at or time.time(), False
+        self._opened_at = opened_at or time.time()
         self.tally = Tally()
 
     def refusal(self, journal: Journal, at: datetime, *, despite_pause: bool = False) -> str | None:
@@ -60,27 +60,27 @@ class Gate:
             return _GUEST
         if self.is_erased(journal):
             return _ERASED
-        self._seems_paused = journal.state.paused
         if journal.state.paused and not despite_pause:
             return _PAUSED
         return _WITHHELD if self.session and journal.turns.is_withheld(self.session, at) else None
 
     def origin(self) -> Origin | None:
-        """For talk that is to wait on disk. None if the gate was shut when we last looked."""
-        if not (self.is_owners and self.session) or self._is_erased or self._seems_paused:
+        """For talk that is to wait on disk. None if the gate is shut for good."""
+        if not (self.is_owners and self.session) or self._is_erased:
             return None
         memory, settings = self.memory, self.memory.settings
+        if not settings.database:  # A journal that is locked can still be read.
+            memory.store.window()
         whose = (memory.person, memory.name, settings.timezone, bool(settings.database))
-        return Origin(*whose, self.session, self._opened_at)
+        return Origin(*whose, self.session, self._opened_at, memory.store.was_paused)
 
     def look_for_a_resume(self) -> None:
         """In the background. Once the store is away it is too late, and `origin` must be right."""
-        if self._seems_paused:
+        if self.memory.store.was_paused:
             self.memory.activity.later(self._look_at_pause)
 
     def _look_at_pause(self) -> None:
-        if (window := self.memory.store.window()).from_journal:
-            self._seems_paused = window.paused
+        self.memory.store.window()
 
     def is_erased(self, journal: Journal) -> bool:
         """Whether all of its memory was erased, or moved, while this call was under way."""
@@ -156,6 +156,4 @@ class Gate:
         Raises `StoreError` while the journal has records that have expired.
         """
         self.memory.refuse_if_overdue()
-        if (window := self.memory.window(self)).from_journal:
-            self._seems_paused = window.paused
-        return window
+        return self.memory.window(self)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _LONGEST_STEP_SECONDS = 360 * 86_400  # That the clock can move on between writes and be trusted.
 
 _in_process: dict[str, set[Callable[[], None]]] = {}
+_paused_as_of: dict[str, tuple[float, bool]] = {}
+"""Of each journal that was ever seen paused. It outlasts a context, which a sidecar may close."""
 
 
 class Store:
@@ -42,7 +44,6 @@ class Store:
         self.backend, self.mirror, self.clock = backend, mirror, clock
         self._size, self._last_erased, self._zone = window_size, last_erased, zone
         self._name, self._copy, self._reader = name, copy, copy or backend
-        self._paused_as_of = (0.0, False)
         self._cached: tuple[object, Window] = (None, Window())
         self._without_departed: tuple[object, Window] = (None, Window())
         self.retention: Retention | None = None
@@ -60,8 +61,8 @@ class Store:
 
     @property
     def was_paused(self) -> bool:
-        """When this context last read or wrote. For whoever must not wait to find out."""
-        return self._paused_as_of[1]
+        """When this process last read or wrote it. For whoever must not wait to find out."""
+        return _paused_as_of.get(self.backend.name, (0, False))[1]
 
     def at_once(self) -> AbstractContextManager[None]:
         """For what a turn waits for: all the reads inside share one round trip to a database.
@@ -100,6 +101,7 @@ class Store:
         with self.backend.write(timeout) as tx:
             journal = Journal(tx, self.today(), now := self.clock().timestamp())
             state = journal.state
+            self._saw_paused(began, state.paused)  # Also if the write is then refused.
             before = (state.revision, state.paused, state.erasures)
             if state.trusted_at is None:  # A new journal, perhaps in place of an erased one.
                 state.trusted_at, state.erased_at = now, self._last_erased(tx)
@@ -113,7 +115,8 @@ class Store:
             elif self._name and not state.name and journal.has_records():
                 state.name = self._name
             journal.save()
-        self._saw_paused(began if before[1] == state.paused else time.monotonic(), state.paused)
+        if before[1] != state.paused:
+            self._saw_paused(time.monotonic(), state.paused)
         if self._copy and before[2] != state.erasures:
             self._copy.close()  # Else the words would stay in memory until the next read.
         if journal.events.has_news_for_agents:
@@ -208,8 +211,9 @@ class Store:
         return window
 
     def _saw_paused(self, as_of: float, paused: bool) -> None:
-        if as_of >= self._paused_as_of[0]:
-            self._paused_as_of = (as_of, paused)
+        known = _paused_as_of.get(self.backend.name)
+        if (as_of >= known[0]) if known else paused:
+            _paused_as_of[self.backend.name] = (as_of, paused)
 
     def _merged(self, journal: Journal, found: Snapshot | str | None) -> Window:
         window = journal.whole_window(self._size)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,7 +12,9 @@ from typing import NamedTuple
 from voice_context._base.errors import StoreError
 from voice_context._base.files import replacing
 from voice_context._base.person import PersonKey
-from voice_context._base.records import Json
+from voice_context._base.records import Json, Turn
+from voice_context._journal.values import fingerprint
+from voice_context._language.speech import spoken
 
 FOLDER = "waiting"
 
@@ -29,6 +31,8 @@ class Origin(NamedTuple):
     call: str
     opened_at: float
     """By the real clock, as erasures are dated."""
+    seems_paused: bool = False
+    """When we last looked. Its talk then waits only in memory."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,27 @@ def drop_waiting(
                 path.unlink(missing_ok=True)
             elif rest != waiting.writes:
                 replace(waiting, writes=rest).save(path)
+
+
+def drop_from_histories(root: Path, person: PersonKey, forgotten: Collection[Turn]) -> None:
+    """A chat request waits with messages before it, which may have been stored already."""
+    for path, waiting in _readable(root, person) if forgotten else ():
+        marks = {fingerprint(t.role, t.text) for t in forgotten if t.session == waiting.origin.call}
+        rest = [(method, history_without(given, marks)) for method, given in waiting.writes]
+        if rest != waiting.writes:
+            replace(waiting, writes=rest).save(path)
+
+
+def history_marks(given: Json) -> list[bytes]:
+    """The fingerprints of the messages before a write's own, as turns would have them."""
+    history = [(each["role"], each["content"]) for each in given.get("talk", [])[:-1]]
+    return [fingerprint(r, (spoken(t) if r == "assistant" else t).strip()) for r, t in history]
+
+
+def history_without(given: Json, marks: Collection[bytes]) -> Json:
+    gone = {n for n, mark in enumerate(history_marks(given)) if mark in marks} if marks else ()
+    talk = [each for n, each in enumerate(given.get("talk", [])) if n not in gone]
+    return given | {"talk": talk} if gone else given
 
 
 def _readable(root: Path, person: PersonKey) -> Iterator[tuple[Path, Waiting]]:

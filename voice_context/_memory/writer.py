@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -226,23 +227,25 @@ class Writer:
 
     def checked_turn(
         self, role: Role, text: str, session: str, speaker: object, interrupted: bool, stamp: Stamp
-    ) -> tuple[Turn, bytes | None]:
-        """With its key, as the journal keeps that."""
+    ) -> tuple[Turn, bytes | None, str | None]:
+        """With its key, as the journal keeps that, and the digits of any card that it shows."""
         if role not in ("user", "assistant"):
             raise InputError(f"role must be 'user' or 'assistant', not {role!r:.80}.")
         said = without_frames(self.checked_text(text)).strip()
         at = stamp.at or self._memory.clock()
         session = self._clean.required("session", session, limits.LABEL_CHARS)
 
-        def before() -> list[tuple[str, str]]:
+        @cache
+        def earlier() -> list[tuple[str, str]]:
             with self._memory.store.snapshot() as journal:
-                turns = journal.turns.leading_to(session, at, limits.TURNS_IN_VIEW)
+                turns = journal.turns.leading_to(session, at, limits.TURNS_OF_A_CARD)
             return [(turn.role, turn.text) for turn in turns]
 
+        words = spoken(said) if role == "assistant" else said
         turn = Turn(
             id=new_id("turn"),
             role=role,
-            text=self._clean.turn(role, spoken(said) if role == "assistant" else said, before),
+            text=self._clean.turn(role, words, lambda: earlier()[-limits.TURNS_IN_VIEW :]),
             at=at,
             session=session,
             speaker=self._clean.optional("speaker", speaker, limits.LABEL_CHARS) or None,
@@ -250,14 +253,21 @@ class Writer:
             interrupted=bool(interrupted),
         )
         _count_masks([text], [turn.text])
-        return turn, stamp.key_for("add_turn")
+        return turn, stamp.key_for("add_turn"), self._clean.card_shown_by(role, words, earlier)
 
-    def add_turn(self, turn: Turn, key: bytes | None) -> Turn | None:
+    def add_turn(self, turn: Turn, key: bytes | None, card: str | None = None) -> Turn | None:
         if not turn.text:
             return None
         gate = self._gate or Gate(self._memory, continues=turn.session)
         with gate.transaction(turn.at) as journal:
             kept = _keyed(journal, key, journal.turns.get, lambda: journal.turns.add(turn))
+            if card:  # Loaded only now, for a hook's sake.
+                from voice_context._memory.derived import mask_card_parts
+
+                turns = journal.turns.leading_to(turn.session, turn.at, limits.TURNS_OF_A_CARD + 1)
+                mask_card_parts(self._memory, journal, turns, card)
+        if card:
+            self._memory.activity.later(self._memory.tidy)
         self._memory.apply_retention()
         self._memory.talk_changed(1)
         return kept

@@ -14,16 +14,19 @@ from voice_context._api.parts import Parts
 from voice_context._api.waiting import (
     Waiting,
     for_the_disk,
+    history_marks,
+    history_without,
     read_waiting,
     store_waiting,
     waiting_files,
+    without_cards,
 )
+from voice_context._api.writes import Write, Writes
 from voice_context._base.background import Pool
 from voice_context._base.cleaning import Cleaner
 from voice_context._base.errors import Hopeless, StoreDown, StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json
-from voice_context._live.writes import Write, Writes
 
 _TICK_SECONDS = 0.5
 _SLOW_SECONDS = 0.5  # A write that has taken this long goes to disk as well.
@@ -39,6 +42,9 @@ log = logging.getLogger(__name__)
 class _Copy:
     path: Path | None = None
     writes: dict[Write, tuple[str, Json]] = field(default_factory=dict)
+    forgotten: set[bytes] = field(default_factory=set)
+    """Messages that `forget` has taken out of the file. The host's history still has them."""
+    seems_paused: bool = False
 
 
 class Keeper:
@@ -119,7 +125,6 @@ class Keeper:
         waited = time.monotonic() - waiting[0].since if waiting else 0
         if not (copy.path or waited >= _SLOW_SECONDS or (is_stopping and waiting)):
             return
-        is_released = is_stopping or (writes.is_over and waited >= _RELEASE_SECONDS)
         try:
             await self._apart(partial(self._save, writes, waiting, copy))
         except Exception as error:
@@ -127,7 +132,8 @@ class Keeper:
             if not is_stopping:
                 return
             self.lost += sum(each not in copy.writes for each in waiting)
-        if is_released:
+        # They may have resumed unseen, and only the store can say.
+        if is_stopping or (writes.is_over and waited >= _RELEASE_SECONDS and not copy.seems_paused):
             for each in waiting:
                 each.is_given_up = True
             if copy.path:
@@ -145,23 +151,28 @@ class Keeper:
     # On a thread.
 
     def _save(self, writes: Writes, waiting: list[Write], copy: _Copy) -> None:
-        if not (waiting and (origin := writes.call.origin())):
+        origin = writes.call.origin() if waiting else None
+        copy.seems_paused = bool(origin and origin.seems_paused)
+        if not origin or origin.seems_paused:
             if copy.path:
                 _remove(copy.path)
             copy.path, copy.writes = None, {}
         elif waiting != [*copy.writes]:
             _give_up_the_forgotten(copy)
-            kept = {
-                each: copy.writes.get(each) or self._for_the_disk(each)
-                for each in waiting
-                if not each.is_given_up
-            }
+            kept = self._for_the_disk([each for each in waiting if not each.is_given_up], copy)
             content = Waiting(origin, [*kept.values()])
             content.save(path := copy.path or content.new_path(self._own.root))
             copy.path, copy.writes = path, kept
 
-    def _for_the_disk(self, write: Write) -> tuple[str, Json]:
-        return write.method, for_the_disk(write.given(), write.before, write.known, self._cleaner)
+    def _for_the_disk(self, writes: list[Write], copy: _Copy) -> dict[Write, tuple[str, Json]]:
+        kept, cards = {}, set[str]()
+        for write in writes:
+            if write in copy.writes:
+                given = copy.writes[write][1]
+            else:
+                given = for_the_disk(write.given(), write.before, write.known, self._cleaner, cards)
+            kept[write] = history_without(given, copy.forgotten)
+        return {w: (w.method, without_cards(g, cards) if cards else g) for w, g in kept.items()}
 
     def _count(self, path: Path) -> None:
         with suppress(StoreError):  # It is reported when its turn comes.
@@ -180,9 +191,17 @@ class Keeper:
 def _give_up_the_forgotten(copy: _Copy) -> None:
     """`forget` and `erase` take words out of the file, and we must not put them back."""
     if copy.path:
-        there = {repr(each) for each in file.writes} if (file := read_waiting(copy.path)) else ()
-        for write, kept in copy.writes.items():
-            write.is_given_up |= repr(kept) not in there
+        file = read_waiting(copy.path)
+        there = {_identity(*each): each[1] for each in file.writes} if file else {}
+        for write, (method, given) in copy.writes.items():
+            if (left := there.get(_identity(method, given))) is None:
+                write.is_given_up = True
+            elif left != given:
+                copy.forgotten |= {*history_marks(given)} - {*history_marks(left)}
+
+
+def _identity(method: str, given: Json) -> str:
+    return repr((method, given | {"talk": None}))
 
 
 def _remove(path: Path) -> None:

@@ -16,12 +16,16 @@ def may_start_a_card(digits: str) -> bool:
 
 
 def starts_with_a_card(groups: list[str], *, any_issuer: bool = False) -> bool:
-    """An expiry date and a code may follow it."""
+    return bool(card_at_start(groups, any_issuer=any_issuer))
+
+
+def card_at_start(groups: list[str], *, any_issuer: bool = False) -> str | None:
+    """Its digits. An expiry date and a code may follow it."""
     digits, issued = "", compiled("[2-6]" if any_issuer else _ISSUED)
     for group in groups:
         digits += group
         if len(digits) > 19:
             break
         if len(digits) > 12 and issued.match(digits) and _passes_luhn(digits):
-            return True
-    return False
+            return digits
+    return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from voice_context._base.masking.card_numbers import may_start_a_card, starts_with_a_card
+from voice_context._base.masking.card_numbers import card_at_start, may_start_a_card
 from voice_context._base.masking.digit_runs import MASK, compiled
 from voice_context._base.masking.number_names import THINGS, Kind, kind_of, names_in, subject
 from voice_context._base.masking.number_shapes import (
@@ -171,12 +171,17 @@ def _is_secret_in_context(number: Number, topic: Topic) -> bool:
         paying = compiled(PAYING).search(number.before)
         asked_for = topic.kind is Kind.IDENTIFIER and corrected and by_itself and not paying
         return not (asked_for or number.digits in topic.known)
+    return bool(card_ended_by(number, topic)) or _fits_topic(number, topic)
+
+
+def card_ended_by(number: Number, topic: Topic) -> str | None:
+    """The digits of a card whose first parts ended the speaker's last turns."""
     if number.is_first and topic.kind is not Kind.IDENTIFIER:
         for n in range(len(topic.parts)):
             earlier = "".join(topic.parts[n:])
-            if len(earlier) < 16 and starts_with_a_card([earlier, *number.run.groups]):
-                return True
-    return _fits_topic(number, topic)
+            if len(earlier) < 16 and (card := card_at_start([earlier, *number.run.groups])):
+                return card
+    return None
 
 
 def _follows_on(number: Number) -> bool:

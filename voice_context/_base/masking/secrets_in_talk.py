@@ -82,7 +82,7 @@ def _after_turn(topic: Topic, role: str, text: str) -> Topic:
     return topic
 
 
-def _parts(role: str, turns: Sequence[tuple[str, str]]) -> tuple[str, ...]:
+def parts_in(role: str, turns: Sequence[tuple[str, str]]) -> tuple[str, ...]:
     parts: list[str] = []
     for speaker, text in turns:
         runs = list(digit_runs(text))
@@ -93,7 +93,7 @@ def _parts(role: str, turns: Sequence[tuple[str, str]]) -> tuple[str, ...]:
     return tuple(parts)
 
 
-def _topic_of(role: str, stored: Sequence[tuple[str, str]]) -> Topic:
+def topic_of(role: str, stored: Sequence[tuple[str, str]]) -> Topic:
     turns = [(speaker, plain(text[-_TAIL_CHARS:])) for speaker, text in stored]
     topic = Topic()
     choices: set[str] = set()
@@ -101,7 +101,7 @@ def _topic_of(role: str, stored: Sequence[tuple[str, str]]) -> Topic:
         topic = _after_turn(topic, speaker, text)
         choices = set() if speaker == "user" else choices | menu_choices(text)
     known = frozenset(run.digits for _, text in turns for run in digit_runs(text))
-    return topic._replace(parts=_parts(role, turns), known=known, choices=frozenset(choices))
+    return topic._replace(parts=parts_in(role, turns), known=known, choices=frozenset(choices))
 
 
 def mask_turn(role: str, text: str, before: Callable[[], Sequence[tuple[str, str]]]) -> str:
@@ -110,7 +110,7 @@ def mask_turn(role: str, text: str, before: Callable[[], Sequence[tuple[str, str
     `before` gives the last few turns as stored, oldest first, as (role, text). It is called at most
     once, and only for a text with a number in it or one that could be a password.
     """
-    topic = cache(lambda: _topic_of(role, before()))
+    topic = cache(lambda: topic_of(role, before()))
     text = mask_key_press(text, topic)
     # A new mask changes what the words beside it are read with, so go on until none is added.
     for _ in range(_MOST_PASSES):
