@@ -1,29 +1,27 @@
 """The tools over MCP's streamable HTTP."""
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from voice_context._api.context import VoiceContext
-from voice_context._base.large_json import has_more_values
-from voice_context._base.limits import FRAME_BYTES, FRAME_VALUES, TOO_MANY_VALUES
+from voice_context._base.large_json import Data, has_more_values
+from voice_context._base.limits import FRAME_VALUES, TOO_MANY_VALUES
 from voice_context._mcp.tools import Tools, server_of
 
 
 async def answer(
-    ctx: VoiceContext, scope: Scope, receive: Receive, send: Send, *, read_only: bool, refusal: str
+    ctx: VoiceContext,
+    body: Data,
+    scope: Scope,
+    receive: Receive,
+    send: Send,
+    *,
+    read_only: bool,
+    refusal: str,
 ) -> None:
     """Each request has a server of its own, so that nothing of one can reach another person's,
     and the next may go to another sidecar."""
-    body = bytearray()
-    try:
-        async for chunk in Request(scope, receive).stream():
-            body += chunk
-            if len(body) > FRAME_BYTES:  # The SDK refuses that, without parsing it.
-                break
-    except ClientDisconnect:
-        return
     if await has_more_values(body, FRAME_VALUES):
         await PlainTextResponse(TOO_MANY_VALUES + "\n", 413)(scope, receive, send)
         return

@@ -155,12 +155,17 @@ class _Mcp:
         try:
             caller = await self._access.to_read(Request(scope))
             answer = await asyncio.to_thread(_load_mcp)  # The SDK is slow to import.
+            body = await content_of(Request(scope, receive), FRAME_BYTES)
             read_only = caller.claims.grant != "write"
             refusal = NAME_SOMEONE if caller.has_no_memory else ""
             with self._people.using(caller, None) as context:
-                await answer(context, scope, receive, send, read_only=read_only, refusal=refusal)
+                await answer(
+                    context, body, scope, receive, send, read_only=read_only, refusal=refusal
+                )
         except TurnedAway as why:
             await why.response(scope, receive, send)
+        except ClientDisconnect:
+            return
 
 
 def _load_mcp() -> Callable[..., Awaitable[None]]:
