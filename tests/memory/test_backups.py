@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.cli import COMMAND, run
+from tests.helpers.injections import delivered
 from tests.helpers.sidecar import as_command, connected
 from voice_context import StoreError, VoiceContext
 
@@ -229,3 +230,34 @@ def test_an_sqlite_that_lacks_a_feature_is_named(state, monkeypatch, feature):
     with pytest.raises(StoreError, match="lacks a feature"), VoiceContext(state) as ctx:
         ctx.add_turn("user", "Hello there")
         ctx.forget(session="default")
+
+
+@pytest.fixture
+def export_after_a_reset(ctx, clock, state, tmp_path):
+    clock.advance(hours=-2)  # An import dates nothing later than the real time.
+    ctx.add_turn("user", "My dog is called Biscuit.", "call-1")
+    clock.advance(hours=1)
+    ctx.reset()
+    clock.advance(hours=1)
+    ctx.add_turn("user", "My cat is called Marzipan.", "call-2")
+    run("export", path := tmp_path / "b.jsonl", "--dir", state)
+    return path
+
+
+@pytest.mark.parametrize("command", ["import", "restore"])
+def test_talk_from_before_a_reset_is_not_briefed_again(
+    export_after_a_reset, clock, tmp_path, command
+):
+    run(command, export_after_a_reset, "--dir", tmp_path / "new")
+    with VoiceContext(tmp_path / "new", clock=clock) as new, new.session() as call:
+        briefing = delivered(call)
+        assert "Marzipan" in briefing and "Biscuit" not in briefing
+        assert any("Biscuit" in hit.text for hit in new.search("Biscuit"))
+
+
+def test_an_imported_reset_hides_none_of_a_journals_own_talk(export_after_a_reset, clock, tmp_path):
+    with VoiceContext(tmp_path / "new", clock=clock) as new:
+        new.add_turn("user", "My boat is called Wanderer.", at=clock.ago(days=1))
+        run("import", export_after_a_reset, "--dir", tmp_path / "new")
+        with new.session() as call:
+            assert "Wanderer" in delivered(call)

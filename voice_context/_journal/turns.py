@@ -143,6 +143,12 @@ class Turns:
         """No briefing will draw on what has been said so far."""
         self._state.talk_floor = self.last_row()
 
+    def set_aside_until(self, moment: datetime) -> None:
+        """As if `set_aside` had been called at that time."""
+        ((later,),) = self._tx.rows("SELECT min(row) FROM turns WHERE at > ?", moment.timestamp())
+        floor = self.last_row() if later is None else later - 1
+        self._state.talk_floor = max(self._state.talk_floor, floor)
+
     def closing(self, session: str, count: int) -> list[Turn]:
         """A conversation's last turns, in spoken order."""
         return self._where(f"session = ? {_NEWEST_FIRST} LIMIT ?", session, count)[::-1]

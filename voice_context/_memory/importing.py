@@ -72,7 +72,7 @@ class _Importer:
         self._last_ids: dict[str, str] = {}
         self._is_covered: Callable[[Item | Turn | Event], bool] | None = None
         """For one of our exports. Another file may be a corrected copy of what was forgotten."""
-        self.new = self.blank = 0
+        self._turns = self.new = self.blank = 0
         self.forgotten: set[str] = set()
 
     def add(self, journal: Journal, line: ExportLine) -> None:
@@ -94,6 +94,9 @@ class _Importer:
                 if not journal.keyed(key := bytes.fromhex(line.digest)):
                     journal.remember_key(key, line.record)
             case EventLine():
+                # Another memory's reset must not hide talk that this one had already.
+                if line.kind == "reset" and journal.count("turns") <= self._turns:
+                    journal.turns.set_aside_until(line.ts)
                 event = Event(seq=0, kind=line.kind, at=line.ts, data=line.data)
                 # Any entry may quote a record that was left out.
                 if not (self.forgotten or (self._is_covered and self._is_covered(event))):
@@ -165,7 +168,10 @@ class _Importer:
             turn = replace(turn, id=self._own_id(line))
             known = journal.turns.get(turn.id)
         self._last_ids[line.session] = turn.id
-        if known is None and not self._stays_forgotten(turn):
+        if known is None and self._stays_forgotten(turn):
+            return
+        self._turns += 1
+        if known is None:
             journal.turns.add(turn)
             if line.learned:
                 journal.learning.finish([turn])
