@@ -127,7 +127,8 @@ async def test_a_refusal_stays_a_refusal_and_a_redirect_is_not_followed(ctx, sta
             await Unfollowing(url)
     assert (refusal.value.response.status_code, paths) == (status, [LIVE])
     assert refusal.value.response.body == b"No, thank you"
-    assert events(ctx) == []
+    (problem,) = events(ctx, "problem")
+    assert f"HTTP {status}" in problem.data["message"] and "thank you" not in str(events(ctx))
 
 
 async def test_only_the_relay_token_opens_it(ctx):

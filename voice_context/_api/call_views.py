@@ -132,7 +132,7 @@ def _message(problem: Json) -> str:
     return why_blank(problem) or str(problem.get("message"))
 
 
-def problems_by_call(journal: Journal, calls: Sequence[str] = ()) -> dict[str, list[str]]:
+def problems_by_call(journal: Journal, calls: Sequence[str]) -> dict[str, list[str]]:
     """Newest first."""
     return {id: _problems(course) for id, course in courses(journal, calls).items()}
 

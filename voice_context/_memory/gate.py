@@ -124,7 +124,9 @@ class Gate:
 
     # The call's log, which is written later so that a read never waits for it.
 
-    def log(self, kind: str, data: Json, read_in: Window | None = None) -> None:
+    def log(
+        self, kind: str, data: Json, read_in: Window | None = None, at: datetime | None = None
+    ) -> None:
         """If it quotes stored text, `read_in` is the window from before that was read."""
         data = data | {"session": self.logged_as}
         if kind == "injection":
@@ -142,7 +144,7 @@ class Gate:
             return blanked(kind, data) if read_in and read_in.erasures != erasures else data
 
         if self.is_owners:
-            self.memory.activity.add(kind, screened)
+            self.memory.activity.add(kind, screened, at)
 
     def report(self, problem: Problem, cause: str) -> None:
         self.memory.activity.report(problem, cause, self)

@@ -129,9 +129,16 @@ class RemoteCall(Call):
             self._send(REQUESTS["report"], {"code": code, "cause": cause})
 
     def confirm_injection(self, id: int) -> None:
-        connection, id = divmod(id, _EACH_CONNECTION)
+        self._send_about(id, "confirm_injection")
+
+    def injection_lost(self, id: int, code: str, cause: str) -> None:
+        self._problems.is_news(Problem[code.upper()], cause, self.id)  # For this machine's log.
+        self._send_about(id, "injection_lost", code=code, cause=cause)
+
+    def _send_about(self, injection: int, request: str, **given: str) -> None:
+        connection, id = divmod(injection, _EACH_CONNECTION)
         if connection == self._link.connections:
-            self._send(REQUESTS["confirm_injection"], {"id": id})
+            self._send(REQUESTS[request], {"id": id, **given})
 
     def _send(self, request: Request, given: Json) -> Any:
         link, name, params = self._link, request.wire_name, given | self._name

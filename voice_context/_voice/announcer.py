@@ -92,7 +92,7 @@ class Announcer:
             announcement, covers, window = self._offers.pop(id)
             self._announced.old.update(dict.fromkeys(covers))
         data = {"kind": announcement.kind, "text": announcement.text, "tokens": announcement.tokens}
-        self._gate.log("injection", data, window)
+        self._gate.log("injection", data, window, at)
 
     def _due(self, window: Window, now: datetime) -> list[AgentStatus]:
         announced, statuses = self._announced, recent_statuses(window.agents, now)

@@ -199,7 +199,7 @@ class Teller:
         if injection.kind == "block":  # It went with its request, however late that is confirmed.
             at = min(at or offered.at, offered.at)
         data = {"kind": injection.kind, "text": injection.text, "tokens": injection.tokens}
-        self._gate.log("injection", data | {"receipt": receipt}, offered.window)
+        self._gate.log("injection", data | {"receipt": receipt}, offered.window, at)
 
     def _is_idle(self, now: datetime) -> bool:
         return (now - self._last_speech).total_seconds() >= self._memory.settings.idle_seconds
