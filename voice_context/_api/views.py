@@ -157,14 +157,12 @@ def listing(
             entries = [*map(item_view, journal.items.page(type, PAGE_SIZE, offset, ended=ended))]
         elif name == "calls":
             live = memory.activity.live_sessions(journal)
-            summaries, problems = (
-                call_views.summaries_by_call(journal),
-                call_views.problems_by_call(journal),
-            )
+            calls, summaries = cut(journal.turns.calls()), call_views.summaries_by_call(journal)
+            problems = call_views.problems_by_call(journal, [each.id for each in calls])
             entries = [
                 call_views.listed_call(journal, each, live)
-                | {"summary": summaries.get(each.id), "problems": problems.get(each.id, [])}
-                for each in cut(journal.turns.calls())
+                | {"summary": summaries.get(each.id), "problems": problems[each.id]}
+                for each in calls
             ]
         elif name == "agents":
             entries = cut([each.to_json() for each in _agents(journal, memory.clock())])
@@ -177,7 +175,7 @@ def listing(
                 page = journal.turns.count_before(around) // PAGE_SIZE + 1
             offset = start(journal.turns.count(call))
             entries = [each.to_json() for each in journal.turns.page(call, PAGE_SIZE, offset)]
-            reply["problems"] = call_views.problems_by_call(journal).get(call, [])
+            reply["problems"] = call_views.problems_by_call(journal, [call])[call]
             reply["summary"] = call_views.summaries_by_call(journal).get(call)
         else:
             reply |= call_views.told_list(journal, cut_but_keep, call, turn)
