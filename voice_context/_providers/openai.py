@@ -40,9 +40,9 @@ class OpenAIRealtime(Machine):
         super().__init__(memory)
         self._ids = OwnIds()
         self._session = SessionConfig(memory, self._ids)
-        self._responses = Responses(memory, self._session, self._ids)
-        self._transcript = RealtimeTranscript(memory)
         self._floor = Floor(memory)
+        self._responses = Responses(memory, self._session, self._ids, self._floor)
+        self._transcript = RealtimeTranscript(memory)
         self._announcing = Announcing(memory, self._ids, self._floor)
         self._hidden: Recent[str, str | None] = Recent(2_000)
         """Each item of ours, and the visible one before it."""

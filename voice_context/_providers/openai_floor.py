@@ -24,7 +24,7 @@ class Floor:
         self._now, self.lull = memory.now, Lull(memory.now)
         self.user_speaks = False
         self._is_playing = self._is_push_to_talk = False
-        self._speech_interrupts = True
+        self.speech_interrupts = True
         self._session_rate = self._rate = 2 * _PCM_RATE
         self._calls: Recent[object, float] = Recent(100)  # Until when each is waited for.
 
@@ -58,11 +58,11 @@ class Floor:
                 # Another server may detect turns whatever its session says.
                 is_openai = session.get("object") == "realtime.session"
                 self._is_push_to_talk = is_openai and heard.get("turn_detection", {}) is None
-                interrupts = dig(heard, "turn_detection").get("interrupt_response")
-                self._speech_interrupts = interrupts is not False
+                detection = dig(heard, "turn_detection") or dig(session, "turn_detection")
+                self.speech_interrupts = detection.get("interrupt_response") is not False
             case "input_audio_buffer.speech_started":
                 self.user_speaks = True
-                if self._speech_interrupts:
+                if self.speech_interrupts:
                     self.lull.cut()
             case "input_audio_buffer.speech_stopped" | "input_audio_buffer.committed":
                 self.user_speaks = False

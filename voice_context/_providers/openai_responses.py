@@ -25,6 +25,7 @@ from voice_context._providers.machine import (
     own_event,
     tool_names,
 )
+from voice_context._providers.openai_floor import Floor
 from voice_context._providers.openai_session import SessionConfig
 
 _ROUNDS = 4  # Of our calls in one reply; after them the model is offered only the app's.
@@ -62,13 +63,14 @@ class _Reply:
 
 
 class Responses:
-    def __init__(self, memory: MemoryPort, session: SessionConfig, ids: OwnIds) -> None:
-        self._memory, self._session, self._ids = memory, session, ids
+    def __init__(
+        self, memory: MemoryPort, session: SessionConfig, ids: OwnIds, floor: Floor
+    ) -> None:
+        self._memory, self._session, self._ids, self._floor = memory, session, ids, floor
         self._reply: _Reply | None = None
         self._requested: tuple[object, Json] | None = None  # The app's create, until it starts.
         self._expected_at: float | None = None
         self._held_creates: list[Frame] = []
-        self._speaking = False
         self._own_creates: deque[object] = deque(maxlen=_ROUNDS)  # Not yet started or refused.
         self._own_cancel = ""
         self._asides_requested = 0
@@ -165,12 +167,8 @@ class Responses:
     def provider_event(self, event: Json, frame: Frame, hidden: Container[str]) -> list[Effect]:
         reply, response = self._reply, dig(event, "response")
         match event.get("type"):
-            case "input_audio_buffer.speech_started":
-                self._speaking = True
             case "input_audio_buffer.speech_stopped" | "input_audio_buffer.committed":
-                self._speaking, self._expected_at = False, self._memory.now()
-            case "input_audio_buffer.cleared":
-                self._speaking = False
+                self._expected_at = self._memory.now()
             case "response.created":
                 return self._started(event, frame)
             case "response.done" if reply and response.get("id") == reply.current_id:
@@ -205,7 +203,7 @@ class Responses:
 
     def _continued(self, reply: _Reply, id: object) -> list[Effect]:
         reply.continue_in(id)
-        if not (self._speaking and self._session.speech_interrupts) or reply.cancelled:
+        if not (self._floor.user_speaks and self._floor.speech_interrupts) or reply.cancelled:
             return []
         # The user broke in before this began, so the provider will not stop it by itself.
         self._own_cancel = self._ids.new()
@@ -246,7 +244,8 @@ class Responses:
         if reply.cancelled and reply.done:
             details = {"type": "cancelled", "reason": "client_cancelled"}
             reply.done["response"].update(status="cancelled", status_details=details)
-        if app_goes_on or reply.cancelled or self._speaking or self._expected_at is not None:
+        user_goes_on = self._floor.user_speaks or self._expected_at is not None
+        if app_goes_on or reply.cancelled or user_goes_on:
             return effects + self.release()
         return [*effects, self._follow_up(reply)]
 

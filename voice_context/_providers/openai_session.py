@@ -46,7 +46,6 @@ class SessionConfig:
         self.is_openai = True
         """Or else another server of this protocol, of which we assume less."""
         self.is_transcribing = False
-        self.speech_interrupts = True
         self.tool_choice: object = None
         self.app_tools: list[Json] = []
         self._app_instructions: object = None
@@ -275,6 +274,3 @@ class SessionConfig:
         if self._is_withdrawn and not self._shows_ours:
             self._tools_update = None
         self.tool_choice = session.get("tool_choice")
-        audio = dig(session, "audio", "input")
-        detection = dig(audio, "turn_detection") or dig(session, "turn_detection")
-        self.speech_interrupts = detection.get("interrupt_response") is not False
