@@ -131,7 +131,7 @@ class OpenAILive(Machine):
     def _hear(self, event: Json, frame: Frame) -> list[Effect]:
         type, error = str(event.get("type")), dig(event, "error")
         cause = str(error.get("client_event_id") or event.get("client_event_id"))
-        delivered = self._commentary.hear(event)
+        delivered = self._commentary.hear(event, cause)
         if self._commentary.sent(cause):
             return delivered
         is_ours = cause in self._ids or self._thinking.sent(cause)

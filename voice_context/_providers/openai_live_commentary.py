@@ -28,9 +28,9 @@ class Commentary:
     def sent(self, event_id: object) -> bool:
         return event_id in self._ids
 
-    def hear(self, event: Json) -> list[Effect]:
-        error = dig(event, "error")
-        is_ours = self.sent(error.get("client_event_id") or event.get("client_event_id"))
+    def hear(self, event: Json, cause: str) -> list[Effect]:
+        """`cause` is the id of the client's event that it answers."""
+        error, is_ours = dig(event, "error"), self.sent(cause)
         match event.get("type"):
             case "session.started":
                 self._lull.sound()
