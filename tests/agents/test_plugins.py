@@ -148,6 +148,17 @@ def test_hermes_keeps_no_prompt_from_a_pause_that_ends_before_the_reply(project,
     assert b"walrus" not in everything_on_disk(Path("state"))
 
 
+@pytest.mark.parametrize("found_in", ["prompt", "tool"])
+def test_hermes_keeps_no_exchange_of_excluded_work(project, hermes, found_in):
+    Path("voice-context.toml").write_text('exclude_pattern = "tier: other"')
+    secret = {found_in: "tier: other"}
+    prompt = f"The walrus is called Bo. {secret.get('prompt', '')}"
+    read = {"hook_event_name": "PostToolUse", "session_id": "s", "tool_name": "Read"}
+    read["tool_response"] = {"stdout": secret.get("tool", "")}
+    hermes_turn(hermes, prompt, meanwhile=lambda: hermes.run(hermes.SETUP["hook"], read))
+    assert project.search("walrus") == []
+
+
 @pytest.mark.parametrize("who", [{"agent_context": "cron"}, {"user_id": "stranger"}])
 def test_hermes_gives_and_keeps_nothing_for_others(project, hermes, who):
     provider = hermes.Provider()

@@ -5,7 +5,9 @@ import sys
 from contextlib import closing
 from typing import Any
 
-from voice_context._agents.hook.run import tag
+from voice_context._agents.hook.events import HookEvent
+from voice_context._agents.hook.run import HookRun
+from voice_context._agents.registry import AGENTS
 from voice_context._api.coding_agent import AgentMemory
 from voice_context._api.context import VoiceContext
 from voice_context._api.upkeep import leave_reads_unrecorded, reading_tools
@@ -32,7 +34,7 @@ def answer(directory: str, operation: str, given: Json) -> Json:
                 return {"text": _meant(ctx, given["query"])}
             case "record":
                 with closing(AgentMemory(directory, None, HERMES)) as memory:
-                    _record(ctx, memory, given)
+                    _record(ctx, memory, directory, given)
                 return {}
             case "compress":
                 with ctx.session(given["session"], owner=given["owner"]) as session:
@@ -40,16 +42,21 @@ def answer(directory: str, operation: str, given: Json) -> Json:
     raise ValueError(f"There is no operation {operation!r}. Run `voice-context init --hermes`.")
 
 
-def _record(ctx: VoiceContext, memory: AgentMemory, given: Json) -> None:
+def _record(ctx: VoiceContext, memory: AgentMemory, directory: str, given: Json) -> None:
     """An exchange, once it has ended. The hooks may have kept its prompt already."""
     prompted = given.get("prompted") or {"session": given["session"]}
     if "at" in prompted and memory.typed.was_shut_since(from_epoch(prompted["at"])):
+        return
+    agent, texts = AGENTS[HERMES], [text or "" for text in given["said"].values()]
+    event = HookEvent({"session_id": prompted["session"]}, agent)
+    run = HookRun(agent, event, directory, root=None, project=None)
+    if run.marked("withheld") or run.excludes(*map(without_frames, texts)):
         return
     for role, text in given["said"].items():
         if said := without_frames(text or "").strip():
             turn = ctx.add_turn(role, said, session=given["session"], source=HERMES)
             if turn and role == "user":
-                memory.typed.give_way_to(turn, tag(HERMES, prompted["session"]))
+                memory.typed.give_way_to(turn, run.session)
 
 
 def _meant(ctx: VoiceContext, words: str) -> str:

@@ -152,6 +152,7 @@ def collect_results(run: HookRun) -> None:
 
 
 def _candidates(run: HookRun) -> list[str]:
+    """Unlike `_matches`, only from the root and the working directory, and letter case counts."""
     places: list[str] = []
     for pattern in _globs(run, "result_globs"):
         pattern += "*" if pattern.endswith("/") else ""

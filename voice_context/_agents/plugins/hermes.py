@@ -171,6 +171,8 @@ class Provider(MemoryProvider):
 
 
 class Engine(ContextEngine):
+    """In a session that is not the owner's it compacts as for a guest, so nothing is stored."""
+
     name = NAME
     session, is_own = None, False
 
