@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,6 +16,7 @@ from tests.helpers.relay import eventually
 from tests.helpers.sidecar import as_command, in_process
 from voice_context import InputError, LiveCall, RemoteContext, StoreError
 from voice_context._base.files import file_lock
+from voice_context._remote.link import OwnTime
 from voice_context._sidecar.rpc.connection import Connection
 from voice_context._sidecar.rpc.methods import SESSIONS
 
@@ -41,6 +43,36 @@ def test_it_outlives_the_sidecar_and_a_retried_write_records_once(ctx, state):
             assert cut_off.result().session == "call-1"
             assert call.injector.next_injection().kind == "briefing"
     assert len(events(ctx, "turn")) == 1
+
+
+async def test_a_turn_that_waits_for_the_sidecar_keeps_its_time_and_its_pause(
+    ctx, clock, monkeypatch
+):
+    class Fast(OwnTime):
+        @classmethod
+        def now(cls, zone):
+            return cls.fromtimestamp((clock() + skew).timestamp(), zone)
+
+    skew = timedelta(hours=3)
+    monkeypatch.setattr("voice_context._remote.call.OwnTime", Fast)
+    monkeypatch.setattr("voice_context._remote.link.utc_now", lambda: clock() + skew)
+    async with in_process(ctx) as sidecar:
+        remote = client(sidecar)
+    async with LiveCall(remote) as call:
+        ctx.pause()
+        clock.advance(seconds=10)
+        call.record("user", "Said in the pause")
+        clock.advance(seconds=10)
+        ctx.resume()
+        clock.advance(seconds=10)
+        call.record("user", "Said after it")
+        clock.advance(seconds=60)
+        async with in_process(ctx, port=None):
+            await eventually(lambda: events(ctx, "turn"))
+            await asyncio.to_thread(remote.close)
+    assert [(hit.text, hit.at) for hit in ctx.search("said")] == [
+        ("Said after it", clock.ago(seconds=60))
+    ]
 
 
 def lose_first_reply(monkeypatch, when):

@@ -64,7 +64,7 @@ class MovingCall(Call):
             self._is_closed = True
             self._current.close()
 
-    def now(self) -> datetime | None:
+    def now(self) -> datetime:
         return self._current.now()
 
     def listen(self, ring: Ring) -> Ring:

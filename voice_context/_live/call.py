@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 from voice_context._api.context import load_readers
 from voice_context._api.parts import OPENERS
 from voice_context._api.session import Tools
+from voice_context._api.writes import Write, Writes
 from voice_context._base import limits
 from voice_context._base.background import is_set_within, on_this_loop
 from voice_context._base.cleaning import Cleaner
@@ -24,7 +25,6 @@ from voice_context._base.problems import Problem
 from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import ToolName
 from voice_context._base.text import checked_label
-from voice_context._live.writes import Write, Writes
 from voice_context._memory.tool_results import subject_and_text
 from voice_context._providers.registry import GEMINI_LIVE
 from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
@@ -50,6 +50,8 @@ load_readers()  # Now, and not during a call's first turn, which would wait for 
 
 @dataclass
 class _AcrossCalls:
+    """For each context, so that one person's call cannot turn injections off for everyone."""
+
     suspects: dict[str, datetime] = field(default_factory=dict)
     """Models that closed a call just after an injection, and until when they get none."""
     closed_at: dict[str, datetime] = field(default_factory=dict)
@@ -256,12 +258,9 @@ class LiveCall:
         """It has been sent. Until then it is offered again."""
         self._confirm(injection, self._call.now())
 
-    def _confirm(self, injection: Injection, at: datetime | None) -> None:
+    def _confirm(self, injection: Injection, at: datetime) -> None:
         """Dated here, as a worker may get to it only after the reply that follows."""
-        if at:
-            self._tell(partial(self._call.injection_sent, injection.id, at))
-        else:
-            self._tell(partial(self._call.confirm_injection, injection.id))
+        self._tell(partial(self._call.injection_sent, injection.id, at))
 
     def reset(self) -> None:
         """The model has lost its context, so brief it again."""

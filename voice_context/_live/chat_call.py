@@ -6,11 +6,11 @@ from itertools import takewhile
 from operator import eq
 
 from voice_context._api.context import VoiceContext
+from voice_context._api.writes import Write
 from voice_context._base.recent import Recent
 from voice_context._base.records import CHAT_PROXY, Injection
 from voice_context._engines.pieces import Piece
 from voice_context._live.provider_call import ProviderCall
-from voice_context._live.writes import Write
 
 # The journal may end in a guess at these very words, and in a reply that nobody heard.
 _UNHEARD = [None] * 5

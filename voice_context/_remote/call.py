@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, cast
 
 from voice_context._api.anonymous import MovingCall
@@ -17,7 +18,7 @@ from voice_context._base.records import Event, Injection, Json
 from voice_context._base.settings import DEFAULT_ATTEMPTS, Settings
 from voice_context._base.times import utc_now
 from voice_context._engines.turn_budget import TurnBudget
-from voice_context._remote.link import Link, apology, nothing
+from voice_context._remote.link import Link, OwnTime, apology, nothing
 from voice_context._voice.tools import GUEST_REPLY, READING_TOOLS
 
 _EACH_CONNECTION = 10**12  # Injections are numbered anew on each, so their ids here say which.
@@ -109,8 +110,8 @@ class RemoteCall(Call):
             self._is_open = False
             self._link.close_session(self.id)
 
-    def now(self) -> None:
-        return None
+    def now(self) -> datetime:
+        return OwnTime.now(UTC)
 
     def listen(self, ring: Callable[[], None]) -> Callable[[], None]:
         def hear(event: Event) -> None:
@@ -130,6 +131,9 @@ class RemoteCall(Call):
 
     def confirm_injection(self, id: int) -> None:
         self._send_about(id, "confirm_injection")
+
+    def injection_sent(self, id: int, at: datetime) -> None:
+        self.confirm_injection(id)  # Which a read token may send too.
 
     def injection_lost(self, id: int, code: str, cause: str) -> None:
         self._problems.is_news(Problem[code.upper()], cause, self.id)  # For this machine's log.

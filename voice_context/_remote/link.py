@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from datetime import datetime
 from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,6 +25,7 @@ from voice_context._base.errors import Hopeless, InputError, StoreError, VoiceCo
 from voice_context._base.large_json import values_in
 from voice_context._base.records import Event, Json, from_json
 from voice_context._base.text import json_copy, parse_json
+from voice_context._base.times import utc_now
 
 _INVALID_PARAMS, _FORBIDDEN, _STOPPING = -32602, -32001, -32002
 _TOOLS_ID, _OPENING_ID = 0, -1
@@ -32,6 +34,10 @@ _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 2
 MUTE = logging.Logger("mute", logging.CRITICAL + 1)
 
 log = logging.getLogger("voice_context")
+
+
+class OwnTime(datetime):
+    """An `at` by this machine's clock. It is sent as an age, since the sidecar's may not agree."""
 
 
 @cache
@@ -136,10 +142,14 @@ class Link:
     ) -> Future[Any]:
         """The result, within `seconds`. Only a call with `retry` waits out a lost connection."""
         loop, id = self._live_loop(), next(self._ids)
-        frame = _encode(method, params, id)
+        first = _encode(method, params, id)  # Here, so that the caller gets what it raises.
+
+        def frame() -> bytes:
+            return _encode(method, params, id) if isinstance(params.get("at"), OwnTime) else first
+
         return asyncio.run_coroutine_threadsafe(self._call(id, frame, seconds, retry), loop)
 
-    async def _call(self, id: int, frame: bytes, seconds: float, retry: bool) -> Any:
+    async def _call(self, id: int, frame: Callable[[], bytes], seconds: float, retry: bool) -> Any:
         try:
             async with asyncio.timeout(seconds):
                 reply = await self._exchange(id, frame, retry)
@@ -187,14 +197,14 @@ class Link:
         if self._outbox:
             self._outbox.put_nowait(frame)
 
-    async def _exchange(self, id: int, frame: bytes, retry: bool) -> Json:
+    async def _exchange(self, id: int, frame: Callable[[], bytes], retry: bool) -> Json:
         while not (self._closed or self._refused) and (retry or not self._trouble):
             if self._outbox is None:
                 await self._connected.wait()
                 continue
             reply: asyncio.Future[Json] = self._loop.create_future()
             self._replies[id] = reply
-            self._outbox.put_nowait(frame)
+            self._outbox.put_nowait(frame())
             try:
                 return await reply
             except ConnectionError:
@@ -299,6 +309,8 @@ def _dumps(request: Json) -> bytes:
 
 def _encode(method: str, params: Json, id: int | None) -> bytes:
     given = {name: value for name, value in params.items() if value is not None}
+    if isinstance(given.get("at"), OwnTime):
+        given["seconds_ago"] = max(int((utc_now() - given.pop("at")).total_seconds()), 0)
     request = {"jsonrpc": "2.0", "method": method, "params": given}
     try:
         frame = _dumps(request if id is None else {**request, "id": id})

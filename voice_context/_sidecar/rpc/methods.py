@@ -6,7 +6,7 @@ Methods that start with an underscore ship with our own page and client, and cha
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
@@ -31,6 +31,7 @@ from voice_context._base import limits
 from voice_context._base.errors import InputError
 from voice_context._base.names import person_option, spelt_out
 from voice_context._base.person import PersonKey
+from voice_context._base.recent import Recent
 from voice_context._base.records import Json, ListName, Role, Turn
 from voice_context._base.settings import ToolName
 from voice_context._base.text import checked_label
@@ -44,6 +45,7 @@ from voice_context._sidecar.rpc.operators import ask_census
 from voice_context._sidecar.tokens import is_name
 from voice_context._voice.tools import Dialect
 
+_LONGEST_WAIT_SECONDS = 365 * 86_400
 SESSIONS = 100
 
 NAME_SOMEONE = (
@@ -121,6 +123,7 @@ class Client:
         self._may_write = caller.claims.grant == "write"
         self._calls, self._relaying = calls, relaying
         self._sessions: dict[str, tuple[Call, ExitStack]] = {}
+        self._last_dated: Recent[str, datetime] = Recent()
 
     def prepare(self, request: RpcRequest) -> tuple[Order, Callable[[], object]]:
         """In the order of arrival: check a request, and give the work to do in its turn."""
@@ -139,6 +142,8 @@ class Client:
             is_anonymous = params.pop("anonymous", False) or self._caller.has_no_memory
             may_be_over = method.order == "writes" and not is_anonymous
             subject = self._call(params.pop("session", None), may_be_over=may_be_over)
+            if "seconds_ago" in params:
+                params["at"] = self._dated(subject.id, params.pop("seconds_ago"))
         given = checked_arguments(method.function, params)
         if isinstance(subject, Call) and request.method == "confirm_injection":
             now = parts_of(self.context).clock()  # It may yet wait behind a slow read.
@@ -160,6 +165,14 @@ class Client:
             "Give a session that is open on this connection. Call open_session, or give add_turn "
             "the call's id as its label."
         )
+
+    def _dated(self, call: str, seconds_ago: object) -> datetime:
+        """Never before the call's last, as rounding and the network's delays could make it."""
+        if not (isinstance(seconds_ago, int) and 0 <= seconds_ago <= _LONGEST_WAIT_SECONDS):
+            raise InputError("seconds_ago is not the age of a turn. Check the worker's clock.")
+        at = parts_of(self.context).clock() - timedelta(seconds=seconds_ago)
+        self._last_dated[call] = at = max(at, self._last_dated.get(call, at))
+        return at
 
     def _refuse_unless_for_anyone(self) -> None:
         if not self._caller.claims.is_for_anyone:
