@@ -211,8 +211,8 @@ async def test_a_tool_result_is_bounded_and_not_kept_while_paused(tmp_path):
         assert ctx.search("zebra") == []
 
 
-async def test_a_resumed_call_hears_what_was_written_while_it_connected(ctx, clock):
-    ctx.add_result("Known before")
+async def test_a_call_that_resumes_from_another_worker_misses_nothing(ctx, clock):
+    ctx.add_result("Written in the gap")
     async with ProviderCall(ctx) as call:
         clock.advance(seconds=1)
         ctx.add_result("Trombone sold")
@@ -220,4 +220,4 @@ async def test_a_resumed_call_hears_what_was_written_while_it_connected(ctx, clo
         call.port("gemini").resumed("a handle from another worker")
         update = await call.next_injection()
     assert "Trombone" in update.text
-    assert "Known before" not in update.text
+    assert "Written in the gap" in update.text

@@ -129,8 +129,8 @@ class Call:
     def tallies(self) -> list[Tally]:
         return [self._gate.tally]
 
-    def now(self) -> datetime | None:
-        """None if turns are dated where they are stored: this machine's clock may not agree."""
+    def now(self) -> datetime:
+        """To date what is stored later."""
         return self.clock()
 
     def listen(self, ring: Callable[[], None]) -> Callable[[], None]:
@@ -270,9 +270,10 @@ class Call:
 
     @request("told")
     def resume(self, handle: str) -> None:
-        """The provider has restored the model's context, so it needs no briefing."""
-        earlier = self._parts.resumable.get(handle)
-        self._teller.carry_on(earlier.knowledge() if earlier else None)
+        """The provider has restored the model's context. If we know what is in it, it needs no
+        briefing; if another process told it, anything may have changed since."""
+        if (earlier := self._parts.resumable.get(handle)) and (known := earlier.knowledge()):
+            self._teller.carry_on(known)
         self._announcer.carry_on(f"handle {handle}")
 
     def keep_handle(self, handle: str) -> None:

@@ -99,6 +99,7 @@ async def running(
             )
 
         # Even with nobody listening: the watcher is also what adopts direct edits.
+        # Those of a named person's file wait until their context is in use.
         stack.callback(on_change(context, lambda: None))
         sweeping = _keep_doing(lambda stop, first: sweep_place(context, stop, is_forced=first))
         collector = tune_for_audio() if owns_process else None

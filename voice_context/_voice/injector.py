@@ -84,7 +84,6 @@ class Teller:
         self._offered = self._confirmed = 0
         self._offers: Recent[int, _Offered] = Recent(UNCONFIRMED)
         self._sent: Recent[int, _Sent] = Recent(UNCONFIRMED)
-        self._opened_at = self._memory.clock()
         self.tells_ahead, self._idle_tokens = False, 0
         self.tools: Sequence[str] | None = self._memory.settings.tools
         """Those of ours that the model has, and so can be told to call. None stands for all."""
@@ -113,16 +112,10 @@ class Teller:
     def knowledge(self) -> Knowledge | None:
         return Knowledge(self._told, self._shown, self._last_full) if self._last_full else None
 
-    def carry_on(self, earlier: Knowledge | None) -> None:
-        """From another connection. If what that was told is not known, all that was there then."""
+    def carry_on(self, earlier: Knowledge) -> None:
+        """From another connection."""
         with self._guard:
-            if earlier:
-                self._told, self._shown, self._last_full = earlier
-            else:
-                self._last_full = now = self._memory.clock()
-                with self._memory.store.at_once():
-                    items = _tellable(self._recall.day(), now).values()
-                self._told = {i.id: i for i in items if i.at <= self._opened_at}
+            self._told, self._shown, self._last_full = earlier
 
     def hear_speech(self) -> None:
         with self._guard:
