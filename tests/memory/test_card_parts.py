@@ -9,6 +9,7 @@ HALVES = ["It is 4539 1488", "Go on.", "0343 6467"]
 FOURS = ["4539", "Yes.", "1488", "Yes.", "0343", "Yes.", "6467"]
 READ_BACK = ["4539 1488", "4539 1488, yes.", "0343 6467"]
 AGAIN = ["4539 1488", "Sorry, I missed that.", "4539 1488 0343 6467"]
+NAMED_LATE = ["4539 1488", "Go on.", "The rest of the card is 0343 6467"]
 
 
 def messages(texts):
@@ -42,7 +43,7 @@ def stored(ctx):
 
 
 @pytest.mark.parametrize("record", [by_turns, by_lists, by_one_list])
-@pytest.mark.parametrize("texts", [HALVES, FOURS, READ_BACK, AGAIN])
+@pytest.mark.parametrize("texts", [HALVES, FOURS, READ_BACK, AGAIN, NAMED_LATE])
 def test_the_earlier_parts_are_masked_too(place, record, texts):
     with place.open() as ctx:
         record(ctx, [*texts, "Thanks."])
@@ -78,3 +79,23 @@ def test_all_stay_without_masking(place):
     with place.open(mask_secrets=False) as ctx:
         by_turns(ctx, HALVES)
         assert stored(ctx) == HALVES
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Call me on 4539 1488", "Thanks.", "My order number is 03436467"],
+        ["4539148803", "Thanks.", "Member number 436467"],
+        ["You can reach me on 453 914 8803", "Got it.", "436467 is my member number"],
+        ["It's 453 914 8803", "Okay.", "I earned 436467 dollars"],
+    ],
+)
+def test_a_number_that_is_said_to_be_something_else_completes_no_card(ctx, texts):
+    by_turns(ctx, texts)
+    assert stored(ctx) == texts
+
+
+def test_short_numbers_that_a_card_has_by_chance_stay(ctx):
+    texts = ["Order 1488, to 343 Elm Street, flat 914", "That comes to $148."]
+    by_turns(ctx, [*texts, "4539 1488 0343 6467"])
+    assert stored(ctx) == [*texts, MASK]

@@ -101,7 +101,7 @@ def _links(name: re.Match[str], number: Number) -> bool:
     return len(words) < 5 if describes else len(words) < 3 and words[0] not in ORDINARY
 
 
-def _name_of(number: Number) -> Kind | None:
+def name_of(number: Number) -> Kind | None:
     names = names_in(number.before)
     if names and _links(names[-1], number):
         # "The PIN for room 1204", and "pay the order by card".
@@ -201,7 +201,7 @@ def mask_numbers(text: str, topic: Callable[[], Topic] | None = None) -> str:
             continue
         shaped = has_secret_shape(number)
         cued = any(cue in number.before or cue in number.after for cue in _CUES)
-        name = _name_of(number) if topic or shaped or cued else None
+        name = name_of(number) if topic or shaped or cued else None
         if len(number.digits) == identifier_length and number.before.strip(" ,") in _IN_A_LIST:
             name = Kind.IDENTIFIER
         identifier_length = len(number.digits) if name is Kind.IDENTIFIER else 0
