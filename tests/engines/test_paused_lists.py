@@ -58,3 +58,17 @@ def test_a_pause_that_it_cannot_be_from_costs_nothing(ctx, clock, is_continued):
         call_with(ctx, clock, *OPEN)
     next_call(ctx, *OPEN, *PRIVATE)
     assert stored(ctx) == texts(*OPEN, *PRIVATE, *BACK)
+
+
+@pytest.mark.parametrize("session", ["paused", "another"])
+def test_days_later_only_the_paused_calls_own_history_is_suspect(ctx, clock, session):
+    ctx.pause()
+    with ctx.session("paused") as call:
+        look(call, *PRIVATE)
+    ctx._memory.activity.flush()
+    clock.advance(minutes=5)
+    ctx.resume()
+    clock.advance(days=2)
+    with ctx.session(session) as call:
+        look(call, *(PRIVATE if session == "paused" else OPEN), BACK[0])
+    assert stored(ctx) == (texts(BACK[0]) if session == "paused" else texts(*OPEN, BACK[0]))

@@ -5,7 +5,7 @@ the next list may go to another process.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -33,6 +33,8 @@ from voice_context._memory.gate import Gate
 
 _UNPAIRED_TURNS = 1_000
 _LONG_CALL = timedelta(hours=1)
+_CARRIED_ON_WITHIN = timedelta(days=1)
+"""For so long, a history that we cannot place may be that of another call, which was paused."""
 
 _Unpaired = deque[tuple[bytes, Turn | None]]
 
@@ -239,7 +241,9 @@ class Reader:
             stored = journal.turns.closing(session, TAIL) if session else []
             if times := [each.at for each in stored if fingerprint_of(each) == mark]:
                 return any(at >= times[-1].timestamp() for at, *_ in breaks)
-        return _has_had_a_paused_call(journal, breaks)
+        since = (now.at - _CARRIED_ON_WITHIN).timestamp()
+        paused = _paused_calls(journal, breaks)
+        return any(id == self._session or at >= since for id, at in paused)
 
     def _write(
         self, journal: Journal, dated: list[tuple[Turn, Moment]], from_host: _Unpaired
@@ -260,8 +264,8 @@ class Reader:
         return written
 
 
-def _has_had_a_paused_call(journal: Journal, breaks: list[Dated]) -> bool:
-    """One that left no talk by which its list could be known again."""
+def _paused_calls(journal: Journal, breaks: list[Dated]) -> Iterator[tuple[object, float]]:
+    """Those that left no talk by which their lists could be known again, and when each was."""
     silent = {call.id for call in journal.turns.calls() if not call.turns}
     log = [*breaks, *journal.events.dated(["session_started", "session_ended"])]
     is_paused, opened = False, dict[object, float]()
@@ -273,9 +277,9 @@ def _has_had_a_paused_call(journal: Journal, breaks: list[Dated]) -> bool:
         elif data.get("session") in silent:
             opened[data["session"]] = at
         # A process that was killed logs no end.
-        if is_paused and any(at - began < _LONG_CALL.total_seconds() for began in opened.values()):
-            return True
-    return False
+        opened = {id: t for id, t in opened.items() if at - t < _LONG_CALL.total_seconds()}
+        if is_paused:
+            yield from ((id, at) for id in opened)
 
 
 def _is_behind(look: Look, place: _Place) -> bool:
