@@ -57,3 +57,10 @@ def test_an_answer_stays_after_a_reply_to_no_words(before):
 
 def test_words_that_get_a_reply_at_once_are_its_prompt():
     assert talk(spoke("Hello"), DONE, MOMENT, *NEXT) == ["Hello", "Send it", "Sent"]
+
+
+def test_so_are_words_that_get_a_slow_tool_call():
+    call = ("provider", {"toolCall": {"functionCalls": [{"id": "1", "name": "weather"}]}})
+    asked = [heard("Hi"), MOMENT, spoke("Shall I look?"), DONE, MOMENT]
+    said = talk(*asked, heard("Yes"), MOMENT, call, LULL, spoke("Sunny"), DONE)
+    assert said == ["Hi", "Shall I look?", "Yes", "Sunny"]

@@ -267,6 +267,7 @@ class GeminiLive(Machine):
         ours = []
         if message.get("toolCall"):
             self._prompted()
+            self._transcript.called_a_tool()
             ours = self._tool_calls.take(message)
             self._turn_ends.called(only_ours="toolCall" not in message)
         changed = self._strip_content(message, frame)

@@ -50,6 +50,10 @@ class GeminiTranscript:
         """The next reply is to something other than speech, so no transcript is owed for it."""
         self._is_asked = True
 
+    def called_a_tool(self) -> None:
+        """Like a reply, that shows the words before it to have been new."""
+        self._overdue = None
+
     def typed(self, text: object) -> None:
         self.asked()
         self._overdue = None
