@@ -13,6 +13,7 @@ from voice_context._api.call import Call
 from voice_context._api.operations import AsyncVoiceContext, operation
 from voice_context._api.parts import OPENERS, PARTS, Parts
 from voice_context._api.session import Session, Tools
+from voice_context._api.writes import Unstored
 from voice_context._base.background import shared
 from voice_context._base.errors import InputError, StoreError
 from voice_context._base.lazy import cached_property
@@ -95,6 +96,7 @@ class VoiceContext:
         self._parts, self._memory, self._writer = parts, parts.memory, parts.writer
         self.directory, self._recall = parts.memory.directory, parts.recall
         self._gate = gate = Gate(parts.memory)
+        self._unstored = Unstored()
         self.tools = Tools(Toolbox(parts.recall, gate, notes=VoiceNotes(gate)), parts.workers)
 
     def __enter__(self) -> Self:
@@ -105,6 +107,7 @@ class VoiceContext:
 
     def close(self) -> None:
         """Finish background recording and release the files. Later use reopens them."""
+        self._unstored.flush()
         self._parts.close()
 
     @cached_property
@@ -304,7 +307,7 @@ class VoiceContext:
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
         """One live conversation. It is live from now until it is closed or its `with` ends."""
-        return Session(Call(self._parts, id, owner=owner))
+        return Session(Call(self._parts, id, owner=owner), self._unstored)
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from voice_context._api.call import Call
-from voice_context._api.writes import Write, Writes, may_mend
+from voice_context._api.writes import Unstored, Write, Writes, may_mend
 from voice_context._base.background import Workers
 from voice_context._base.errors import InputError
 from voice_context._base.problems import Problem
@@ -98,11 +98,11 @@ class Session:
     Opening and closing one never waits for the disk, so both are safe on an event loop.
     """
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, unstored: Unstored | None = None) -> None:
         self._call, self.id, self.owner = call, call.id, call.owner
         # Its own lane, since the call's waits with a write that is tried again.
         self.tools, self.injector = Tools(call.tools, call.workers, self), Injector(call)
-        self._writes = Writes(call)
+        self._writes, self._unstored = Writes(call), unstored
 
     def __enter__(self) -> Self:
         return self
@@ -155,7 +155,8 @@ class Session:
                 self._call.report(Problem.NOT_RECORDED.code, str(error) or type(error).__name__)
                 return None
             self._call.report(Problem.RECORD_WAITING.code, str(error))
-        self._writes.add(Write("store_turn", given.copy))
+        if (stored := self._writes.add(Write("store_turn", given.copy))) and self._unstored:
+            self._unstored.add(stored)
         return None
 
     async def add_turn_async(

@@ -1,5 +1,6 @@
 """What one call has still to store: in order, and waiting out a fault in the store."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -7,13 +8,15 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from voice_context._api.call import Call
-from voice_context._base.background import TryAgain
+from voice_context._base.background import TryAgain, wait_briefly
 from voice_context._base.errors import Hopeless, InputError, StoreError
 from voice_context._base.problems import Problem
 from voice_context._base.records import Json
 
 _BACKLOG = 1_000
 _KEEP_SECONDS = 600  # How long each waits, unless it has a keeper.
+
+log = logging.getLogger("voice_context")
 
 
 def may_mend(error: Exception) -> bool:
@@ -77,3 +80,19 @@ class Writes:
             self.waiting.popleft()
 
         return attempt
+
+
+class Unstored:
+    """The turns that wait in a context's sessions, which may have closed."""
+
+    def __init__(self) -> None:
+        self._turns: set[Future[None]] = set()
+
+    def add(self, stored: Future[None]) -> None:
+        self._turns.add(stored)
+        stored.add_done_callback(self._turns.discard)
+
+    def flush(self) -> None:
+        """The store may be back already, and the process about to end."""
+        if left := wait_briefly(self._turns.copy()):
+            log.warning("Turns that still wait for the store, and may be lost: %d.", left)

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -199,6 +199,11 @@ def _flush_seconds() -> float:
     return max(min(_FLUSH_SECONDS, _ends_at - time.monotonic()), 0)
 
 
+def wait_briefly(futures: Iterable[Future[Any]]) -> int:
+    """Returns how many are not done."""
+    return len(wait(futures, _flush_seconds()).not_done)
+
+
 @atexit.register
 def drain_all() -> None:
     """Python must not end under a thread that writes or imports."""
@@ -225,7 +230,7 @@ class Backlog(Generic[T]):
     def flush(self) -> None:
         """Wait, briefly, until it is done."""
         if self._last and self._pid == os.getpid():
-            wait([self._last], _flush_seconds())
+            wait_briefly([self._last])
 
     def cancel(self) -> None:
         """Drop what is waiting, and wait briefly for a run that has begun."""

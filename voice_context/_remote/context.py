@@ -17,6 +17,7 @@ from voice_context._api.context import VoiceContext
 from voice_context._api.operations import OPERATIONS, AsyncVoiceContext, Operation, forward
 from voice_context._api.parts import OPENERS
 from voice_context._api.session import Session, Tools
+from voice_context._api.writes import Unstored
 from voice_context._base import limits
 from voice_context._base.background import shared
 from voice_context._base.errors import InputError
@@ -75,7 +76,7 @@ class RemoteContext(_Operations):
             first = RemoteCall(link, settings, id or secret_call_id(), owner=True, anonymous=True)
             return RemoteAnonymousCall(first, connect_for)
 
-        OPENERS[self] = open_call
+        OPENERS[self], self._unstored = open_call, Unstored()
         self.tools = Tools(RemoteToolbox(self._link), shared)
 
     def __enter__(self) -> Self:
@@ -85,6 +86,7 @@ class RemoteContext(_Operations):
         self.close()
 
     def close(self) -> None:
+        self._unstored.flush()
         self._link.close()
 
     @cached_property
@@ -96,7 +98,7 @@ class RemoteContext(_Operations):
         return bool(self._link.read("_paused", {}))
 
     def session(self, id: str | None = None, *, owner: bool = True) -> Session:
-        return Session(OPENERS[self](id, owner=owner))
+        return Session(OPENERS[self](id, owner=owner), self._unstored)
 
     def watch(
         self, after: int | None = None, *, stop: threading.Event | None = None

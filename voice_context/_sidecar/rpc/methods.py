@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -113,6 +113,13 @@ class Subscription:
     after: int | None
 
 
+class _Open(NamedTuple):
+    call: Call
+    session: Session
+    """One for all its requests, since it keeps in order the turns that wait."""
+    admission: ExitStack
+
+
 class Client:
     """What the sidecar holds for one connection: whose it is, and its sessions."""
 
@@ -122,7 +129,7 @@ class Client:
         self.context, self._caller = context, caller
         self._may_write = caller.claims.grant == "write"
         self._calls, self._relaying = calls, relaying
-        self._sessions: dict[str, tuple[Call, ExitStack]] = {}
+        self._sessions: dict[str, _Open] = {}
         self._last_dated: Recent[str, datetime] = Recent()
 
     def prepare(self, request: RpcRequest) -> tuple[Order, Callable[[], object]]:
@@ -158,13 +165,16 @@ class Client:
     def _call(self, id: object, *, may_be_over: bool = False) -> Call:
         """What our own client stores may outlast its call. It never opens a guest's."""
         if isinstance(id, str) and id in self._sessions:
-            return self._sessions[id][0]
+            return self._sessions[id].call
         if isinstance(id, str) and may_be_over:
             return Call(parts_of(self.context), id, owner=True, is_over=True)
         raise InputError(
             "Give a session that is open on this connection. Call open_session, or give add_turn "
             "the call's id as its label."
         )
+
+    def _session(self, id: str) -> Session:
+        return self._sessions[self._call(id).id].session
 
     def _dated(self, call: str, seconds_ago: object) -> datetime:
         """Never before the call's last, as rounding and the network's delays could make it."""
@@ -180,7 +190,7 @@ class Client:
 
     def _tools(self, session: str | None) -> Tools:
         if session is not None:
-            return Session(self._call(session)).tools
+            return self._session(session).tools
         return self.context.tools if self._may_write else reading_tools(self.context)
 
     @_method(grant="write", order="writes", in_two_steps=True)
@@ -200,7 +210,7 @@ class Client:
         # An unknown session is an error, not a label: it may be a guest's from before a reconnect.
         if session is None:
             return partial(self.context.add_turn, role, text, label, speaker, **turn)
-        return partial(Session(self._call(session)).add_turn, role, text, speaker, **turn)
+        return partial(self._session(session).add_turn, role, text, speaker, **turn)
 
     @_method()
     def list_tools(self, format: Dialect = "json-schema", session: str | None = None) -> list[Json]:
@@ -237,13 +247,13 @@ class Client:
             place.call = call = parts_of(self.context).open_call(
                 session, owner=owner, anonymous=anonymous, may_write=self._may_write
             )
-            self._sessions[call.id] = (call, admission.pop_all())
+            self._sessions[call.id] = _Open(call, Session(call), admission.pop_all())
         return lambda: {"session": call.id, "owner": call.owner}
 
     @_method(in_two_steps=True)
     def close_session(self, session: str) -> Callable[[], None]:
         call = self._call(session)
-        self._sessions.pop(session)[1].close()
+        self._sessions.pop(session).admission.close()
 
         def close() -> None:
             call.close()
