@@ -261,3 +261,13 @@ def test_an_imported_reset_hides_none_of_a_journals_own_talk(export_after_a_rese
         run("import", export_after_a_reset, "--dir", tmp_path / "new")
         with new.session() as call:
             assert "Wanderer" in delivered(call)
+
+
+def test_a_reset_that_is_imported_again_hides_no_more(ctx, clock, state, tmp_path):
+    clock.advance(hours=-1)
+    ctx.reset()
+    ctx.add_turn("user", "My boat is called Wanderer.", at=clock.ago(hours=1))
+    run("export", path := tmp_path / "b.jsonl", "--dir", state)
+    run("import", path, "--dir", state)
+    with ctx.session() as call:
+        assert "Wanderer" in (delivered(call) or "")

@@ -94,9 +94,8 @@ class _Importer:
                 if not journal.keyed(key := bytes.fromhex(line.digest)):
                     journal.remember_key(key, line.record)
             case EventLine():
-                # Another memory's reset must not hide talk that this one had already.
-                if line.kind == "reset" and journal.count("turns") <= self._turns:
-                    journal.turns.set_aside_until(line.ts)
+                if line.kind == "reset":
+                    self._reset(journal, line.ts)
                 event = Event(seq=0, kind=line.kind, at=line.ts, data=line.data)
                 # Any entry may quote a record that was left out.
                 if not (self.forgotten or (self._is_covered and self._is_covered(event))):
@@ -177,6 +176,12 @@ class _Importer:
                 journal.learning.finish([turn])
                 journal.learning.cover([turn.id] * (line.learned == "noted"))
             self.new += 1
+
+    def _reset(self, journal: Journal, at: datetime) -> None:
+        """Not again, and another memory's must not hide talk that this one had already."""
+        last = journal.events.last_break("reset")
+        if (last is None or last < at) and journal.count("turns") <= self._turns:
+            journal.turns.set_aside_until(at)
 
     def _event(self, journal: Journal, line: EventLine) -> None:
         def name(kind: str, at: float) -> bytes:
