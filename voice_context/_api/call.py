@@ -88,7 +88,8 @@ class Call:
         self._notes = VoiceNotes(gate, lambda: teller.awaits_transcript)
         self._turn: tuple[str, TurnBudget] | None = None
         notes = self._notes if may_write else None
-        self.tools: ToolSource = Toolbox(parts.recall, gate, self._engine, notes)
+        self._toolbox = Toolbox(parts.recall, gate, self._engine, notes)
+        self.tools: ToolSource = self._toolbox
         parts.memory.talk_changed(TURNS_BETWEEN_LOOKS)
         if self._is_open:
             parts.memory.activity.session_opened(gate)
@@ -138,8 +139,17 @@ class Call:
         return self._parts.watcher.listen_to_window(ring)
 
     @request("told", "write")
-    def report(self, code: str, cause: str) -> None:
-        self._gate.report(Problem[code.upper()], shorten(cause, limits.LABEL_CHARS))
+    def report(self, code: str, cause: str, lost: str | None = None) -> None:
+        """`lost` is the receipt of a tool's reply that this has kept from the model."""
+        cause, lost = shorten(cause, limits.LABEL_CHARS), lost and checked_label("lost", lost)
+        self._parts.memory.activity.report(Problem[code.upper()], cause, self._gate, lost)
+
+    @request("asked", is_slow=True)  # An engine's tool may be.
+    def answer_tool(
+        self, name: str, receipt: str, arguments: Any = None, compact: bool = False
+    ) -> Json:
+        """For a host that may give up waiting, and then reports that `receipt` as lost."""
+        return self._toolbox.answer(name, arguments, compact, checked_label("receipt", receipt))
 
     # What is said. Those that store raise `StoreError`.
 
@@ -257,6 +267,11 @@ class Call:
     def has_tools(self, names: list[str]) -> None:
         """The model is offered only these, so it is told to call no other."""
         self._teller.tools = names
+
+    @request("told")
+    def drop_cues(self, id: int) -> None:
+        """This injection is being sent without its cues to call our tools."""
+        self._teller.drop_cues(id)
 
     @request("told")
     def holds_talk(self, seconds: float) -> None:

@@ -37,7 +37,7 @@ def timeline(journal: Journal, after: int | None) -> Json:
     last = journal.events.last_seq()
     start = after if after is not None and after <= last else 0
     log = [*journal.events.dated(_TOLD, after=start)]
-    if start and _losses(log):  # The page may have that injection already.
+    if start and _splits_a_loss(journal, log):
         start, log = 0, [*journal.events.dated(_TOLD)]
     shown = _Shown(journal, log)
     return {
@@ -48,6 +48,14 @@ def timeline(journal: Journal, after: int | None) -> Json:
         "tokens": shown.tokens,
         "entries": shown.entries(shown.seqs[:_TIMELINE_ENTRIES]),
     }
+
+
+def _splits_a_loss(journal: Journal, news: list[Dated]) -> bool:
+    """Whether the page may have half of one already: the injection, or a late reply's problem."""
+    if _losses(news):
+        return True
+    replies = {_receipt(each.data) for each in news if each.kind == "tool_call"}
+    return bool(replies) and not replies.isdisjoint(_losses(journal.events.dated(["problem"])))
 
 
 def told_list(
@@ -78,7 +86,7 @@ def last_delivery(journal: Journal) -> datetime | None:
 class _Shown:
     """Entries in the order in which they happened, newest first.
 
-    An injection that was lost is shown with its problem, and is no part of what was told `until`.
+    What was lost is shown with its problem, and is no part of what was told `until`.
     """
 
     def __init__(self, journal: Journal, log: list[Dated], until: float | None = None) -> None:
@@ -107,12 +115,12 @@ class _Shown:
         return self._lost.get(_receipt(data))
 
 
-def _receipt(injection: Json) -> str:
-    return str(injection.get("receipt"))
+def _receipt(told: Json) -> str:
+    return str(told.get("receipt"))
 
 
 def _losses(log: Iterable[Dated]) -> dict[str, str]:
-    """Why injections were not delivered, by their receipts."""
+    """Why injections and replies were not delivered, by their receipts."""
     return {str(each.data["lost"]): _message(each.data) for each in log if "lost" in each.data}
 
 

@@ -180,11 +180,9 @@ def _listed(name: str, entry: Json) -> tuple[str, ...]:
         case "told":
             label, text = _label_and_text(entry["kind"], data := entry["data"])
             if why := entry.get("undelivered"):
-                return (
-                    "not delivered",
-                    why,
-                    entry["blank"] or f"{data['kind']}: {_body(data['text'])}",
-                )
+                if entry["kind"] == "injection":
+                    text = f"{data['kind']}: {_body(data['text'])}"
+                return "not delivered", why, entry["blank"] or text
             return label, entry["blank"] or text
     title, details = describe_item(entry["type"], entry["fields"])
     has_ended = entry["status"] != "active" and name != "results"

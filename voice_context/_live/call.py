@@ -27,6 +27,7 @@ from voice_context._base.settings import ToolName
 from voice_context._base.text import checked_label
 from voice_context._memory.tool_results import subject_and_text
 from voice_context._providers.registry import GEMINI_LIVE
+from voice_context._voice.toolbox import WRITING
 from voice_context._voice.tools import UNAVAILABLE_REPLY, Dialect
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class LiveCall:
     ) -> None:
         self._call = call = OPENERS[context](session_id, owner=owner, anonymous=anonymous)
         self.id, self._source, self._workers = call.id, source, call.workers
-        self._tools = Tools(call.tools, call.workers, call)
+        self._tools = Tools(call.tools, call.workers)
         self._is_anonymous = anonymous and call.owner
         self._across = _AcrossCalls() if anonymous else _across.setdefault(context, _AcrossCalls())
         self._compacts = compact and call.owner  # An engine may keep what it is shown.
@@ -162,9 +163,12 @@ class LiveCall:
         return self._tools.declarations(dialect)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Json:
-        answer = self._tools.call_async(name, arguments, compact=True)
+        receipt = os.urandom(4).hex()
+        lane = self._call if name in WRITING else None  # After the turns that it is about.
+        answer = partial(self._call.answer_tool, name, receipt, arguments, compact=True)
         with timed("tool"):
-            return await self._within(_SLOW_SECONDS, answer) or dict(UNAVAILABLE_REPLY)
+            reply = await self._within(_SLOW_SECONDS, self._workers.run(answer, lane), receipt)
+        return reply or dict(UNAVAILABLE_REPLY)
 
     async def with_notes(self, reply: Json) -> Json:
         """For a model that takes no content mid-call: a tool's reply, with what is due."""
@@ -402,7 +406,9 @@ class LiveCall:
     def _write(self, method: str, **given: object) -> Future[None] | None:
         return self._writes.add(Write(method, given.copy, tuple(self._last_turns)))
 
-    async def _within(self, seconds: float | None, work: Awaitable[T]) -> T | None:
+    async def _within(
+        self, seconds: float | None, work: Awaitable[T], receipt: str | None = None
+    ) -> T | None:
         try:
             async with asyncio.timeout(seconds):
                 return await work
@@ -411,5 +417,5 @@ class LiveCall:
             cause = error if isinstance(error, VoiceContextError) else type(error).__name__
             if seconds and isinstance(error, TimeoutError):
                 cause = f"no answer came within {seconds:g} s."
-            self._call.report(Problem.NO_ANSWER.code, str(cause))
+            self._call.report(Problem.NO_ANSWER.code, str(cause), receipt)
             return None

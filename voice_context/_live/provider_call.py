@@ -108,6 +108,7 @@ class ProviderCall(LiveCall):
         return MemoryPort(
             declarations=self.declarations(dialect),
             now=lambda: self._call.clock().timestamp(),
+            drop_cues=self._drop_cues,
             note_speech=self.note_speech,
             brief_again=self.reset,
             resumed=lambda handle: self._tell(partial(self._call.resume, handle)),
@@ -118,6 +119,10 @@ class ProviderCall(LiveCall):
             gemini_channels=self._call.settings.gemini_channels,
             app_types_prompts=not self.is_our_page,
         )
+
+    def _drop_cues(self, injection: Injection) -> None:
+        """In order with its confirmation. It changes nothing of what is due."""
+        self._workers.reads.submit(partial(self._call.drop_cues, injection.id), self)
 
     def thinking(self) -> Thinking:
         """OpenAI Live's silent channel, for a framework that has the connection itself."""

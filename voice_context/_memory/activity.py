@@ -93,7 +93,7 @@ class Activity:
     ) -> None:
         """Say in the log and the live view that we are degraded.
 
-        `lost` is the `receipt` in the entry of an injection that the model did not get after all.
+        `lost` is the `receipt` in the entry of an injection or reply that the model did not get.
         """
         session = gate.logged_as if gate else None
         is_news = not self.is_quiet and self._problems.is_news(problem, cause, session)

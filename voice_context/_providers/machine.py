@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import orjson
 
@@ -13,7 +13,7 @@ from voice_context._base.records import Injection, Json, Role
 from voice_context._base.settings import Channel
 from voice_context._base.text import parse_json
 from voice_context._providers.receipts import Receipts
-from voice_context._voice.sentences import injected
+from voice_context._voice.injector import without_cues
 from voice_context._voice.tools import Dialect
 
 Frame = str | bytes
@@ -78,6 +78,8 @@ class MemoryPort:
     now: Callable[[], float]
     injection: Callable[[], Injection | None] = lambda: None
     """Ask only at a moment when it can be sent."""
+    drop_cues: Callable[[Injection], None] = lambda injection: None
+    """It goes without its cues to call our tools, and must be logged so."""
     note_speech: Callable[[], None] = lambda: None
     brief_again: Callable[[], None] = lambda: None
     """The briefing has been overwritten, so the next injection must be another."""
@@ -174,7 +176,8 @@ class Machine:
         injection = self.memory.injection()
         if has_tools or injection is None or not injection.lines:  # A remote one has only text.
             return injection
-        return replace(injection, text=injected(injection.lines, tools=()))
+        self.memory.drop_cues(injection)
+        return without_cues(injection)
 
     def _is_suspect(self, problem: Problem = Problem.NO_INJECTIONS) -> bool:
         """Whether its model is under suspicion for what it did to another call. If so, say so."""

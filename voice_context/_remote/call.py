@@ -12,6 +12,7 @@ from voice_context._api.anonymous import MovingCall
 from voice_context._api.call import Call, Moment, call_id
 from voice_context._api.operations import REQUESTS, Request, forward
 from voice_context._base.background import shared
+from voice_context._base.errors import InputError, VoiceContextError
 from voice_context._base.masking.secrets import mask
 from voice_context._base.problems import Problem, ProblemLog
 from voice_context._base.records import Event, Injection, Json
@@ -30,6 +31,7 @@ class RemoteToolbox:
     link: Link
     session: str | None = None
     is_owners: bool = True
+    report: Callable[[str, str, str], None] = lambda code, cause, lost: None
 
     def schemas(self) -> list[Json] | None:
         """The sidecar's. If it is away, the last that are known, so that a call can start."""
@@ -42,16 +44,24 @@ class RemoteToolbox:
             return self.link.tools if asked is None else list(asked)
         return self.link.tools
 
-    def answer(self, name: str, arguments: object, compact: bool = False) -> Json:
+    def answer(
+        self, name: str, arguments: object, compact: bool = False, receipt: str | None = None
+    ) -> Json:
         if not self.is_owners:
             return dict(GUEST_REPLY)
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
-        params = {"name": name, "arguments": given, "session": self.session}
-        is_slow = str(name) not in READING_TOOLS
-        reply = self.link.read(
-            "call_tool", params | {"compact": bool(compact)}, apology, slow=is_slow
-        )
-        return dict(reply)
+        method, params = "call_tool", {"name": name, "arguments": given, "compact": bool(compact)}
+        lost = receipt or os.urandom(4).hex()
+        if self.session:
+            method = REQUESTS["answer_tool"].wire_name
+            params |= {"session": self.session, "receipt": lost}
+
+        def give_up(error: VoiceContextError) -> Json:
+            if not isinstance(error, InputError):  # The sidecar may yet answer, and log that.
+                self.report(Problem.NO_ANSWER.code, str(error), lost)
+            return apology(error)
+
+        return dict(self.link.read(method, params, give_up, slow=str(name) not in READING_TOOLS))
 
 
 class RemoteTurnBudget(TurnBudget):
@@ -101,7 +111,7 @@ class RemoteCall(Call):
         self.owner = self._is_open = owner is True
         self.settings, self.clock, self.workers = settings, utc_now, shared
         self.may_lose_replies, self._problems = True, ProblemLog(utc_now, mask)
-        self.tools = RemoteToolbox(link, self.id, self.owner)
+        self.tools = self._remote_tools = RemoteToolbox(link, self.id, self.owner, self.report)
         if self.owner:
             link.open_session(self.id, self._name)
 
@@ -124,10 +134,15 @@ class RemoteCall(Call):
     def begin_turn(self) -> TurnBudget:
         return RemoteTurnBudget(self)
 
-    def report(self, code: str, cause: str) -> None:
+    def report(self, code: str, cause: str, lost: str | None = None) -> None:
         # Logged here too, as the link may be the problem.
-        if self._problems.is_news(Problem[code.upper()], cause, self.id):
-            self._send(REQUESTS["report"], {"code": code, "cause": cause})
+        if self._problems.is_news(Problem[code.upper()], cause, self.id) or lost:
+            self._send(REQUESTS["report"], {"code": code, "cause": cause, "lost": lost})
+
+    def answer_tool(
+        self, name: str, receipt: str, arguments: Any = None, compact: bool = False
+    ) -> Json:
+        return self._remote_tools.answer(name, arguments, compact, receipt)
 
     def confirm_injection(self, id: int) -> None:
         self._send_about(id, "confirm_injection")

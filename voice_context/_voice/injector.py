@@ -154,6 +154,11 @@ class Teller:
 
         return self._offer(compose)
 
+    def drop_cues(self, id: int) -> None:
+        with self._guard:
+            if offered := self._offers.get(id):
+                self._offers[id] = offered._replace(injection=without_cues(offered.injection))
+
     def confirm(self, id: int, at: datetime | None = None) -> None:
         with self._guard:
             if id not in self._offers:
@@ -363,6 +368,11 @@ class Teller:
         self, kind: InjectionKind, composed: Composed, day: Day, now: datetime
     ) -> _Offer | None:
         return _offer_of(kind, composed.lines, _tellable(day, now), composed.shown)
+
+
+def without_cues(injection: Injection) -> Injection:
+    text = sentences.injected(injection.lines, tools=())
+    return replace(injection, text=text, tokens=count_tokens(text))
 
 
 def _offer_of(

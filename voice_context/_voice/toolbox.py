@@ -73,13 +73,15 @@ class Toolbox:
             return self._memory.store.was_paused
         return self._memory.window(self._gate).paused
 
-    def answer(self, name: str, arguments: object, compact: bool = False) -> Json:
+    def answer(
+        self, name: str, arguments: object, compact: bool = False, receipt: str | None = None
+    ) -> Json:
         if self._gate.session and isinstance(name, str) and name in READING_TOOLS:
             with self._memory.store.at_once():
-                return self._answer(name, arguments, compact)
-        return self._answer(name, arguments, compact)
+                return self._answer(name, arguments, compact, receipt)
+        return self._answer(name, arguments, compact, receipt)
 
-    def _answer(self, name: str, arguments: object, compact: bool) -> Json:
+    def _answer(self, name: str, arguments: object, compact: bool, receipt: str | None) -> Json:
         gate = self._gate
         if not gate.is_owners:
             return dict(GUEST_REPLY)
@@ -105,7 +107,7 @@ class Toolbox:
                     given = {}  # The model still knows the words, and may ask with them.
                 # A copy, as the caller may change the reply before it is recorded.
                 data = {"name": str(name)[:100], "arguments": given, "reply": json_copy(reply)}
-                gate.log("tool_call", data, before)
+                gate.log("tool_call", data | ({"receipt": receipt} if receipt else {}), before)
         return reply
 
     def _has_forgotten_lately(self) -> bool:

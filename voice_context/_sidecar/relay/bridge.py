@@ -198,7 +198,7 @@ class Bridge:
         """Only its code: the provider's reason can quote a key."""
         call = self._call
         for injection in self._machine.receipts.outstanding():
-            cause = f"the provider closed the connection on it (code {code})."
+            cause = f"the connection broke (code {code}) before the provider acknowledged it."
             call.not_delivered(injection, Problem.NOT_DELIVERED, cause)
         if self._app is None:
             call.has_problem(Problem.SIDEBAND_LOST, f"its sideband was cut off ({code}).")
