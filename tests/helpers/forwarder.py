@@ -11,6 +11,8 @@ class Forwarder:
     def __init__(self, to, round_trip=0.0):
         """`to` is a port, which may be changed for later connections."""
         self.to, self.round_trip = to, round_trip
+        self.on_the_way = lambda sent: sent
+        """What becomes of a client's bytes."""
         self.trips = {}
         """For each connection, by its client's port: how often that has spoken after listening."""
         self._dead, self._is_silent, self._sockets = set(), False, []
@@ -59,6 +61,7 @@ class Forwarder:
             while data := source.recv(1 << 20):
                 self.trips[name] += is_client and last_speaker[0] is not source
                 last_speaker[0] = source
+                data = self.on_the_way(data) if is_client else data
                 on_its_way.put((time.monotonic() + self.round_trip / 2, data))
         on_its_way.put((0, b""))
 

@@ -3,8 +3,9 @@
 import json
 import re
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -16,6 +17,7 @@ from websockets.sync.client import connect
 
 from tests.helpers import chat
 from tests.helpers.cli import run
+from tests.helpers.forwarder import Forwarder
 from tests.helpers.page import close, events, fits_its_width, press, show_list
 from tests.helpers.people import relay_url
 from tests.helpers.relay import eventually, relay
@@ -355,6 +357,27 @@ def test_a_full_sidecar_says_so_and_the_page_recovers(
     expect(tab.locator("#notes")).to_contain_text("Ticket of ann")
     expect(tab.locator("#notices")).to_be_empty()
     assert not tab.evaluate("window.blamed")
+
+
+@pytest.mark.parametrize(
+    ("whose", "is_allowed", "words"),
+    [
+        ("ann", False, "serve with --allow-origin http://127"),
+        (None, False, "token for anyone works only there"),
+        (None, True, "token for anyone works only there"),
+    ],
+)
+def test_behind_a_proxy_the_address_is_blamed(rig, tab, line, everyones, whose, is_allowed, words):
+    tab.expected_errors = ["403", FAILED_SOCKET]
+    with closing(Forwarder(None)) as proxy:
+        address = f"http://127.0.0.1:{proxy.port}"
+        sidecar = rig.start(relay(everyones, origins=[address] * is_allowed))
+        proxy.to = urlsplit(sidecar.url).port
+        proxy.on_the_way = lambda sent: re.sub(rb"\nHost: \S+", b"\nHost: localhost", sent)
+        token = line.token(whose, "read") if whose else line.for_anyone("read")
+        tab.goto(f"{address}/?token={token}")
+        expect(tab.locator("#notices")).to_contain_text(words)
+        expect(tab.locator("#status")).to_have_text("No access")
 
 
 def test_an_operator_sees_fifty_people_and_whole_names(rig, tab, line, everyones):

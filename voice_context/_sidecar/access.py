@@ -19,7 +19,7 @@ from voice_context._base.times import Clock
 from voice_context._sidecar.revocations import Revocations
 from voice_context._sidecar.tokens import NAME_RULE, Claims, Grant, Refused, Signer, Tokens, is_name
 
-HEALTH_PATH, READY_PATH = "/healthz", "/readyz"
+HEALTH_PATH, READY_PATH, PAGE_PATH = "/healthz", "/readyz", "/page/"
 OUR_HEADERS = b"voice-context-"
 # How a withheld number is given: as a word, that word spelt on a keypad, or an unset variable.
 # In a query, a + is read as a space.
@@ -201,7 +201,8 @@ class BrowserGuard:
         # A load balancer's probe may give any Host, or none.
         if not (self._is_our_name(host) or scope["path"] in (HEALTH_PATH, READY_PATH)):
             app = PlainTextResponse("Unknown Host. Connect to 127.0.0.1 or localhost.\n", 403)
-        elif origin is not None and origin not in self._origins:
+        # The page's files are public. Behind a proxy, it needs them to say why it is refused.
+        elif origin not in (None, *self._origins) and not scope["path"].startswith(PAGE_PATH):
             app = PlainTextResponse("Another Origin needs `serve --allow-origin`.\n", 403)
         await app(scope, receive, send)
 

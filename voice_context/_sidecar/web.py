@@ -15,7 +15,7 @@ from starlette.websockets import WebSocket
 from voice_context._base.background import is_set_within
 from voice_context._base.extras import install_command
 from voice_context._base.limits import FRAME_BYTES
-from voice_context._sidecar.access import Access, Caller, TurnedAway, content_of
+from voice_context._sidecar.access import PAGE_PATH, Access, Caller, TurnedAway, content_of
 from voice_context._sidecar.calls import Calls
 from voice_context._sidecar.people import People
 from voice_context._sidecar.relay.door import RelayOptions
@@ -69,9 +69,9 @@ class Routes:
         }
         self.app = Starlette(
             routes=[
-                Route("/", self._front_door),
-                Route("/page/", self._page_file),
-                Route("/page/{name}", self._page_file),
+                Route("/", self._front_door, methods=["GET", "POST"]),
+                Route(PAGE_PATH, self._page_file),
+                Route(PAGE_PATH + "{name}", self._page_file),
                 WebSocketRoute(RPC_PATH, self._rpc),
                 Route(RPC_PATH, self._rpc_post, methods=["POST"]),
                 *(Route(path, _Mcp(people, access)) for path in (MCP_PATH, f"{MCP_PATH}/")),

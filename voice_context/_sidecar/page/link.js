@@ -88,10 +88,11 @@ function retryLater() {
 }
 
 // Plain HTTP first: a failed WebSocket does not say why, and browsers delay the next one.
+// Unlike a GET, a POST has the Origin for which a socket may be refused.
 async function retry() {
   const headers = { Authorization: `Bearer ${token}` };
   const signal = AbortSignal.timeout(PATIENCE_MS);
-  const response = await fetch(`/?${new URLSearchParams(whose)}`, { headers, signal }).catch(() => null);
+  const response = await fetch(`/?${new URLSearchParams(whose)}`, { method: "POST", headers, signal }).catch(() => null);
   const status = response?.status;
   // The sidecar's own reasons are plain text, unlike a proxy's.
   const isPlain = response?.headers.get("content-type")?.startsWith("text/plain");
