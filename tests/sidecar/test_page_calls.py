@@ -283,7 +283,7 @@ def test_a_refused_call_is_on_its_callers_page_and_the_operators(
         expect(refused).to_contain_text(re.compile("sidecar did not.*429.*already has 2 calls"))
         monkeypatch.setattr("voice_context._sidecar.calls.MOST", {"relay": 2})
         assert refusal_of(anns) == 503
-        expect(refused).to_contain_text("HTTP 503")
+        expect(refused).to_contain_text(re.compile("HTTP 503.*another sidecar may have taken it"))
         assert refusal_of(relay_url(sidecar, line.token("bob", "relay"))) == 503
         show_list(tab, "Calls")
         expect(tab.locator("#entries > li", has_text="was refused")).to_have_count(3)

@@ -36,6 +36,7 @@ ANONYMOUS_SECONDS = 30
 
 _GOODBYE_SECONDS = 1
 _LEAVING_SECONDS = 5  # A sideband first takes our tools back.
+_MAY_GO_ELSEWHERE = "Behind a load balancer, another sidecar may have taken it."
 _PROVIDERS_REASONS = {
     401: "Check the app's API key.",
     403: "Check what the app's API key may use.",
@@ -137,7 +138,8 @@ class Calls:
             with logging_refusal(way):
                 yield
         except TurnedAway as why:
-            self.note_refusal(caller, way, "the sidecar", why.response.status_code, str(why))
+            cause = f"{why} {_MAY_GO_ELSEWHERE}" if isinstance(why, Unready) else str(why)
+            self.note_refusal(caller, way, "the sidecar", why.response.status_code, cause)
             raise
 
     def refused_by_provider(self, place: Place, status: int) -> None:
