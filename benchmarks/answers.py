@@ -14,8 +14,11 @@ number otherwise. A key for the server goes in ANSWERS_API_KEY.
 --cache keeps each reply by the digest of its request, so another run asks only what has changed.
 The digest includes --model but not --url: give each model its own name.
 
-The manual's figures are from HuggingFaceTB/SmolLM3-3B behind llama-cpp-python's server, with
-`--system /no_think`. It is a text model, and far weaker than those that run calls.
+The manual's figures are from HuggingFaceTB/SmolLM3-3B, with `--system /no_think`. It is a text
+model, and far weaker than those that run calls. Its replies were made in batches with PyTorch, with
+8-bit weights and activations, and read from --cache; a server's may differ a little. mem0's hits
+were those of --exchanges with the English MiniLM, which hold as many of these questions' facts as
+the multilingual one's.
 """
 
 import hashlib

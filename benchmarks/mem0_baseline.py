@@ -12,6 +12,10 @@ turn is added with `infer=False`, and comes back with its speaker and date. With
 memory is the assistant's turn with the reply to it, so that a bare answer keeps its question.
 mem0 links entities only as it extracts, so it has none here. No reranker is used.
 
+The manual's figures are from --exchanges with
+`--embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2`. Of that embedder and the
+default, each with and without --exchanges, it did best on the held-out people.
+
 The search is mem0's own, over embeddings and its BM25 keyword index, in a local Qdrant. The index
 would download a list of stop words, and is given spaCy's instead, which mem0 has already applied.
 HITS gets two lists for each question: what a search returns by default, and a longer ranking
@@ -32,15 +36,20 @@ MORE_THAN_FIT = 100
 
 
 class OnnxMiniLM:
-    """Our embedder, in the shape that mem0 calls. It is quicker than mem0's own."""
+    """The same model in 8 bits, in the shape that mem0 calls. It is quicker than mem0's own."""
 
     def __init__(self):
-        from voice_context._recall.embedder import Embedder
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+        from huggingface_hub import snapshot_download
 
-        self.model = Embedder("Xenova/all-MiniLM-L6-v2")
+        name, file = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(name), 384, file)
+        folder = snapshot_download(name, allow_patterns=["*.json", file])
+        self.model = TextEmbedding(name, threads=1, specific_model_path=folder)
 
     def embed(self, text, memory_action=None):
-        return self.model.embed(text).tolist()
+        return next(self.model.embed(text)).tolist()
 
     def embed_batch(self, texts, memory_action=None):
         return [self.embed(text) for text in texts]
