@@ -50,7 +50,17 @@ def test_either_end_of_a_link_counts(project, link, target):
     assert not is_copied(project, link)
 
 
-@pytest.mark.parametrize("name", ["letter.md", "src/keys.py", ".notes/a.md", "../../out/letter"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "letter.md",
+        "reset-password.md",
+        "api-keys.rst",
+        "src/keys.py",
+        ".notes/a.md",
+        "../../out/letter",
+    ],
+)
 def test_other_files_are_copied(project, name):
     saved(project / name)
     assert is_copied(project, name)

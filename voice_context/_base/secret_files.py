@@ -1,4 +1,4 @@
-"""The files that their names give away as secrets. Neither a hook nor `draft` copies one."""
+"""The files that their names give away as secrets. They are not copied as drafts."""
 
 from voice_context._base.globs import matches
 

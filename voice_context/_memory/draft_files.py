@@ -13,6 +13,9 @@ from voice_context._base.text import decode
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest
 
+# "reset-password.md" is about secrets, and whoever names it as a draft means it to be read.
+_ARTICLES = (".md", ".mdx", ".markdown", ".rst", ".adoc")
+
 log = logging.getLogger("voice_context")
 
 
@@ -60,7 +63,9 @@ def _is_secret(place: Path, project_folder: Path) -> bool:
     """By the name that was given, or by that of the file to which it links."""
     roots = (Path(os.path.abspath(project_folder)), project_folder.resolve())
     for name, root in zip((Path(os.path.abspath(place)), place.resolve()), roots, strict=True):
-        if is_secret_file(str(name.relative_to(root) if name.is_relative_to(root) else name)):
+        if name.suffix.lower() not in _ARTICLES and is_secret_file(
+            str(name.relative_to(root) if name.is_relative_to(root) else name)
+        ):
             return True
     return False
 
