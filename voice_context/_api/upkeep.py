@@ -128,6 +128,12 @@ def has_talk(context: VoiceContext) -> bool:
     return _has_talk(parts_of(context).memory)
 
 
+def named_people_beside(context: VoiceContext) -> int:
+    """For the memory that has no name, which a user may take to hold them all."""
+    memory = parts_of(context).memory
+    return 0 if any(memory.person) else len(memory.commons.people(anonymous=False))
+
+
 def _has_talk(memory: Memory) -> bool:
     with suppress(StoreError):
         with memory.store.snapshot() as journal:

@@ -72,6 +72,7 @@ def _for_any_person(command: Callable[..., object]) -> Callable[..., object]:
         choose(person=person, database=database)
         return command(**own)
 
+    run.__annotations__ = {"person": PersonOption, "database": DatabaseOption}  # Lost in `wraps`.
     added = list(signature(run, follow_wrapped=False).parameters.values())[:2]
     parameters = [*signature(command).parameters.values(), *added]
     run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]

@@ -57,7 +57,7 @@ def draft(
 
 
 def close(
-    name: Annotated[str, typer.Argument(help="The draft's name or id, or a note's id.")],
+    name: Annotated[str, typer.Argument(help="A draft's name, a note's topic, or an id.")],
     at: At = None,
     source: Source = None,
     key: Key = None,
@@ -65,7 +65,7 @@ def close(
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
-    """Take a draft out of the active list. History keeps it."""
+    """Close a draft or a note. History keeps it."""
     with open_stored(directory, project=project) as ctx:
         item = ctx.close_draft(name, at=at, source=source, key=key)
     _confirm("Closed", item, as_json)
@@ -152,7 +152,7 @@ def note(
     as_json: JsonOption = False,
     directory: DirOption = None,
 ) -> None:
-    """Record a decision or lasting fact. Every briefing has it until it is superseded or closed."""
+    """Record a decision or lasting fact. It stands until it is superseded or closed."""
     with open_context(directory, project=project) as ctx:
         item = ctx.add_note(text, topic, pinned=pin, until=until, at=at, source=source, key=key)
     _confirm("Note" if item.status == "active" else f"Note, {item.status}", item, as_json)

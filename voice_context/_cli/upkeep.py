@@ -103,8 +103,8 @@ def export(
     file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
     directory: DirOption = None,
 ) -> None:
-    """Write all of history as JSON Lines."""
-    from voice_context._api.upkeep import export_lines
+    """Write one memory's whole history as JSON Lines."""
+    from voice_context._api.upkeep import export_lines, named_people_beside
 
     with open_stored(directory) as ctx, ExitStack() as stack:
         output: IO[bytes] = sys.stdout.buffer
@@ -120,7 +120,10 @@ def export(
                 total = line["lines"]
             show(done, total)
         output.flush()
+        others = named_people_beside(ctx)
     print_line(f"Exported {total + 1:,} lines.", err=True)
+    if others:
+        print_line(f"Named people ({others:,}) are not in it. Export each with --person.", err=True)
 
 
 def import_(
@@ -167,7 +170,7 @@ def restore(
     if forgotten:
         print_line(f"Left out {counted(forgotten, 'record')} that you have forgotten since.")
     if old:
-        advice = "Delete it when done. If it is damaged, the next forget or retention will."
+        advice = "Delete it when done. If it is damaged, the next forget or retention deletes it."
         print_line(f"The old journal is now {old}. {advice}")
 
 

@@ -103,7 +103,7 @@ def describe_history_reply(reply: Json) -> Iterator[str]:
     """A `describe_history` or `expand_history` reply, line by line."""
 
     def line(entry: Json) -> str:
-        about = entry.get("speaker") or f"{entry['age']}, {entry['turns']:,} turns"
+        about = entry.get("speaker") or f"{entry['age']}, {counted(entry['turns'], 'turn')}"
         return printable(f"{entry['id']} ({about}) {entry['text']}")
 
     if "summaries" in reply:
