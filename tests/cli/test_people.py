@@ -150,12 +150,12 @@ def test_a_hook_briefs_the_agent_for_its_person(place, monkeypatch, tmp_path):
 
 
 def test_an_export_says_whom_it_leaves_out(state):
-    run("note", "Mine", "--dir", state)
-    assert "--person" not in run("export", "--dir", state).stderr
-    run("note", "Hers", "--dir", state, "--person", "alice")
-    assert "Named people (1) are not in it" in run("export", "--dir", state).stderr
-    assert "Named" not in run("export", "--dir", state, "--person", "alice").stderr
+    cli.run("note", "Mine", "--dir", state)
+    assert "--person" not in cli.run("export", "--dir", state).stderr
+    cli.run("note", "Hers", "--dir", state, "--person", "alice")
+    assert "Named people (1) are not in it" in cli.run("export", "--dir", state).stderr
+    assert "Named" not in cli.run("export", "--dir", state, "--person", "alice").stderr
 
 
 def test_the_help_explains_the_person():
-    assert "Whose memory" in run("note", "--help").stdout
+    assert "Whose memory" in cli.run("note", "--help").stdout

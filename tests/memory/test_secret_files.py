@@ -34,6 +34,7 @@ def is_copied(project, path):
     "name",
     [
         *[".env", "app/.env.local", "certs/Server.PEM", "passwords.txt", "old/sidecar.json"],
+        *["passwords.md", "secrets/my-bank.md"],
         *["~/.ssh/work", "~/.aws/config", "~/.netrc", "~/.kube/config", "../keys/id_ecdsa"],
     ],
 )

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from pathlib import Path, PurePath
 
 from voice_context._base import limits
@@ -13,8 +14,8 @@ from voice_context._base.text import decode
 from voice_context._journal.journal import Journal
 from voice_context._journal.values import digest
 
-# "reset-password.md" is about secrets, and whoever names it as a draft means it to be read.
-_ARTICLES = (".md", ".mdx", ".markdown", ".rst", ".adoc")
+# Named as a draft, "reset-password.md" is about a secret. "passwords.md" still holds them.
+_ARTICLE = re.compile(r"[-_ ][a-z]+\.(md|mdx|markdown|rst|adoc)$", re.IGNORECASE)
 
 log = logging.getLogger("voice_context")
 
@@ -63,9 +64,8 @@ def _is_secret(place: Path, project_folder: Path) -> bool:
     """By the name that was given, or by that of the file to which it links."""
     roots = (Path(os.path.abspath(project_folder)), project_folder.resolve())
     for name, root in zip((Path(os.path.abspath(place)), place.resolve()), roots, strict=True):
-        if name.suffix.lower() not in _ARTICLES and is_secret_file(
-            str(name.relative_to(root) if name.is_relative_to(root) else name)
-        ):
+        name = name.with_stem("article") if _ARTICLE.search(name.name) else name
+        if is_secret_file(str(name.relative_to(root) if name.is_relative_to(root) else name)):
             return True
     return False
 
