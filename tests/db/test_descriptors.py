@@ -6,6 +6,7 @@ START = """
 import os, resource, sys, threading
 from voice_context import StoreError, VoiceContext
 from voice_context._api.views import on_change
+from voice_context._base.background import drain_all
 resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
 """
 
@@ -41,6 +42,7 @@ def test_running_out_is_named_as_the_cause(tmp_path):
         ctx.search("parrot")
         taken = []
         for free in range(4):
+            drain_all()  # Background work would hold a connection, and later free it.
             ctx._memory.store.backend.close()
             try:
                 while True:

@@ -241,8 +241,8 @@ def test_a_chat_call_is_found_in_one_round_trip(open_far, other_worker, trips):
 
 
 def test_a_copy_is_freed_with_its_context_and_without_the_collector(open_far, monkeypatch):
-    made, empty = [], postgres_copy._empty
-    monkeypatch.setattr(postgres_copy, "_empty", lambda: made.append(empty()) or made[-1])
+    made, empty = [], postgres_copy._new_copy
+    monkeypatch.setattr(postgres_copy, "_new_copy", lambda: made.append(empty()) or made[-1])
     with open_far() as ctx:
         ctx.add_result("The refund went through")
         with ctx.session() as call:
